@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy measurements. Run all with `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""The demonstration scan and its seeds."""

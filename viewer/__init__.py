@@ -1,0 +1,1 @@
+"""Looking at results, and drawing seeds."""

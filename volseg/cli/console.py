@@ -1,0 +1,91 @@
+"""What a command shows: progress and notes on stderr, and its report on stdout."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from volseg.parallel import use_threads
+from volseg.progress import Observer, observed_by
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters by which a name could drive the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
+
+
+class _TerminalObserver(Observer):
+    def __init__(self, bar: Progress) -> None:
+        super().__init__()
+        self._bar = bar
+        self._task = bar.add_task("starting", total=None)
+
+    def on_note(self, text: str) -> None:
+        self._bar.console.print(Text(printable(text)), soft_wrap=True)
+
+    def on_progress(self, stage: str, done: int, total: int | None) -> None:
+        # Rich reads a total of None as "unchanged", so a stage of unknown length is set directly.
+        self._bar.tasks[0].total = total
+        self._bar.update(self._task, description=printable(stage), completed=done)
+
+
+@contextmanager
+def running(threads: int | None = None) -> Iterator[Observer]:
+    """Run a command's work on `threads`, showing its progress. The observer holds its notes and times."""
+    console = Console(stderr=True)
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+    )
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with bar, use_threads(threads), observed_by(_TerminalObserver(bar)) as observer:
+        yield observer
+
+
+def _heading(key: str) -> Text:
+    return Text(printable(key.replace("_", " ")))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{_heading(str(key))} {_cell(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "-" if value is None else printable(str(value))
+
+
+def print_report(report: Mapping[str, Any], as_json: bool, observer: Observer | None = None) -> None:
+    """Print a report of plain values. A list of mappings becomes a table; `observer` adds notes and times."""
+    if observer is not None:
+        seconds = {name: round(spent, 3) for name, spent in observer.seconds.items()}
+        report = {**report, "seconds": seconds, "notes": observer.notes}
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    console = Console()
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="bold")
+    facts.add_column(overflow="fold")
+    for key, value in report.items():
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            table = Table(box=box.SIMPLE_HEAD)
+            for column in value[0]:
+                table.add_column(_heading(column), overflow="fold")
+            for row in value:
+                table.add_row(*(Text(_cell(row.get(column))) for column in value[0]))
+            console.print(table)
+        elif key != "notes" and value not in (None, [], {}):  # Notes were shown as they came.
+            facts.add_row(_heading(key), Text(_cell(value)))
+    console.print(facts)

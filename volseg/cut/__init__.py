@@ -1,0 +1,1 @@
+"""Minimum cuts and expansion moves on grids."""

@@ -1,0 +1,186 @@
+"""Where voxels are: the only home of axis order and units."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from volseg.errors import InputError
+
+Box = tuple[slice, ...]
+
+_SAME_PLACE_VOXELS = 0.01  # Headers round positions, so equality is a fraction of a voxel.
+
+
+def transform_points(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
+    """Apply a 4x4 affine matrix to points of shape (..., 3)."""
+    return np.asarray(points, float) @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def bounding_box(mask: np.ndarray) -> Box | None:
+    """The smallest box around the non-zero voxels of a 3D array; `None` if there are none."""
+    slices = np.flatnonzero(mask.any(axis=(1, 2)))
+    if slices.size == 0:
+        return None
+    footprint = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    occupied = slices, np.flatnonzero(footprint.any(axis=1)), np.flatnonzero(footprint.any(axis=0))
+    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in occupied)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of voxel centres. A picture is a grid one slice thick.
+
+    `shape` is z, y, x, as arrays are indexed. `world_from_index` is the 4x4 matrix from an array index
+    (z, y, x, 1) to a world point (x, y, z, 1), which for scans is in LPS millimetres.
+    """
+
+    shape: tuple[int, ...]
+    world_from_index: np.ndarray
+
+    def __post_init__(self) -> None:
+        shape = tuple(int(size) for size in self.shape)
+        matrix = np.array(self.world_from_index, float)
+        if len(shape) != 3 or min(shape) < 1:
+            raise InputError(f"A grid needs three positive sizes (z, y, x), not {shape}.")
+        if (
+            matrix.shape != (4, 4)
+            or not np.isfinite(matrix).all()
+            or np.linalg.matrix_rank(matrix[:3, :3]) < 3
+        ):
+            raise InputError(
+                "The voxel spacing or axes are zero, parallel or not finite. Check the image's header."
+            )
+        matrix.flags.writeable = False
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "world_from_index", matrix)
+
+    @classmethod
+    def regular(
+        cls,
+        shape: Sequence[int],
+        spacing: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
+        direction: ArrayLike | None = None,
+    ) -> "Grid":
+        """`shape` and `spacing` are in array order (z, y, x); `origin` is the first voxel's world x, y, z.
+
+        The columns of `direction` are the world directions of the x, y and z axes, as in SimpleITK.
+        """
+        steps = np.asarray(spacing, float)
+        if steps.shape not in ((), (3,)) or not (steps > 0).all():
+            raise InputError(f"The spacing must be one or three positive numbers, not {spacing}.")
+        matrix = np.eye(4)
+        matrix[:3, :3] = (np.eye(3) if direction is None else np.reshape(direction, (3, 3)))[:, ::-1] * steps
+        matrix[:3, 3] = origin
+        return cls(tuple(shape), matrix)
+
+    @classmethod
+    def from_sitk(cls, image: Any) -> "Grid":
+        """The grid of a 2D or 3D SimpleITK image."""
+        dimension = image.GetDimension()
+        if dimension > 3:
+            raise InputError(f"The image has {dimension} dimensions. Choose one 3D frame of it.")
+        missing = 3 - dimension
+        direction = np.eye(3)
+        direction[:dimension, :dimension] = np.reshape(image.GetDirection(), (dimension, dimension))
+        shape, spacing = ((1,) * missing + values[::-1] for values in (image.GetSize(), image.GetSpacing()))
+        return cls.regular(shape, spacing, image.GetOrigin() + (0,) * missing, direction)
+
+    def to_sitk(self, array: np.ndarray) -> Any:
+        """A 3D SimpleITK image of `array` (z, y, x, and optionally channel) on this grid."""
+        import SimpleITK as sitk
+
+        image = sitk.GetImageFromArray(array, isVector=array.ndim == 4)
+        image.SetSpacing(self.spacing[::-1].tolist())
+        image.SetOrigin(self.origin.tolist())
+        image.SetDirection(self.direction.ravel().tolist())
+        return image
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """The step along each array axis (z, y, x)."""
+        return np.linalg.norm(self.world_from_index[:3, :3], axis=0)
+
+    @property
+    def origin(self) -> np.ndarray:
+        """The world position of the first voxel's centre."""
+        return self.world_from_index[:3, 3]
+
+    @property
+    def direction(self) -> np.ndarray:
+        """Columns are the world directions of the x, y and z axes, as in SimpleITK."""
+        return (self.world_from_index[:3, :3] / self.spacing)[:, ::-1]
+
+    @property
+    def index_from_world(self) -> np.ndarray:
+        return np.linalg.inv(self.world_from_index)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def voxel_volume(self) -> float:
+        return abs(float(np.linalg.det(self.world_from_index[:3, :3])))
+
+    @property
+    def is_picture(self) -> bool:
+        return self.shape[0] == 1
+
+    def to_world(self, indices: ArrayLike) -> np.ndarray:
+        """World x, y, z of array indices (..., 3)."""
+        return transform_points(self.world_from_index, indices)
+
+    def to_index(self, points: ArrayLike) -> np.ndarray:
+        """Fractional array indices z, y, x of world points (..., 3)."""
+        return transform_points(self.index_from_world, points)
+
+    def crop(self, box: Box) -> "Grid":
+        """The grid of `array[box]`. Steps, negative ones too, are allowed."""
+        ranges = [range(*part.indices(size)) for part, size in zip(box, self.shape, strict=True)]
+        old_from_new = np.diag([*(along.step for along in ranges), 1])
+        old_from_new[:3, 3] = [along.start for along in ranges]
+        return Grid(tuple(map(len, ranges)), self.world_from_index @ old_from_new)
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both grids put the same indices in the same places."""
+        corners = np.array(list(itertools.product(*((0, size - 1) for size in self.shape))))
+        drift = np.abs(other.to_index(self.to_world(corners)) - corners).max()
+        return self.shape == other.shape and bool(drift < _SAME_PLACE_VOXELS)
+
+    def __str__(self) -> str:
+        size, spacing = (
+            " x ".join(f"{value:.4g}" for value in row[::-1]) for row in (self.shape, self.spacing)
+        )
+        return f"{size} voxels of {spacing} mm from ({', '.join(f'{value:.1f}' for value in self.origin)})"
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """The flips and transposition that bring an array's axes closest to world z, y and x, increasing."""
+
+    axes: tuple[int, ...]
+    flips: Box
+
+    @classmethod
+    def of(cls, grid: Grid) -> "Orientation":
+        cosines = grid.direction[::-1, ::-1]
+        axes = max(itertools.permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum())
+        return cls(
+            axes, tuple(slice(None, None, -1 if cosine < 0 else 1) for cosine in cosines[range(3), axes])
+        )
+
+    def apply(self, array: np.ndarray) -> np.ndarray:
+        """A view of `array` in the standard orientation; a channel axis stays last."""
+        return array.transpose(*self.axes, *range(3, array.ndim))[self.flips]
+
+    def apply_to_grid(self, grid: Grid) -> Grid:
+        transposed = Grid(
+            tuple(grid.shape[axis] for axis in self.axes), grid.world_from_index[:, [*self.axes, 3]]
+        )
+        return transposed.crop(self.flips)

@@ -1,0 +1,86 @@
+"""Outputs appear whole or not at all, and never in place of an input."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from volseg.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass
+class _Group:
+    inputs: list[Path]
+    cleanup: ExitStack
+    moves: list[tuple[Path, Path]] = field(default_factory=list)
+
+
+_group: ContextVar[_Group | None] = ContextVar("output_group", default=None)
+
+
+def _check_target(target: Path, inputs: list[Path]) -> None:
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Give the output a file name.")
+    if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+        raise InputError(
+            f"{target} is an input, and volseg never writes over one. Choose another output name."
+        )
+
+
+def protect_inputs(*paths: PathLike) -> None:
+    """Readers name here each file that they open, so that the enclosing `output_group` cannot replace it."""
+    if (group := _group.get()) is not None:
+        group.inputs.extend(map(Path, paths))
+
+
+@contextmanager
+def output_group(
+    outputs: Iterable[PathLike | None] = (), inputs: Iterable[PathLike | None] = ()
+) -> Iterator[None]:
+    """Check `outputs` at once, and put every file written inside in place only if the whole block succeeds."""
+    targets, sources = ([Path(path) for path in paths if path is not None] for paths in (outputs, inputs))
+    for position, target in enumerate(targets):
+        _check_target(target, sources)
+        if target.resolve() in (earlier.resolve() for earlier in targets[:position]):
+            raise InputError(f"{target} is named for two outputs. Give each its own name.")
+    if _group.get() is not None:
+        protect_inputs(*sources)
+        yield
+        return
+    with ExitStack() as cleanup:
+        group = _Group(sources, cleanup)
+        cleanup.callback(_group.reset, _group.set(group))
+        yield
+        for _, target in group.moves:
+            _check_target(target, group.inputs)
+        for draft, target in group.moves:
+            draft.replace(target)
+
+
+@contextmanager
+def atomic_output(path: PathLike) -> Iterator[Path]:
+    """Yield a draft path of the same name to write. It, and any file written beside it, then replaces `path`."""
+    target = Path(path)
+    with output_group([target]):
+        group = _group.get()
+        assert group is not None
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(prefix=".volseg-", dir=target.parent))
+            group.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            yield folder / target.name
+            # The named file goes last, so that a header never appears before its data.
+            for draft in sorted(folder.iterdir(), key=lambda draft: draft.name == target.name):
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
+                group.moves.append((draft, target.with_name(draft.name)))
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {target}: {error.strerror or error}. Check the free space and the folder's permissions."
+            ) from error

@@ -1,0 +1,1 @@
+"""The classic graph-cut methods."""

@@ -1,0 +1,83 @@
+"""How the library tells its caller about stages and notes, and how the caller cancels it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_log = logging.getLogger("volseg")
+
+
+class Cancelled(Exception):
+    """The observer asked for the running job to stop."""
+
+
+class Observer:
+    """Collects a job's notes and seconds per outermost stage. Subclasses may show them as they come."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.seconds: dict[str, float] = {}
+        self.cancelled = False
+
+    def on_note(self, text: str) -> None:
+        """Called once for each distinct note."""
+
+    def on_progress(self, stage: str, done: int, total: int | None) -> None:
+        """Called when a stage starts and after each of its steps."""
+
+
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+_within_stage: ContextVar[bool] = ContextVar("within_stage", default=False)
+
+
+@contextmanager
+def observed_by(observer: Observer) -> Iterator[Observer]:
+    """Send the notes and stages of the enclosed work to `observer`."""
+    token = _observer.set(observer)
+    try:
+        yield observer
+    finally:
+        _observer.reset(token)
+
+
+def note(text: str) -> None:
+    """Tell the user of a choice made for them. Unobserved, it goes to the `volseg` logger."""
+    observer = _observer.get()
+    if observer is None:
+        _log.warning(text)
+    elif text not in observer.notes:
+        observer.notes.append(text)
+        observer.on_note(text)
+
+
+def checkpoint() -> None:
+    """Raise `Cancelled` if the observer wants the job stopped."""
+    observer = _observer.get()
+    if observer is not None and observer.cancelled:
+        raise Cancelled
+
+
+@contextmanager
+def stage(name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+    """Time and announce a piece of work. Yields a function to call after each of its `total` steps."""
+    observer = _observer.get() or Observer()
+    done = -1
+
+    def advance() -> None:
+        nonlocal done
+        checkpoint()
+        done += 1
+        observer.on_progress(name, done, total)
+
+    advance()
+    outermost = not _within_stage.get()
+    token = _within_stage.set(True)
+    started = time.perf_counter()
+    try:
+        yield advance
+    finally:
+        _within_stage.reset(token)
+        if outermost:
+            observer.seconds[name] = observer.seconds.get(name, 0.0) + time.perf_counter() - started

@@ -1,0 +1,69 @@
+"""The user's strokes, and which of their labels is the background."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.volume import LabelMap
+
+# Directions along which one label's strokes may reach past another's: to each face, edge and corner.
+_DIRECTIONS = np.array([step for step in np.ndindex(3, 3, 3) if step != (1, 1, 1)]) - 1
+_SURROUNDING_SHARE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Seeds(LabelMap):
+    """Marked voxels, 0 where unmarked. `background` is a label value or name; `None` finds it."""
+
+    background: int | str | None = None
+
+    @cached_property
+    def marks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The array indices (n, 3) and the values (n,) of the marked voxels."""
+        marked_slices = np.flatnonzero(self.array.max(axis=(1, 2)))
+        slab = self.array[marked_slices]
+        flat = np.flatnonzero(slab != 0)
+        z, y, x = np.unravel_index(flat, slab.shape)
+        return np.column_stack([marked_slices[z], y, x]), slab.ravel()[flat]
+
+    def choose_background(self) -> tuple[int, str]:
+        """The background's value, and the reason for it. Refuses seeds that cannot be segmented."""
+        present = np.unique(self.marks[1]).tolist()
+        if not present:
+            raise InputError("There are no seeds: every voxel is 0. Mark the object and the background.")
+        if len(present) == 1:
+            raise InputError(
+                f"The seeds hold one label only ({self.name_of(present[0])}). "
+                "Mark both the object and the background, with different labels."
+            )
+        if self.background is not None:
+            chosen = self._values_called(str(self.background), present)
+            if not chosen:
+                listed = ", ".join(f"{value} ({self.name_of(value)})" for value in present)
+                raise InputError(
+                    f"No seeds have the background label {self.background}. Choose one of: {listed}."
+                )
+            return chosen[0], "it was chosen"
+        if named := self._values_called("background", sorted({*present, *self.names})):
+            if named[0] not in present:
+                raise InputError('The label named "background" has no strokes. Mark some background.')
+            return named[0], 'it is named "background"'
+        if (outermost := self._surrounding_label(present)) is not None:
+            return outermost, "its strokes surround the others"
+        return present[-1], "it is the highest value"
+
+    def _values_called(self, name: str, values: list[int]) -> list[int]:
+        wanted = name.strip().casefold()
+        return [value for value in values if wanted in (str(value), self.name_of(value).strip().casefold())]
+
+    def _surrounding_label(self, present: list[int]) -> int | None:
+        indices, values = self.marks
+        reach = np.array(
+            [[(indices[values == value] @ step).max() for step in _DIRECTIONS] for value in present]
+        )
+        # Where labels reach equally far, as across a single marked slice, a direction says nothing.
+        second, first = np.sort(reach, axis=0)[-2:]
+        wins = np.bincount(reach.argmax(axis=0)[first > second], minlength=len(present))
+        return present[wins.argmax()] if wins.max() > _SURROUNDING_SHARE * wins.sum() else None
