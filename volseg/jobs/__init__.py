@@ -1,0 +1,1 @@
+"""Whole jobs, from files to files and a report, as the command and the batch runner do them."""
