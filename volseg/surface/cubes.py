@@ -1,0 +1,192 @@
+"""Marching cubes: which lattice edges a mask's boundary crosses, and the triangles that join them.
+
+A cell is eight neighbouring voxel centres. Its corner c lies at the offset (c >> 2, c >> 1 & 1, c & 1),
+and its code has bit c set if that corner is inside. Voxels that meet at an edge count as joined.
+Neighbouring cells therefore agree on each face that they share, and the surface is closed and manifold.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from volseg.compiled import kernel
+from volseg.memory import require_memory
+from volseg.parallel import map_ranges
+
+_Edge = tuple[int, int]  # Two corners, the lower first.
+
+_AXIS_BITS = (4, 2, 1)
+_MAX_TRIANGLES = 5
+_BYTES_PER_SURFACE_CELL = 330  # The peak from here to a written file.
+# Each face's corners, anticlockwise seen from outside when the array's axes are taken as right-handed.
+_CELL_FACES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
+_FACE_EDGES = [
+    [(min(pair), max(pair)) for pair in zip(face, face[1:] + face[:1], strict=True)] for face in _CELL_FACES
+]
+_ON_ONE_FACE = {(first, second) for edges in _FACE_EDGES for first in edges for second in edges}
+
+
+@dataclass(frozen=True)
+class Crossings:
+    """Vertex i lies on the edge from `voxels[i]`, which is inside, one step along `axes[i]` by `signs[i]`.
+
+    `faces` are anticlockwise seen from outside, taking (z, y, x) as right-handed.
+    """
+
+    voxels: np.ndarray
+    axes: np.ndarray
+    signs: np.ndarray
+    faces: np.ndarray
+
+    def positions(self, fractions: np.ndarray | float) -> np.ndarray:
+        """Array indices of the points at `fractions` of the way from inside to outside."""
+        points = self.voxels.astype(np.result_type(fractions))
+        points.ravel()[np.arange(0, points.size, 3) + self.axes] += self.signs * fractions
+        return points
+
+    def values_at(self, array: np.ndarray, steps: int, beyond: float) -> np.ndarray:
+        """`array` at `steps` outward from each inside voxel, or `beyond` where that is past its edge."""
+        strides = np.array([array.shape[1] * array.shape[2], array.shape[2], 1])
+        along = self.voxels.ravel()[np.arange(0, self.voxels.size, 3) + self.axes] + steps * self.signs
+        within = (along >= 0) & (along < np.take(array.shape, self.axes))
+        flat = self.voxels @ strides + strides[self.axes] * (steps * self.signs * within)
+        return np.where(within, array.take(flat), beyond)
+
+
+def _loops(code: int) -> Iterator[list[_Edge]]:
+    """The closed paths that the surface draws on a cell's faces. Each segment cuts off outside corners."""
+    following = {}
+    for corners, edges in zip(_CELL_FACES, _FACE_EDGES, strict=True):
+        inside = [code >> corner & 1 for corner in corners]
+        crossed = [side for side in range(4) if inside[side] != inside[side - 3]]
+        for position, side in enumerate(crossed):
+            if not inside[side]:
+                following[edges[side]] = edges[crossed[position - 1]]
+    while following:
+        loop = [next(iter(following))]
+        while (edge := following.pop(loop[-1])) != loop[0]:
+            loop.append(edge)
+        yield loop
+
+
+def _fan(loop: list[_Edge]) -> list[_Edge]:
+    """Triangles that fill `loop`. No diagonal lies in a cell's face, where the next cell could repeat it."""
+    turns = (loop[start:] + loop[:start] for start in range(len(loop)))
+    hub, *rim = next(turn for turn in turns if not any((turn[0], far) in _ON_ONE_FACE for far in turn[2:-1]))
+    return [edge for pair in zip(rim, rim[1:], strict=False) for edge in (hub, *pair)]
+
+
+@cache
+def _case_table() -> tuple[np.ndarray, np.ndarray]:
+    """For each code, its number of triangles and their vertices as 4 * lower corner + axis."""
+    counts, table = np.zeros(256, np.uint8), np.zeros((256, 3 * _MAX_TRIANGLES), np.uint8)
+    for code in range(256):
+        edges = [edge for loop in _loops(code) for edge in _fan(loop)]
+        counts[code] = len(edges) // 3
+        table[code, : len(edges)] = [4 * low + _AXIS_BITS.index(high - low) for low, high in edges]
+    return counts, table
+
+
+@cache
+def _vertex_ranks() -> np.ndarray:
+    """A cell owns the edges from its corner 0. For each code, how many before each axis, and in all, are crossed."""
+    codes = np.arange(256)[:, None]
+    crossed = (codes ^ codes >> np.array(_AXIS_BITS)) & 1
+    return np.pad(crossed.cumsum(axis=1), ((0, 0), (1, 0))).astype(np.uint8)
+
+
+@kernel
+def _encode_cells(start: int, stop: int, inside: np.ndarray, plane: int, row: int, codes: np.ndarray) -> None:
+    """Codes of the cells of a flat mask with an empty border; 0 for a cell that is wholly inside, too."""
+    a, b = inside[start:], inside[start + row :]
+    c, d = inside[start + plane :], inside[start + plane + row :]
+    out = codes[start:stop]
+    for i in range(len(out)):
+        left = a[i] | b[i] << 2 | c[i] << 4 | d[i] << 6
+        right = a[i + 1] | b[i + 1] << 2 | c[i + 1] << 4 | d[i + 1] << 6
+        code = np.uint8(left | right << 1)
+        out[i] = code if code != 255 else 0
+
+
+@kernel
+def _place_vertices(
+    start: int,
+    stop: int,
+    cells: np.ndarray,
+    codes: np.ndarray,
+    first_vertex: np.ndarray,
+    plane: int,
+    row: int,
+    voxels: np.ndarray,
+    axes: np.ndarray,
+    signs: np.ndarray,
+) -> None:
+    for cell in range(start, stop):
+        code, vertex = codes[cell], first_vertex[cell]
+        z, rest = divmod(cells[cell], plane)
+        y, x = divmod(rest, row)
+        for axis in range(3):
+            if (code ^ code >> (4 >> axis)) & 1:
+                voxels[vertex, 0], voxels[vertex, 1], voxels[vertex, 2] = z - 1, y - 1, x - 1
+                voxels[vertex, axis] += 1 - (code & 1)
+                axes[vertex], signs[vertex] = axis, 1 if code & 1 else -1
+                vertex += 1
+
+
+@kernel
+def _join_vertices(
+    start: int,
+    stop: int,
+    cells: np.ndarray,
+    codes: np.ndarray,
+    first_vertex: np.ndarray,
+    first_corner: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    ranks: np.ndarray,
+    corners: np.ndarray,
+) -> None:
+    # The cells are sorted, so the one at each corner is found by a cursor that only moves forward.
+    cursors = np.empty(8, np.int64)
+    for corner in range(8):
+        cursors[corner] = start
+    for cell in range(start, stop):
+        for slot in range(first_corner[cell + 1] - first_corner[cell]):
+            edge = table[codes[cell], slot]
+            corner = edge >> 2
+            owner = cursors[corner]
+            while cells[owner] < cells[cell] + offsets[corner]:
+                owner += 1
+            cursors[corner] = owner
+            corners[first_corner[cell] + slot] = first_vertex[owner] + ranks[codes[owner], edge & 3]
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def march(inside: np.ndarray) -> Crossings:
+    """The boundary of a 3D boolean mask. Everything past the array's edge is outside."""
+    remedy = "Crop it, or lower its resolution."
+    require_memory(3 * inside.size, "Meshing this object", remedy)
+    padded = np.ascontiguousarray(np.pad(inside, 1)).view(np.uint8)
+    plane, row = padded[0].size, padded.shape[2]
+    offsets = np.array([z * plane + y * row + x for z, y, x in np.ndindex(2, 2, 2)])
+    codes = np.empty(padded.size - offsets[-1], np.uint8)
+    map_ranges(_encode_cells, len(codes), padded.ravel(), plane, row, codes)
+    require_memory(_BYTES_PER_SURFACE_CELL * np.count_nonzero(codes), "This object's surface", remedy)
+    cells = np.flatnonzero(codes != 0)
+    codes = codes[cells]
+
+    (triangle_counts, table), ranks = _case_table(), _vertex_ranks()
+    first_vertex, first_corner = _starts(ranks[:, 3].take(codes)), _starts(3 * triangle_counts.take(codes))
+    voxels = np.empty((first_vertex[-1], 3), np.int32)
+    axes, signs = np.empty((2, len(voxels)), np.int8)
+    corners = np.empty(first_corner[-1], np.int32)
+    map_ranges(_place_vertices, len(cells), cells, codes, first_vertex, plane, row, voxels, axes, signs)
+    map_ranges(
+        _join_vertices, len(cells), cells, codes, first_vertex, first_corner, offsets, table, ranks, corners
+    )
+    return Crossings(voxels, axes, signs, corners.reshape(-1, 3))

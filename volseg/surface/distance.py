@@ -1,0 +1,148 @@
+"""Exact distances from points to triangles, through a balanced tree of boxes."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from volseg.compiled import kernel
+from volseg.errors import InputError
+from volseg.mesh import Mesh
+from volseg.parallel import map_ranges
+
+_Vector = tuple[float, float, float]
+
+_LEAF_TRIANGLES = 4  # A leaf holds from this many to twice as many.
+_MAX_DEPTH = 64
+
+
+def _median_split(centres: np.ndarray, depth: int) -> np.ndarray:
+    """An order of the points (3, n) in which each halving, `depth` times, cuts its part's longest side."""
+    order = np.arange(centres.shape[1])
+    for level in range(depth):
+        parts = centres.reshape(3, 2**level, -1)
+        count, size = parts.shape[1:]
+        longest = np.ptp(parts[:, :, :: max(1, size // 32)], axis=2).argmax(axis=0)
+        halved = np.argpartition(parts[longest, np.arange(count)], size // 2, axis=1)
+        moves = (halved + size * np.arange(count)[:, None]).ravel()
+        order, centres = order.take(moves), centres.take(moves, axis=1)
+    return order
+
+
+@kernel
+def _fit_boxes(leaves: np.ndarray, boxes: np.ndarray) -> None:
+    """Node n has the children 2n and 2n + 1. Its box is a low and a high corner."""
+    for node in range(len(boxes) - 1, 0, -1):
+        for axis in range(3):
+            if node >= len(leaves):
+                low, high = np.inf, -np.inf
+                for corner in range(leaves.shape[1]):
+                    value = leaves[node - len(leaves), corner, axis]
+                    low, high = min(low, value), max(high, value)
+            else:
+                low = min(boxes[2 * node, 0, axis], boxes[2 * node + 1, 0, axis])
+                high = max(boxes[2 * node, 1, axis], boxes[2 * node + 1, 1, axis])
+            boxes[node, 0, axis], boxes[node, 1, axis] = low, high
+
+
+def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of the triangles in each leaf, and each node's box."""
+    depth = max(0, (len(mesh.faces) // _LEAF_TRIANGLES).bit_length() - 1)
+    per_leaf = -(-len(mesh.faces) // 2**depth)
+    # Some triangles are repeated, so that all leaves are full.
+    slots = per_leaf * 2**depth
+    faces = mesh.faces.take(np.arange(slots) * len(mesh.faces) // slots, axis=0)
+    centres = sum(mesh.vertices.take(corner, axis=0) for corner in faces.T)
+    order = _median_split(np.ascontiguousarray(np.transpose(centres), np.float32), depth)
+    leaves = mesh.vertices.take(faces.take(order, axis=0), axis=0).reshape(2**depth, -1, 3)
+    boxes = np.empty((2 * len(leaves), 2, 3))
+    _fit_boxes(leaves, boxes)
+    return leaves, boxes
+
+
+@kernel
+def _minus(a: _Vector, b: _Vector) -> _Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@kernel
+def _dot(a: _Vector, b: _Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def _cross(a: _Vector, b: _Vector) -> _Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def _to_segment(a: _Vector, b: _Vector) -> float:
+    """The squared distance from the origin to a segment."""
+    side = _minus(a, b)
+    along = min(1.0, max(0.0, _dot(a, side) / max(_dot(side, side), 1e-300)))
+    nearest = (a[0] - along * side[0], a[1] - along * side[1], a[2] - along * side[2])
+    return _dot(nearest, nearest)
+
+
+@kernel
+def _to_triangle(a: _Vector, b: _Vector, c: _Vector) -> float:
+    """The squared distance from the origin to a triangle."""
+    normal = _cross(_minus(b, a), _minus(c, a))
+    if _dot(normal, _cross(a, b)) > 0 and _dot(normal, _cross(b, c)) > 0 and _dot(normal, _cross(c, a)) > 0:
+        return _dot(normal, a) ** 2 / _dot(normal, normal)
+    return min(_to_segment(a, b), min(_to_segment(b, c), _to_segment(c, a)))
+
+
+@kernel
+def _to_box(boxes: np.ndarray, node: int, point: _Vector) -> float:
+    squared = 0.0
+    for axis in range(3):
+        gap = max(0.0, max(boxes[node, 0, axis] - point[axis], point[axis] - boxes[node, 1, axis]))
+        squared += gap * gap
+    return squared
+
+
+@kernel
+def _to_leaf(leaves: np.ndarray, leaf: int, point: _Vector) -> float:
+    best = np.inf
+    for i in range(0, leaves.shape[1], 3):
+        a = _minus((leaves[leaf, i, 0], leaves[leaf, i, 1], leaves[leaf, i, 2]), point)
+        b = _minus((leaves[leaf, i + 1, 0], leaves[leaf, i + 1, 1], leaves[leaf, i + 1, 2]), point)
+        c = _minus((leaves[leaf, i + 2, 0], leaves[leaf, i + 2, 1], leaves[leaf, i + 2, 2]), point)
+        best = min(best, _to_triangle(a, b, c))
+    return best
+
+
+@kernel
+def _search(
+    start: int, stop: int, points: np.ndarray, leaves: np.ndarray, boxes: np.ndarray, distances: np.ndarray
+) -> None:
+    nodes, bounds = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
+    for i in range(start, stop):
+        point = (points[i, 0], points[i, 1], points[i, 2])
+        best, top = np.inf, 1
+        nodes[0], bounds[0] = 1, 0.0
+        while top:
+            top -= 1
+            node = nodes[top]
+            if bounds[top] >= best:
+                continue
+            if node >= len(leaves):
+                best = min(best, _to_leaf(leaves, node - len(leaves), point))
+                continue
+            left, right = _to_box(boxes, 2 * node, point), _to_box(boxes, 2 * node + 1, point)
+            nearer = 2 * node + (right < left)
+            nodes[top], bounds[top] = nearer ^ 1, max(left, right)
+            nodes[top + 1], bounds[top + 1] = nearer, min(left, right)
+            top += 2
+        distances[i] = np.sqrt(best)
+
+
+def distance_to_mesh(points: ArrayLike, mesh: Mesh) -> np.ndarray:
+    """The distance from each of `points` (..., 3) to the nearest point of any face."""
+    queries = np.ascontiguousarray(points, float)
+    if queries.shape[-1] != 3 or not np.isfinite(queries).all():
+        raise InputError("Points must be rows of three finite numbers.")
+    if not len(mesh.faces):
+        raise InputError("The mesh has no faces to measure a distance to.")
+    distances = np.empty(queries.shape[:-1])
+    map_ranges(_search, distances.size, queries.reshape(-1, 3), *_build_tree(mesh), distances.reshape(-1))
+    return distances
