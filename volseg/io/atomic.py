@@ -42,21 +42,24 @@ def protect_inputs(*paths: PathLike) -> None:
 @contextmanager
 def output_group(
     outputs: Iterable[PathLike | None] = (), inputs: Iterable[PathLike | None] = ()
-) -> Iterator[None]:
-    """Check `outputs` at once, and put every file written inside in place only if the whole block succeeds."""
+) -> Iterator[list[Path]]:
+    """Check `outputs` at once, and put every file written inside in place only if the whole block succeeds.
+
+    Yields the protected inputs, to which the readers add.
+    """
     targets, sources = ([Path(path) for path in paths if path is not None] for paths in (outputs, inputs))
     for position, target in enumerate(targets):
         _check_target(target, sources)
         if target.resolve() in (earlier.resolve() for earlier in targets[:position]):
             raise InputError(f"{target} is named for two outputs. Give each its own name.")
-    if _group.get() is not None:
+    if (enclosing := _group.get()) is not None:
         protect_inputs(*sources)
-        yield
+        yield enclosing.inputs
         return
     with ExitStack() as cleanup:
         group = _Group(sources, cleanup)
         cleanup.callback(_group.reset, _group.set(group))
-        yield
+        yield group.inputs
         for _, target in group.moves:
             _check_target(target, group.inputs)
         for draft, target in group.moves:

@@ -1,0 +1,76 @@
+"""Shortest-path distances over 26 neighbours, by raster sweeps."""
+
+import numpy as np
+
+from volseg.compiled import kernel
+
+FAR = np.float32(1e18)
+
+# Nine lead to the next slice, three to the next row, and the last along the row.
+_OFFSETS = np.array(list(np.ndindex(3, 3, 3))[:13:-1]) - 1
+_TO_NEXT_SLICE, _TO_NEXT_ROW = 9, 12
+
+
+@kernel(fastmath=True)
+def _fill_steps(steps, features, outside, strides, lengths):
+    for k in range(strides.size):
+        count = outside.size - strides[k]
+        step = steps[k, :count]
+        step[:] = lengths[k] ** 2
+        for feature in features:
+            ahead = feature[strides[k] :]
+            for p in range(count):
+                step[p] += (feature[p] - ahead[p]) ** 2
+        beyond = outside[strides[k] :]
+        for p in range(count):
+            step[p] = np.sqrt(step[p]) + outside[p] + beyond[p]
+
+
+@kernel(fastmath=True, inline="always")
+def _relax(distance, steps, start, count, stride, forward):
+    """Shorten `count` voxels from `start` by way of their neighbours one `stride` before or after."""
+    other = start - stride if forward else start + stride
+    here, there, step = distance[start : start + count], distance[other:], steps[min(start, other) :]
+    for p in range(count):
+        here[p] = min(here[p], there[p] + step[p])
+
+
+@kernel(fastmath=True)
+def _sweep(distance, steps, strides, depth, height, width, forward):
+    for turn in range(1, depth - 1):
+        first = (turn if forward else depth - 1 - turn) * height * width
+        for k in range(_TO_NEXT_SLICE):
+            _relax(distance, steps[k], first + width + 1, (height - 2) * width - 2, strides[k], forward)
+        for row_turn in range(1, height - 1):
+            start = first + (row_turn if forward else height - 1 - row_turn) * width + 1
+            for k in range(_TO_NEXT_SLICE, _TO_NEXT_ROW):
+                _relax(distance, steps[k], start, width - 2, strides[k], forward)
+            row, along = distance[start : start + width - 2], steps[_TO_NEXT_ROW, start - 1 :]
+            reached = FAR
+            for turn_in_row in range(row.size):
+                x = np.uint64(turn_in_row if forward else row.size - 1 - turn_in_row)
+                reached = min(row[x], reached + along[x + np.uint64(not forward)])
+                row[x] = reached
+
+
+class Metric:
+    """Path lengths on a grid, a step costing sqrt(length^2 + |change in features|^2)."""
+
+    def __init__(self, features: np.ndarray, spacing: np.ndarray) -> None:
+        """`features` is (channel, z, y, x); with no channels, distances are plain ones."""
+        padded = np.pad(features.astype(np.float32, copy=False), [(0, 0), (1, 1), (1, 1), (1, 1)])
+        self._shape = padded.shape[1:]
+        outside = np.pad(np.zeros(features.shape[1:], np.float32), 1, constant_values=FAR).ravel()
+        self._strides = _OFFSETS @ [self._shape[1] * self._shape[2], self._shape[2], 1]
+        self._steps = np.zeros((len(_OFFSETS), outside.size), np.float32)
+        lengths = np.linalg.norm(_OFFSETS * spacing, axis=1).astype(np.float32)
+        _fill_steps(self._steps, padded.reshape(len(padded), outside.size), outside, self._strides, lengths)
+
+    def distance_from(self, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
+        """The distance to the nearest voxel of a mask. Each round lets a path turn back once more."""
+        distance = np.full(self._shape, FAR)
+        inner = distance[1:-1, 1:-1, 1:-1]
+        inner[sources] = 0
+        for forward in (True, False) * rounds:
+            _sweep(distance.ravel(), self._steps, self._strides, *self._shape, forward)
+        return inner.copy()
