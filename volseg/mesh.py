@@ -116,7 +116,7 @@ class Mesh:
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.finfo(float).tiny)
 
     def to_pyvista(self) -> Any:
-        """A `pyvista.PolyData`, with the point array "colours" and the cell array "labels" if there are any."""
+        """A `pyvista.PolyData`, with any point array "colours" and cell array "labels"."""
         import pyvista
 
         surface = pyvista.PolyData.from_regular_faces(self.vertices, self.faces, deep=True)

@@ -1,19 +1,26 @@
 """Measurements of labels, and scores of labels and meshes against a truth."""
 
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
+from volseg.grid import Box, Grid, bounding_box
+from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
+from volseg.progress import note
 from volseg.surface import extract_surface
 from volseg.surface.distance import distance_to_mesh
+from volseg.surface.extents import label_extents
 from volseg.volume import LabelMap
 
-__all__ = ["compare_meshes", "dice", "distance_to_mesh", "measure_labels"]
+__all__ = ["compare_labels", "compare_meshes", "dice", "distance_to_mesh", "measure_labels"]
 
+_BYTES_PER_VOXEL = 10
 _SAMPLES = 200_000
 _ACCURATE_PERCENT = 90
 # The Middlebury benchmark's 1.25 mm on an object 160 mm long, in a form that suits any unit.
@@ -29,23 +36,131 @@ def dice(first: ArrayLike, second: ArrayLike) -> float:
 
 
 def measure_labels(labels: Any, mesh: Mesh | None = None) -> list[dict[str, Any]]:
-    """A row for each label. Give `mesh` if `extract_surface(labels)` is already at hand."""
+    """A row for each label: `label`, `name`, `voxels`, `volume_ml` and the surface's `area_mm2`.
+
+    Give `mesh` if `extract_surface(labels)` is already at hand. In a picture, the area is the region's own
+    and the volume is `None`.
+    """
     labels = LabelMap.of(labels)
-    if not labels.counts:
-        return []
-    mesh = mesh or extract_surface(labels)
-    assert mesh.labels is not None
-    areas = np.bincount(mesh.labels, mesh.face_areas)
+    grid, counts = (
+        labels.grid,
+        {value: extent.voxels for value, extent in label_extents(labels.array).items()},
+    )
+    if grid.is_picture or not counts:
+        areas = {value: count * float(grid.spacing[1:].prod()) for value, count in counts.items()}
+    else:
+        mesh = mesh or extract_surface(labels)
+        assert mesh.labels is not None
+        areas = dict(enumerate(np.bincount(mesh.labels, mesh.face_areas).tolist()))
     return [
         {
             "label": value,
             "name": labels.name_of(value),
             "voxels": count,
-            "volume_ml": count * labels.grid.voxel_volume / 1000,
-            "area_mm2": float(areas[value]),
+            "volume_ml": None if grid.is_picture else count * grid.voxel_volume / 1000,
+            "area_mm2": areas[value],
         }
-        for value, count in labels.counts.items()
+        for value, count in counts.items()
     ]
+
+
+def _corners(grid: Grid, box: Box) -> np.ndarray:
+    return grid.to_world(list(product(*((along.start - 0.5, along.stop - 0.5) for along in box))))
+
+
+def _on_one_grid(result: LabelMap, truth: LabelMap) -> tuple[np.ndarray, np.ndarray, Grid]:
+    """Both arrays on the finer of their lattices, extended so that no labelled voxel is lost."""
+    if result.grid.matches(truth.grid):
+        return result.array, truth.array, truth.grid
+    from scipy.ndimage import affine_transform
+
+    reach = truth.grid.to_index(_corners(result.grid, tuple(slice(0, size) for size in result.grid.shape)))
+    if (reach.max(axis=0) <= -0.5).any() or (reach.min(axis=0) >= np.array(truth.grid.shape) - 0.5).any():
+        raise InputError(
+            f"The two images do not overlap: the result has {result.grid}, and the truth {truth.grid}. "
+            "Check that they belong to one scan."
+        )
+    lattice = result.grid if result.grid.voxel_volume < 0.99 * truth.grid.voxel_volume else truth.grid
+    boxes = [(side.grid, bounding_box(side.array) or (slice(0, 1),) * 3) for side in (result, truth)]
+    corners = lattice.to_index(np.concatenate([_corners(grid, box) for grid, box in boxes]))
+    low, high = np.floor(corners.min(axis=0) + 0.51), np.ceil(corners.max(axis=0) + 0.49)
+    require_memory(
+        _BYTES_PER_VOXEL * np.prod(high - low), "Comparing these labels", "Put them on one grid first."
+    )
+    grid = Grid.regular(high - low, lattice.spacing, lattice.to_world(low), lattice.direction)
+
+    def resampled(side: LabelMap) -> np.ndarray:
+        matrix = side.grid.index_from_world @ grid.world_from_index
+        return affine_transform(side.array, matrix, output_shape=grid.shape, order=0, mode="grid-constant")
+
+    first, second = map_threads(resampled, [result, truth])
+    return first, second, grid
+
+
+def _border_points(mask: np.ndarray, grid: Grid) -> np.ndarray:
+    """World positions of the voxels of `mask` that share a face (in a picture, a side) with the outside."""
+    padded, interior = np.pad(mask, 1), mask.copy()
+    for axis, start in product(range(1 if grid.is_picture else 0, 3), (0, 2)):
+        interior &= padded[
+            tuple(
+                slice(start, start + size) if i == axis else slice(1, -1) for i, size in enumerate(mask.shape)
+            )
+        ]
+    return grid.to_world(np.transpose(np.unravel_index(np.flatnonzero(mask != interior), mask.shape)))
+
+
+def _border_distances(first: np.ndarray, second: np.ndarray, grid: Grid) -> dict[str, float | None]:
+    from scipy.spatial import KDTree
+
+    if not (first.any() and second.any()):
+        return {"hd95_mm": None, "mean_distance_mm": None}
+    borders = map_threads(lambda mask: _border_points(mask, grid), [first, second])
+    distances = map_threads(
+        lambda pair: KDTree(pair[1], leafsize=32, balanced_tree=False).query(pair[0])[0],
+        [borders, borders[::-1]],
+    )
+    return {
+        "hd95_mm": max(float(np.percentile(one_way, 95)) for one_way in distances),
+        "mean_distance_mm": float(np.concatenate(distances).mean()),
+    }
+
+
+def _default_pairs(found: list[int], expected: list[int]) -> dict[int, list[int]]:
+    if len(found) == len(expected) == 1 and found != expected:
+        note(f"The result's only label, {found[0]}, is compared with the truth's only label, {expected[0]}.")
+        return {found[0]: expected}
+    return {value: [value] for value in sorted({*found, *expected})}
+
+
+def compare_labels(
+    result: Any, truth: Any, *, pairs: Mapping[int, Sequence[int]] | None = None
+) -> list[dict[str, Any]]:
+    """A row for each label: `label`, `name`, `dice`, `hd95_mm` and `mean_distance_mm`, by physical position.
+
+    Equal values are compared, unless `pairs` gives the truth's values for each of the result's. Distances run
+    between border voxels' centres, and are `None` if a side lacks the label. HD95 is the greater of the two
+    directions' 95th percentiles; the mean is over both borders.
+    """
+    # A plain array takes the place of the other side.
+    result = LabelMap.of(result, LabelMap.of(truth).grid)
+    truth = LabelMap.of(truth, result.grid)
+    found, expected, grid = _on_one_grid(result, truth)
+    in_found, in_expected = label_extents(found), label_extents(expected)
+    rows = []
+    for value, true_values in (pairs or _default_pairs(list(in_found), list(in_expected))).items():
+        extents = [in_found.get(value), *map(in_expected.get, true_values)]
+        if pairs and not all(extents[1:]):
+            raise InputError(f"The truth lacks a label of {list(true_values)}. It has {list(in_expected)}.")
+        spans = zip(*(extent.box for extent in extents if extent), strict=True)
+        # The margin keeps an object one slice thick from passing for a picture.
+        box = tuple(
+            slice(max(0, min(along).start - 1), max(span.stop for span in along) + 1) for along in spans
+        )
+        first, second = found[box] == value, np.any([expected[box] == other for other in true_values], axis=0)
+        name = result.names.get(value) or truth.names.get(true_values[0]) or result.name_of(value)
+        scores = {"dice": dice(first, second), **_border_distances(first, second, grid.crop(box))}
+        rows.append({"label": value, "name": name, **scores})
+    return rows
 
 
 def sample_surface(mesh: Mesh, count: int) -> np.ndarray:

@@ -6,8 +6,9 @@ Neighbouring cells therefore agree on each face that they share, and the surface
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,13 +47,17 @@ class Crossings:
         points.ravel()[np.arange(0, points.size, 3) + self.axes] += self.signs * fractions
         return points
 
-    def values_at(self, array: np.ndarray, steps: int, beyond: float) -> np.ndarray:
-        """`array` at `steps` outward from each inside voxel, or `beyond` where that is past its edge."""
-        strides = np.array([array.shape[1] * array.shape[2], array.shape[2], 1])
-        along = self.voxels.ravel()[np.arange(0, self.voxels.size, 3) + self.axes] + steps * self.signs
-        within = (along >= 0) & (along < np.take(array.shape, self.axes))
-        flat = self.voxels @ strides + strides[self.axes] * (steps * self.signs * within)
-        return np.where(within, array.take(flat), beyond)
+    def shifted(self, start: list[int]) -> "Crossings":
+        """The same crossings in a larger array, in which the mask began at `start`."""
+        return replace(self, voxels=self.voxels + np.array(start, np.int32))
+
+    def ends(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Flat indices of each edge's inside and outside voxel; the latter is -1 past the array's edge."""
+        strides = np.array([shape[1] * shape[2], shape[2], 1])
+        inner = self.voxels[:, 0] * strides[0] + self.voxels[:, 1] * strides[1] + self.voxels[:, 2]
+        along = self.voxels.take(np.arange(0, self.voxels.size, 3) + self.axes) + self.signs
+        within = (along >= 0) & (along < np.take(shape, self.axes))
+        return inner, np.where(within, inner + strides.take(self.axes) * self.signs, -1)
 
 
 def _loops(code: int) -> Iterator[list[_Edge]]:
@@ -75,7 +80,7 @@ def _fan(loop: list[_Edge]) -> list[_Edge]:
     """Triangles that fill `loop`. No diagonal lies in a cell's face, where the next cell could repeat it."""
     turns = (loop[start:] + loop[:start] for start in range(len(loop)))
     hub, *rim = next(turn for turn in turns if not any((turn[0], far) in _ON_ONE_FACE for far in turn[2:-1]))
-    return [edge for pair in zip(rim, rim[1:], strict=False) for edge in (hub, *pair)]
+    return [edge for pair in pairwise(rim) for edge in (hub, *pair)]
 
 
 @cache
@@ -91,7 +96,7 @@ def _case_table() -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _vertex_ranks() -> np.ndarray:
-    """A cell owns the edges from its corner 0. For each code, how many before each axis, and in all, are crossed."""
+    """For each code, how many edges from corner 0 are crossed before each axis, and in all."""
     codes = np.arange(256)[:, None]
     crossed = (codes ^ codes >> np.array(_AXIS_BITS)) & 1
     return np.pad(crossed.cumsum(axis=1), ((0, 0), (1, 0))).astype(np.uint8)

@@ -7,8 +7,7 @@ from volseg.compiled import kernel
 from volseg.errors import InputError
 from volseg.mesh import Mesh
 from volseg.parallel import map_ranges
-
-_Vector = tuple[float, float, float]
+from volseg.surface.vectors import Vector, cross, dot, minus, row, times
 
 _LEAF_TRIANGLES = 4  # A leaf holds from this many to twice as many.
 _MAX_DEPTH = 64
@@ -59,40 +58,25 @@ def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _minus(a: _Vector, b: _Vector) -> _Vector:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
-
-
-@kernel
-def _dot(a: _Vector, b: _Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@kernel
-def _cross(a: _Vector, b: _Vector) -> _Vector:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@kernel
-def _to_segment(a: _Vector, b: _Vector) -> float:
+def _to_segment(a: Vector, b: Vector) -> float:
     """The squared distance from the origin to a segment."""
-    side = _minus(a, b)
-    along = min(1.0, max(0.0, _dot(a, side) / max(_dot(side, side), 1e-300)))
-    nearest = (a[0] - along * side[0], a[1] - along * side[1], a[2] - along * side[2])
-    return _dot(nearest, nearest)
+    side = minus(a, b)
+    along = min(1.0, max(0.0, dot(a, side) / max(dot(side, side), 1e-300)))
+    nearest = minus(a, times(side, along))
+    return dot(nearest, nearest)
 
 
 @kernel
-def _to_triangle(a: _Vector, b: _Vector, c: _Vector) -> float:
+def _to_triangle(a: Vector, b: Vector, c: Vector) -> float:
     """The squared distance from the origin to a triangle."""
-    normal = _cross(_minus(b, a), _minus(c, a))
-    if _dot(normal, _cross(a, b)) > 0 and _dot(normal, _cross(b, c)) > 0 and _dot(normal, _cross(c, a)) > 0:
-        return _dot(normal, a) ** 2 / _dot(normal, normal)
+    normal = cross(minus(b, a), minus(c, a))
+    if dot(normal, cross(a, b)) > 0 and dot(normal, cross(b, c)) > 0 and dot(normal, cross(c, a)) > 0:
+        return dot(normal, a) ** 2 / dot(normal, normal)
     return min(_to_segment(a, b), min(_to_segment(b, c), _to_segment(c, a)))
 
 
 @kernel
-def _to_box(boxes: np.ndarray, node: int, point: _Vector) -> float:
+def _to_box(boxes: np.ndarray, node: int, point: Vector) -> float:
     squared = 0.0
     for axis in range(3):
         gap = max(0.0, max(boxes[node, 0, axis] - point[axis], point[axis] - boxes[node, 1, axis]))
@@ -101,12 +85,12 @@ def _to_box(boxes: np.ndarray, node: int, point: _Vector) -> float:
 
 
 @kernel
-def _to_leaf(leaves: np.ndarray, leaf: int, point: _Vector) -> float:
+def _to_leaf(leaves: np.ndarray, leaf: int, point: Vector) -> float:
     best = np.inf
     for i in range(0, leaves.shape[1], 3):
-        a = _minus((leaves[leaf, i, 0], leaves[leaf, i, 1], leaves[leaf, i, 2]), point)
-        b = _minus((leaves[leaf, i + 1, 0], leaves[leaf, i + 1, 1], leaves[leaf, i + 1, 2]), point)
-        c = _minus((leaves[leaf, i + 2, 0], leaves[leaf, i + 2, 1], leaves[leaf, i + 2, 2]), point)
+        a = minus((leaves[leaf, i, 0], leaves[leaf, i, 1], leaves[leaf, i, 2]), point)
+        b = minus((leaves[leaf, i + 1, 0], leaves[leaf, i + 1, 1], leaves[leaf, i + 1, 2]), point)
+        c = minus((leaves[leaf, i + 2, 0], leaves[leaf, i + 2, 1], leaves[leaf, i + 2, 2]), point)
         best = min(best, _to_triangle(a, b, c))
     return best
 
@@ -117,7 +101,7 @@ def _search(
 ) -> None:
     nodes, bounds = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
     for i in range(start, stop):
-        point = (points[i, 0], points[i, 1], points[i, 2])
+        point = row(points, i)
         best, top = np.inf, 1
         nodes[0], bounds[0] = 1, 0.0
         while top:

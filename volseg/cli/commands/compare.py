@@ -1,0 +1,65 @@
+"""volseg compare"""
+
+import re
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import typer
+
+from volseg.cli.options import Json, Threads
+from volseg.errors import InputError
+
+
+def _parse_pairs(texts: list[str]) -> dict[int, list[int]]:
+    pairs: dict[int, list[int]] = {}
+    for text in texts:
+        if not re.fullmatch(r"\d+=\d+(\+\d+)*", text.replace(" ", "")):
+            raise typer.BadParameter(f"give values as in 1=5 or 1=2+3, not {text!r}", param_hint="--pair")
+        value, *true_values = map(int, re.split("[=+]", text.replace(" ", "")))
+        pairs.setdefault(value, []).extend(true_values)
+    return pairs
+
+
+def command(
+    result: Annotated[Path, typer.Argument(help="A label image or a mesh.")],
+    truth: Annotated[Path, typer.Argument(help="The reference, of the same kind.")],
+    pair: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="1=2+3", help="Labels: score the result's 1 against the truth's 2 and 3. May be repeated."
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            help="Meshes: the distance that counts as complete.", show_default="1/128 of the truth's length"
+        ),
+    ] = None,
+    as_json: Json = False,
+    threads: Threads = None,
+) -> None:
+    """Score labels (Dice, HD95, mean distance) or a mesh (accuracy, completeness, Chamfer) against a truth."""
+    from volseg.cli.console import print_report, running
+    from volseg.io.meshes import MESH_SUFFIXES, read_mesh
+    from volseg.metrics import compare_labels, compare_meshes
+
+    is_mesh, truth_is_mesh = (path.suffix.lower() in MESH_SUFFIXES for path in (result, truth))
+    if is_mesh != truth_is_mesh:
+        raise InputError(
+            "One file is a mesh and the other is not. Turn the labels into a mesh with `volseg mesh`."
+        )
+    if pair if is_mesh else tolerance is not None:
+        raise InputError("--pair is for labels only, and --tolerance for meshes only.")
+    report: dict[str, Any]
+    with running(threads) as observer:
+        if is_mesh:
+            report = compare_meshes(read_mesh(result), read_mesh(truth), tolerance=tolerance)
+        else:
+            from volseg.io.labels import read_labels
+
+            rows = compare_labels(read_labels(result), read_labels(truth), pairs=_parse_pairs(pair or []))
+            if not rows:
+                raise InputError("Neither file holds a label: every voxel is 0.")
+            report = {"labels": rows, "mean_dice": fmean(row["dice"] for row in rows)}
+    print_report(report, as_json, observer)

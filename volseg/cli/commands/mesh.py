@@ -1,0 +1,44 @@
+"""volseg mesh"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from volseg.cli.options import Json, Threads
+
+
+def command(
+    labels: Annotated[Path, typer.Argument(help="A label image, in which 0 is empty.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The mesh: .stl, .ply, .obj, .vtp or .glb.")],
+    label: Annotated[
+        list[str] | None, typer.Option(help="Mesh only this label, by value or name. May be repeated.")
+    ] = None,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Make one solid of all the labels, as for printing.")
+    ] = False,
+    smooth: Annotated[bool, typer.Option(help="Remove the voxel steps.")] = True,
+    max_faces: Annotated[int | None, typer.Option(min=4, help="Simplify to this many triangles.")] = None,
+    space: Annotated[str, typer.Option(metavar="LPS|RAS", help="The patient frame to write in.")] = "LPS",
+    as_json: Json = False,
+    threads: Threads = None,
+) -> None:
+    """Turn a label image into closed, smooth surfaces, in millimetres."""
+    from volseg.cli.console import print_report, running
+    from volseg.io.atomic import output_group
+    from volseg.io.labels import read_labels
+    from volseg.io.meshes import check_mesh_path, write_mesh
+    from volseg.metrics import measure_labels
+    from volseg.progress import stage
+    from volseg.surface import extract_surface
+    from volseg.surface.selection import select_labels
+
+    check_mesh_path(output, space)
+    with running(threads) as observer, output_group([output], [labels]):
+        with stage("read"):
+            chosen = select_labels(read_labels(labels), label or [], merge=merge)
+        mesh = extract_surface(chosen, smooth=smooth, max_faces=max_faces)
+        write_mesh(output, mesh, space=space)
+        rows = measure_labels(chosen, mesh)
+    report = {"labels": rows, "mesh": str(output), "faces": len(mesh.faces), "space": space.upper()}
+    print_report(report, as_json, observer)

@@ -1,0 +1,237 @@
+"""A picture of a result, drawn without OpenGL: slices with outlines and seeds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from volseg.errors import InputError
+from volseg.grid import Grid, Orientation
+from volseg.parallel import map_threads
+from volseg.progress import stage
+from volseg.surface.extents import Extent, label_extents
+from volseg.volume import Colour, LabelMap, Volume
+
+_PANEL, _PICTURE_SIDE, _GAP, _LEGEND_LINE = 420, 900, 6, 28  # Pixels.
+_OVERSAMPLING = 2
+_OUTLINE_REACH = 2  # Oversampled pixels to each side of a border.
+_TINT = 0.14
+_CONTEXT = 1.45  # The field of view over the objects' size.
+_MAX_LEGEND_ENTRIES = 24
+_PAPER, _INK, _BACKGROUND_SEEDS = (22, 24, 29), (228, 231, 236), (92, 170, 255)
+# For a cut across each standard axis: its name, and what lies to the left, right, top and bottom.
+_PLANES = (("axial", "RLAP"), ("coronal", "RLSI"), ("sagittal", "APSI"))
+
+
+@dataclass(frozen=True)
+class _Slice:
+    """Arrays as they are shown, top row first. `view` is left, top, right and bottom, in their pixels."""
+
+    values: np.ndarray
+    labels: np.ndarray
+    seeds: np.ndarray
+    view: tuple[float, ...]
+    size: tuple[int, int]
+
+    def enlarge(self, array: np.ndarray, method: Image.Resampling) -> np.ndarray:
+        size = tuple(_OVERSAMPLING * side for side in self.size)
+        return np.asarray(Image.fromarray(array).transform(size, Image.Transform.EXTENT, self.view, method))
+
+
+def _best_slice(labels: np.ndarray, seeds: np.ndarray, extents: dict[int, Extent], axis: int) -> int:
+    """The slice across `axis` that shows most of every object; strokes on it count in its favour."""
+    scores, others = np.zeros(labels.shape[axis]), tuple({0, 1, 2} - {axis})
+    for value, (_, box) in extents.items():
+        areas, strokes = (np.count_nonzero(array[box] == value, axis=others) for array in (labels, seeds))
+        scores[box[axis]] += np.sqrt(areas / areas.max()) + 0.5 * strokes / max(1, strokes.max())
+    best = np.flatnonzero(scores == scores.max())
+    return int(best[len(best) // 2])
+
+
+def _field_of_view(grid: Grid, extents: dict[int, Extent]) -> tuple[np.ndarray, float]:
+    """The low corner and side, in mm, of a cube around the objects that stays within the scan where it can."""
+    whole = grid.spacing * grid.shape
+    boxes = [[(along.start, along.stop) for along in box] for _, box in extents.values()]
+    spans = np.array(boxes or [[(0, size) for size in grid.shape]]) * grid.spacing[:, None]
+    low, high = spans[..., 0].min(axis=0), spans[..., 1].max(axis=0)
+    side = float(np.clip(_CONTEXT * (high - low).max(), 0.35 * whole.max(), whole.max()))
+    corner = np.clip((low + high - side) / 2, 0, np.maximum(0, whole - side))
+    return np.where(side > whole, (whole - side) / 2, corner), side
+
+
+def _three_slices(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> tuple[list[_Slice], float]:
+    """Axial, coronal and sagittal slices as radiologists view them, at one scale; and their side in mm."""
+    standard = Orientation.of(volume.grid)
+    head_first = (slice(None, None, -1), slice(None), slice(None))
+    grid = standard.apply_to_grid(volume.grid).crop(head_first)
+    values, labels, seeds = (standard.apply(array)[head_first] for array in (volume.channels, labels, seeds))
+    extents = label_extents(labels)
+    corner, side = _field_of_view(grid, extents)
+    slices = []
+    for axis in range(3):
+        cut = (slice(None),) * axis + (_best_slice(labels, seeds, extents, axis),)
+        view = [np.delete(edge / grid.spacing, axis)[::-1].tolist() for edge in (corner, corner + side)]
+        slices.append(_Slice(values[cut], labels[cut], seeds[cut], (*view[0], *view[1]), (_PANEL, _PANEL)))
+    return slices, side
+
+
+def _only_slice(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> _Slice:
+    sides = (volume.grid.spacing * volume.grid.shape)[:0:-1]
+    width, height = np.ceil(sides / sides.max() * _PICTURE_SIDE).astype(int).tolist()
+    return _Slice(volume.channels[0], labels[0], seeds[0], (0, 0, *labels.shape[:0:-1]), (width, height))
+
+
+def _window(slices: list[_Slice]) -> tuple[float, float]:
+    """Grey levels that show the objects against their surroundings, as a soft-tissue window does for a liver."""
+    values = np.concatenate([piece.values[..., 0].ravel() for piece in slices]).astype(np.float32)
+    finite = np.isfinite(values)
+    inside = finite & np.concatenate([piece.labels.ravel() != 0 for piece in slices])
+    if not finite.any():
+        return 0.0, 1.0
+    low, high = np.percentile(values[finite], [0.5, 99.8])
+    dark, bright = np.percentile(values[inside], [5, 95]) if inside.any() else (low, high)
+    if (margin := 2.5 * (bright - dark)) > 0:
+        low, high = np.clip(low, dark - margin, dark), np.clip(high, bright, bright + 0.6 * margin)
+    return (
+        (float(low), float(high))
+        if high > low
+        else (float(values[finite].min()), float(values[finite].max()))
+    )
+
+
+def _shades(values: np.ndarray, window: tuple[float, float]) -> np.ndarray:
+    """RGB bytes. Three or four channels are colour; of others, the first is shown in grey."""
+    low, high = window
+    scaled = (np.nan_to_num(values, nan=low).clip(low, high) - low) * (255 / ((high - low) or 1))
+    return np.broadcast_to(scaled.round().astype(np.uint8), (*values.shape[:2], 3)).copy()
+
+
+def _smooth_regions(piece: _Slice) -> np.ndarray:
+    """The labels, enlarged with rounded borders in place of steps."""
+    regions = np.zeros(_OVERSAMPLING * np.array(piece.size[::-1]), np.uint16)
+    strongest = np.zeros(regions.shape, np.uint8)
+    for value in np.unique(piece.labels):
+        cover = piece.enlarge((piece.labels == value) * np.uint8(255), Image.Resampling.BILINEAR)
+        np.copyto(regions, value, where=cover > strongest)
+        np.maximum(strongest, cover, out=strongest)
+    return regions
+
+
+def _outlines(regions: np.ndarray) -> np.ndarray:
+    """The label to draw at each pixel near a border, and 0 elsewhere."""
+    reach, (height, width) = _OUTLINE_REACH, regions.shape
+    padded = np.pad(regions, reach, mode="edge")
+    steps = [(0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach)]
+    around = np.array([padded[y : y + height, x : x + width] for y, x in steps])
+    highest = around.max(axis=0)
+    return np.where(regions != 0, regions, highest) * (highest != around.min(axis=0))
+
+
+def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette: np.ndarray) -> Image.Image:
+    canvas, regions = piece.enlarge(shades, Image.Resampling.BILINEAR).copy(), _smooth_regions(piece)
+    strokes = piece.enlarge(piece.seeds.astype(np.int32), Image.Resampling.NEAREST)
+    for layer, colours, opacity in (
+        (regions, palette, _TINT),
+        (strokes, seed_palette, 0.85),
+        (_outlines(regions), palette, 1),
+    ):
+        pixels, marked = canvas.reshape(-1, 3), np.flatnonzero(layer)
+        below, above = pixels.take(marked, axis=0), colours.take(layer.take(marked), axis=0)
+        pixels[marked] = below + np.float32(opacity) * (above - below)
+    return Image.fromarray(canvas).reduce(_OVERSAMPLING)
+
+
+def _write(image: Image.Image, place: tuple[float, float], text: str, anchor: str, size: int = 14) -> None:
+    font = ImageFont.load_default(size)
+    ImageDraw.Draw(image).text(place, text, _INK, font, anchor, stroke_width=1, stroke_fill=_PAPER)
+
+
+def _annotate(panel: Image.Image, axis: int, side_mm: float) -> None:
+    name, marks = _PLANES[axis]
+    near, middle, far = 12, _PANEL / 2, _PANEL - 12
+    for mark, place in zip(
+        marks, [(near, middle), (far, middle), (middle, near), (middle, far)], strict=True
+    ):
+        _write(panel, place, mark, "mm", 15)
+    _write(panel, (near - 2, near), name, "lm")
+    decade = 10 ** np.floor(np.log10(side_mm / 4))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= side_mm / 4)
+    bar = (far - length / side_mm * _PANEL, far - 2, far, far + 2)
+    ImageDraw.Draw(panel).rectangle(bar, _INK, _PAPER)
+    _write(panel, (far, far - 7), f"{length:g} mm", "rs", 13)
+
+
+def _compose(panels: list[Image.Image], entries: list[tuple[str, Colour]]) -> np.ndarray:
+    """The panels side by side, over a legend."""
+    width, top = sum(panel.width + _GAP for panel in panels) + _GAP, panels[0].height + _GAP
+    font, places, x, y = ImageFont.load_default(15), [], 2 * _GAP, top + _GAP // 2 + _LEGEND_LINE // 2
+    for text, _ in entries:
+        length = 44 + round(font.getlength(text))
+        if places and x + length > width:
+            x, y = 2 * _GAP, y + _LEGEND_LINE
+        places.append((x, y))
+        x += length
+    sheet = Image.new("RGB", (width, y + _GAP // 2 + _LEGEND_LINE // 2 if entries else top + _GAP), _PAPER)
+    for position, panel in enumerate(panels):
+        sheet.paste(panel, (_GAP + position * (panel.width + _GAP), _GAP))
+    for (text, colour), (x, y) in zip(entries, places, strict=True):
+        ImageDraw.Draw(sheet).rounded_rectangle((x, y - 6, x + 12, y + 6), 3, colour)
+        _write(sheet, (x + 20, y), text, "lm", 15)
+    return np.array(sheet)
+
+
+def _legend(labels: LabelMap, extents: dict[int, Extent]) -> list[tuple[str, Colour]]:
+    entries = []
+    for value, (voxels, _) in list(extents.items())[:_MAX_LEGEND_ENTRIES]:
+        text = " ".join(labels.name_of(value).split())[:40]
+        if not labels.grid.is_picture:
+            millilitres = voxels * labels.grid.voxel_volume / 1000
+            text += f"   {millilitres:,.0f} ml" if millilitres >= 100 else f"   {millilitres:.3g} ml"
+        entries.append((text, labels.colour_of(value)))
+    if len(extents) > len(entries):
+        entries.append((f"and {len(extents) - len(entries)} more", _PAPER))
+    return entries
+
+
+def draw_preview(volume: Any, labels: Any, seeds: Any = None) -> np.ndarray:
+    """An RGB picture of the labels' outlines and the seeds on three slices of a scan, or on a whole picture."""
+    volume = Volume.of(volume)
+    labels = LabelMap.of(labels, volume.grid)
+    seeds = LabelMap.of(np.zeros(volume.grid.shape, np.uint8) if seeds is None else seeds, volume.grid)
+    for other in (labels, seeds):
+        if not other.grid.matches(volume.grid):
+            raise InputError(
+                f"The image has {volume.grid}, but its labels or seeds have {other.grid}. Read them onto its grid."
+            )
+    with stage("preview"):
+        extents = label_extents(labels.array)
+        if volume.grid.is_picture:
+            slices, side_mm = [_only_slice(volume, labels.array, seeds.array)], 0.0
+        else:
+            slices, side_mm = _three_slices(volume, labels.array, seeds.array)
+        palette = np.zeros((np.iinfo(np.uint16).max + 1, 3), np.float32)
+        seed_palette = palette + np.float32(_BACKGROUND_SEEDS)
+        for value in extents:
+            palette[value] = seed_palette[value] = labels.colour_of(value)
+        is_photograph = volume.channels.shape[3] in (3, 4) and (
+            volume.grid.is_picture or volume.array.dtype == np.uint8
+        )
+        window = (
+            (0, 255 if volume.array.dtype == np.uint8 else float(np.nanmax(volume.array)))
+            if is_photograph
+            else _window(slices)
+        )
+
+        def paint(piece: _Slice) -> Image.Image:
+            return _paint(
+                piece, _shades(piece.values[..., : 3 if is_photograph else 1], window), palette, seed_palette
+            )
+
+        panels = map_threads(paint, slices)
+        for axis, panel in enumerate([] if volume.grid.is_picture else panels):
+            _annotate(panel, axis, side_mm)
+        entries = _legend(labels, extents)
+        if any(set(np.unique(piece.seeds).tolist()) - {0, *extents} for piece in slices):
+            entries.append(("background seeds", _BACKGROUND_SEEDS))
+        return _compose(panels, entries)

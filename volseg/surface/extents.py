@@ -1,0 +1,59 @@
+"""Where each label is, found in one pass however many labels there are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from volseg.compiled import kernel
+from volseg.grid import Box
+from volseg.parallel import map_ranges
+
+
+class Extent(NamedTuple):
+    voxels: int
+    box: Box
+
+
+@kernel
+def _scan(
+    start: int, stop: int, labels: np.ndarray, counts: np.ndarray, lows: np.ndarray, highs: np.ndarray
+) -> None:
+    for z in range(start, stop):
+        for y in range(labels.shape[1]):
+            line = labels[z, y]
+            occupied = line[0]
+            for x in range(len(line)):  # This loop is vectorised, so empty lines cost next to nothing.
+                occupied |= line[x]
+            first = 0
+            while occupied and first < len(line):
+                value, end = line[first], first + 1
+                while end < len(line) and line[end] == value:
+                    end += 1
+                counts[value] += end - first
+                for axis, (low, high) in enumerate(((z, z + 1), (y, y + 1), (first, end))):
+                    lows[value, axis] = min(lows[value, axis], low)
+                    highs[value, axis] = max(highs[value, axis], high)
+                first = end
+
+
+def label_extents(labels: np.ndarray) -> dict[int, Extent]:
+    """The size and box of each label in a 3D array of uint8 or uint16, by increasing value."""
+    labels = np.ascontiguousarray(labels)
+    size = np.iinfo(labels.dtype).max + 1
+
+    def scan(start: int, stop: int) -> tuple[np.ndarray, ...]:
+        found = (
+            np.zeros(size, np.int64),
+            np.full((size, 3), max(labels.shape), np.int32),
+            np.zeros((size, 3), np.int32),
+        )
+        _scan(start, stop, labels, *found)
+        return found
+
+    counts, lows, highs = zip(*map_ranges(scan, len(labels)), strict=True)
+    count, low, high = np.sum(counts, axis=0), np.min(lows, axis=0), np.max(highs, axis=0)
+    return {
+        value: Extent(int(count[value]), tuple(map(slice, low[value].tolist(), high[value].tolist())))
+        for value in np.flatnonzero(count).tolist()
+        if value
+    }

@@ -1,0 +1,152 @@
+"""Smooths a voxel surface without shrinking it. Works in array indices, where voxels are cubes."""
+
+import numpy as np
+
+from volseg.compiled import kernel
+from volseg.parallel import map_ranges
+from volseg.surface.cubes import Crossings
+from volseg.surface.rings import Rings, rings_of
+from volseg.surface.terraces import slope_fractions
+from volseg.surface.vectors import cross, dot, minus, plus, row
+
+_ROUNDS = 2
+_RELAXATIONS = 4
+_RELAXATION_RATE = 0.7
+_LOSS_BLURS = 8
+_LEASH = 0.47  # How far, in voxels along each axis, a vertex may stray from the middle of its edge.
+_VOLUME_TOLERANCE = 1e-3
+_VOLUME_STEPS = 8
+
+
+@kernel(fastmath=True)
+def _relax(
+    start: int,
+    stop: int,
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    points: np.ndarray,
+    rate: float,
+    out: np.ndarray,
+) -> None:
+    """Move each point by `rate` towards the mean of its neighbours."""
+    for vertex in range(np.uint32(start), np.uint32(stop)):
+        total = row(points, vertex)
+        for slot in range(starts[vertex], starts[vertex + 1]):
+            total = plus(total, row(points, neighbours[slot]))
+        share = rate / (starts[vertex + 1] - starts[vertex])
+        for axis in range(3):
+            out[vertex, axis] = (1 - rate - share) * points[vertex, axis] + share * total[axis]
+
+
+@kernel(fastmath=True)
+def _blur(
+    start: int, stop: int, starts: np.ndarray, neighbours: np.ndarray, values: np.ndarray, out: np.ndarray
+) -> None:
+    for vertex in range(np.uint32(start), np.uint32(stop)):
+        total = values[vertex]
+        for slot in range(starts[vertex], starts[vertex + 1]):
+            total += values[neighbours[slot]]
+        out[vertex] = total / np.float32(1 + starts[vertex + 1] - starts[vertex])
+
+
+@kernel(fastmath=True)
+def _find_normals(
+    start: int,
+    stop: int,
+    starts: np.ndarray,
+    neighbours: np.ndarray,
+    following: np.ndarray,
+    points: np.ndarray,
+    normals: np.ndarray,
+    areas: np.ndarray,
+) -> None:
+    """Unit normals, and the volume gained as a vertex moves one unit along its own."""
+    zero = np.float32(0)
+    for vertex in range(np.uint32(start), np.uint32(stop)):
+        centre, total = row(points, vertex), (zero, zero, zero)
+        for slot in range(starts[vertex], starts[vertex + 1]):
+            sides = minus(row(points, neighbours[slot]), centre), minus(row(points, following[slot]), centre)
+            total = plus(total, cross(sides[0], sides[1]))
+        length = np.sqrt(dot(total, total)) + np.float32(1e-20)
+        areas[vertex] = length / 6
+        for axis in range(3):
+            normals[vertex, axis] = total[axis] / length
+
+
+@kernel(fastmath=True)
+def _push(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    normals: np.ndarray,
+    steps: np.ndarray,
+    middles: np.ndarray,
+    leashes: np.ndarray,
+) -> None:
+    for vertex in range(np.uint32(start), np.uint32(stop)):
+        for axis in range(3):
+            middle, leash = middles[vertex, axis], leashes[vertex, axis]
+            moved = points[vertex, axis] + steps[vertex] * normals[vertex, axis]
+            points[vertex, axis] = min(max(moved, middle - leash), middle + leash)
+
+
+class _Surface:
+    """Vertices that move, each on a leash from the middle of its edge."""
+
+    def __init__(self, crossings: Crossings, spacing: np.ndarray, capped: np.ndarray) -> None:
+        self._count = len(crossings.voxels)
+        self._rings: Rings = rings_of(crossings.faces, self._count)
+        self._middles = crossings.positions(np.float32(0.5))
+        self._leashes = np.full_like(self._middles, _LEASH)
+        self._leashes[capped, crossings.axes[capped]] = 0
+        self._free = (~capped).astype(np.float32)
+        fractions = slope_fractions(crossings, self._rings, spacing)
+        fractions[capped] = 0.5
+        self._sloped = crossings.positions(fractions)
+        self.points = self._sloped.copy()
+        self._normals, self._areas = np.empty_like(self.points), np.empty_like(fractions)
+
+    def _update_normals(self) -> None:
+        map_ranges(_find_normals, self._count, *self._rings, self.points, self._normals, self._areas)
+
+    def _push(self, steps: np.ndarray) -> None:
+        map_ranges(_push, self._count, self.points, self._normals, steps, self._middles, self._leashes)
+
+    def relax(self) -> None:
+        spare = self._normals
+        for _ in range(_RELAXATIONS):
+            map_ranges(_relax, self._count, *self._rings[:2], self.points, _RELAXATION_RATE, spare)
+            self.points, spare = spare, self.points
+        self._normals = spare
+
+    def undo_shrinkage(self) -> None:
+        """Give back each neighbourhood's mean loss. Bumps cancel out in it; the thinning of a tube does not."""
+        self._update_normals()
+        losses = np.einsum("ij,ij->i", self._sloped - self.points, self._normals)
+        spare = np.empty_like(losses)
+        for _ in range(_LOSS_BLURS):
+            map_ranges(_blur, self._count, *self._rings[:2], losses, spare)
+            losses, spare = spare, losses
+        self._push(losses)
+
+    def match_volume(self, volume: float) -> None:
+        for _ in range(_VOLUME_STEPS):
+            self._update_normals()
+            heights = np.einsum("ij,ij->i", self.points, self._normals)
+            missing = volume - np.sum(heights * self._areas, dtype=float) / 3
+            free_area = np.sum(self._free * self._areas, dtype=float)
+            if abs(missing) < _VOLUME_TOLERANCE * volume or not free_area:
+                return
+            self._push(self._free * np.float32(np.clip(missing / free_area, -0.2, 0.2)))
+
+
+def smooth_positions(
+    crossings: Crossings, spacing: np.ndarray, volume: float, capped: np.ndarray
+) -> np.ndarray:
+    """Array indices of the smoothed vertices, which enclose `volume` voxels. Those `capped` stay in their plane."""
+    surface = _Surface(crossings, spacing, capped)
+    for _ in range(_ROUNDS):
+        surface.relax()
+        surface.undo_shrinkage()
+    surface.match_volume(volume)
+    return surface.points
