@@ -1,0 +1,41 @@
+"""NumPy's .npy files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.io.atomic import atomic_output
+from volseg.io.inputs import decoding
+from volseg.io.stored import Stored, choose_frame, require_room
+from volseg.volume import Volume
+
+_MAX_CHANNELS = 4
+
+
+def _frames(path: Path) -> np.ndarray:
+    """The file mapped, not read, with a leading axis of frames. Mapping never unpickles."""
+    with decoding(path, "a NumPy array of numbers"):
+        mapped = np.lib.format.open_memmap(path, mode="r")
+    if mapped.dtype.kind not in "biuf" or mapped.ndim not in (2, 3, 4) or mapped.size == 0:
+        raise InputError(
+            f"{path} holds {mapped.dtype} values in the shape {mapped.shape}. "
+            "Save real numbers in 2 to 4 axes."
+        )
+    return mapped if mapped.ndim == 4 and mapped.shape[3] > _MAX_CHANNELS else mapped[None]
+
+
+def frame_count(path: Path) -> int:
+    return len(_frames(path))
+
+
+def read(path: Path, frame: int | None) -> Stored:
+    frames = _frames(path)
+    chosen = frames[choose_frame(path, len(frames), frame)]
+    require_room(path, chosen.shape, chosen.itemsize)
+    return Stored.bare(Volume.of(np.array(chosen, chosen.dtype.newbyteorder("="), order="C")).array)
+
+
+def write(path: Path, stored: Stored) -> None:
+    with atomic_output(path) as draft, draft.open("wb") as stream:
+        np.save(stream, stored.array[0] if stored.grid.is_picture else stored.array, allow_pickle=False)

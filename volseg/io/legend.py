@@ -1,0 +1,114 @@
+"""Label names and colours: in an image's header, or in an ITK-SNAP label file."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from volseg.errors import InputError
+from volseg.io.atomic import PathLike
+from volseg.io.stored import LEGEND_FIELD
+from volseg.io.text import parse_json, read_text, write_text
+from volseg.seeds import Seeds
+from volseg.volume import MAX_LABEL, Colour, LabelMap
+
+LABEL_FILE_SUFFIXES = (".label", ".txt")
+
+_VERSION = 1
+_SNAP_LINE = re.compile(r'(\d{1,9})\s+(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})(?:\s+[\d.,]+){3}\s+"(.*)"')
+_SNAP_HEADER = """\
+################################################
+# ITK-SnAP Label Description File
+# IDX   -R-  -G-  -B-  -A--  VIS MSH  LABEL
+################################################
+    0     0    0    0     0  0  0    "Clear Label"
+"""
+
+
+@dataclass(frozen=True)
+class Legend:
+    names: Mapping[int, str] = field(default_factory=dict)
+    colours: Mapping[int, Colour] = field(default_factory=dict)
+    background: int | str | None = None
+
+
+def one_line(name: str) -> str:
+    """`name` without the line breaks and control characters that would end a header's field."""
+    return "".join(letter if letter.isprintable() else " " for letter in name)
+
+
+def checked_colour(channels: object) -> Colour:
+    red, green, blue = bytes(list(channels))  # type: ignore[call-overload]
+    return red, green, blue
+
+
+def legend_fields(labels: LabelMap) -> dict[str, str]:
+    """The header field that carries the labels' names, colours and chosen background, if they have any."""
+    background = labels.background if isinstance(labels, Seeds) else None
+    if not labels.names and not labels.colours and background is None:
+        return {}
+    legend = {
+        "version": _VERSION,
+        "names": {int(value): name for value, name in labels.names.items()},
+        "colours": {int(value): list(map(int, colour)) for value, colour in labels.colours.items()},
+        "background": background if background is None or isinstance(background, str) else int(background),
+    }
+    # Some headers split their lines at "=".
+    return {LEGEND_FIELD: json.dumps(legend, separators=(",", ":")).replace("=", "\\u003d")}
+
+
+def legend_in(fields: Mapping[str, str], path: Path) -> Legend | None:
+    if LEGEND_FIELD not in fields:
+        return None
+    legend = parse_json(fields[LEGEND_FIELD], f"The list of label names in {path}")
+    try:
+        if legend["version"] != _VERSION:
+            raise InputError(f"{path} was written by a newer volseg. Upgrade volseg to read it.")
+        background = legend["background"]
+        return Legend(
+            {int(value): str(name) for value, name in legend["names"].items()},
+            {int(value): checked_colour(colour) for value, colour in legend["colours"].items()},
+            background if isinstance(background, int | str) else None,
+        )
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The list of label names in {path} is damaged. Save the file again.") from error
+
+
+def read_label_file(path: PathLike) -> Legend:
+    """An ITK-SNAP label description file."""
+    names, colours = {}, {}
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), start=1):
+        if not line or line.startswith("#"):
+            continue
+        entry = _SNAP_LINE.fullmatch(line)
+        if entry is None or int(entry[1]) > MAX_LABEL or max(map(int, entry.group(2, 3, 4))) > 255:
+            raise InputError(
+                f"{path}, line {number} is not an ITK-SNAP label. Write the value, red, green, blue, opacity, "
+                'two flags and the name, as in: 1 255 0 0 1 1 1 "liver"'
+            )
+        if value := int(entry[1]):
+            names[value], colours[value] = entry[5], checked_colour(map(int, entry.group(2, 3, 4)))
+    return Legend(names, colours)
+
+
+def label_file_beside(path: Path) -> Path | None:
+    """`seeds.label` beside `seeds.nii.gz`, or a `seeds.txt` that ITK-SNAP wrote."""
+    stem = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+    if (beside := stem.with_suffix(".label")).is_file():
+        return beside
+    if (beside := stem.with_suffix(".txt")).is_file():
+        with beside.open("rb") as stream:
+            return beside if b"itk-snap label" in stream.read(200).lower() else None
+    return None
+
+
+def write_label_file(path: PathLike, labels: LabelMap) -> None:
+    lines = []
+    for value in sorted({*labels.counts, *labels.names} - {0}):
+        red, green, blue = labels.colour_of(value)
+        name = one_line(labels.name_of(value)).replace('"', "'")  # The format has no escapes.
+        lines.append(f'{value:5} {red:5} {green:4} {blue:4}     1  1  1    "{name}"\n')
+    write_text(path, _SNAP_HEADER + "".join(lines))

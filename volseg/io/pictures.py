@@ -1,0 +1,84 @@
+"""PNG, JPEG and other 2D pictures."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, PngImagePlugin
+
+from volseg.errors import InputError, TooLargeError
+from volseg.io.atomic import PathLike, atomic_output
+from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
+from volseg.io.inputs import decoding, has_suffix, input_path
+from volseg.io.stored import LEGEND_FIELD, Stored, require_room
+
+# Only raster formats: left to itself, Pillow hands some files to other programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
+_PLAIN_MODES = ("L", "RGB", "RGBA", "F", "I", "I;16", "I;16B")
+_BYTES_PER_PIXEL = 12  # Pillow's own copy, a converted one and the array.
+
+
+@contextmanager
+def open_picture(path: PathLike) -> Iterator[Image.Image]:
+    """The Pillow image, not yet decoded. A failure to decode it becomes a message."""
+    source = input_path(path)
+    with decoding(source, "a picture"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            picture = Image.open(source, formats=_FORMATS)
+        except Image.DecompressionBombError as error:
+            raise TooLargeError(f"{source} is too large: {error} Crop it or scale it down.") from error
+        with picture:
+            require_room(source, picture.size[::-1], _BYTES_PER_PIXEL)
+            yield picture
+
+
+def _pixels(picture: Image.Image) -> np.ndarray:
+    if picture.mode not in _PLAIN_MODES:
+        colour = "RGBA" if picture.has_transparency_data else "RGB"
+        picture = picture.convert("L" if picture.mode == "1" else colour)
+    pixels = np.array(picture)
+    # Pillow widens 16-bit PGM files to 32 bits.
+    if pixels.dtype.itemsize > 1 and pixels.dtype.kind != "f" and 0 <= pixels.min() <= pixels.max() < 2**16:
+        return pixels.astype(np.uint16, copy=False)
+    return pixels
+
+
+def read_picture(path: PathLike, *, upright: bool = True) -> np.ndarray:
+    """Pixels as (y, x) grey of the file's depth, or (y, x, 3 or 4) uint8 RGB or RGBA.
+
+    `upright` applies the EXIF rotation, as viewers do; otherwise the pixels come as stored.
+    """
+    with open_picture(path) as picture:
+        if upright:
+            ImageOps.exif_transpose(picture, in_place=True)
+        return _pixels(picture)
+
+
+def write_picture(path: PathLike, array: np.ndarray, fields: Mapping[str, str] | None = None) -> None:
+    """Write (y, x) or (y, x, 3 or 4) pixels. PNG also takes 16-bit grey, and text `fields`."""
+    if not has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES):
+        raise InputError(f"{path} is not named as a picture. End the name in .png or .jpg.")
+    deep_grey = array.dtype == np.uint16 and array.ndim == 2 and has_suffix(path, ".png", ".pgm")
+    if array.dtype not in (np.uint8, bool) and not deep_grey:
+        raise InputError(f"{path} cannot hold {array.dtype} pixels. Use .tif, .nrrd or .nii.gz.")
+    text = PngImagePlugin.PngInfo()
+    for key, value in (fields or {}).items():
+        text.add_text(key, value)
+    with atomic_output(path) as draft:
+        Image.fromarray(array).save(draft, pnginfo=text, quality=95)
+
+
+def read(path: Path, *, indexed: bool = False) -> Stored:
+    """With `indexed`, a palette picture gives its indices, as label pictures use them."""
+    with open_picture(path) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        fields = {key: str(value) for key, value in picture.info.items() if key == LEGEND_FIELD}
+        pixels = np.array(picture) if indexed and picture.mode == "P" else _pixels(picture)
+    return Stored.bare(pixels[None], fields)
+
+
+def write(path: Path, stored: Stored) -> None:
+    write_picture(path, stored.array[0], stored.fields)

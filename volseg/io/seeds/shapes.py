@@ -1,0 +1,186 @@
+"""Points, strokes and boxes, and the voxels that they mark."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from volseg.errors import InputError, TooLargeError
+from volseg.grid import Grid, transform_points
+from volseg.io.resample import inside, nearest_voxels
+from volseg.progress import checkpoint
+from volseg.seeds import Seeds
+from volseg.volume import MAX_LABEL, Colour
+
+_MAX_COORDINATE = 1e7  # In voxels. Beyond it, clipping a stroke to the image loses precision.
+_MAX_VOXELS_VISITED = 2e9
+_TOLERANCE = 1e-6
+_INDEX_FROM_VOXEL = np.eye(4)[[2, 1, 0, 3]]
+_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
+_CUBE = np.array(list(itertools.product((-1, 1), repeat=3)))
+_OTHER_FRAME = {"LPS": "RAS", "RAS": "LPS"}
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """A line through `points` (n, 3), or a single point, and everything within `radius` of it."""
+
+    points: np.ndarray
+    radius: float = 0.0
+
+
+@dataclass(frozen=True)
+class Block:
+    """A box around `centre`, with edges of length `size` along the columns of `axes`."""
+
+    centre: np.ndarray
+    size: np.ndarray
+    axes: np.ndarray = field(default_factory=lambda: np.eye(3))
+    inside_out: bool = False
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A shape with its label's value. `frame` is "voxel", "LPS" or "RAS"; `place` names it in messages."""
+
+    value: int
+    shape: Stroke | Block
+    frame: str
+    place: str
+
+
+@dataclass
+class Drawing:
+    """Marks in the order of painting, and what is known of their labels."""
+
+    marks: list[Mark] = field(default_factory=list)
+    names: dict[int, str] = field(default_factory=dict)
+    colours: dict[int, Colour] = field(default_factory=dict)
+    background: int | str | None = None
+
+
+def number_labels(labels: Sequence[int | str]) -> tuple[list[int], dict[int, str]]:
+    """A value for each label, and the names by value. Names take the lowest free values, whatever their case."""
+    free = itertools.filterfalse(set(labels).__contains__, range(1, MAX_LABEL + 1))
+    by_name: dict[str, int] = {}
+    names = {}
+    for name in labels:
+        if isinstance(name, str) and name.casefold() not in by_name:
+            if (value := next(free, None)) is None:
+                raise TooLargeError(
+                    f"There are more than {MAX_LABEL} labels. Give marks of one object one name."
+                )
+            by_name[name.casefold()], names[value] = value, name
+    return [by_name[label.casefold()] if isinstance(label, str) else label for label in labels], names
+
+
+def _index_from_frame(frame: str, grid: Grid) -> np.ndarray:
+    if frame == "voxel":
+        return _INDEX_FROM_VOXEL
+    return grid.index_from_world @ _HALF_TURN if frame == "RAS" else grid.index_from_world
+
+
+class _Canvas:
+    def __init__(self, grid: Grid, highest: int) -> None:
+        self.array = np.zeros(grid.shape, np.uint8 if highest < 256 else np.uint16)
+        self._matrices = {frame: _index_from_frame(frame, grid) for frame in ("voxel", "LPS", "RAS")}
+        self._inverses = {frame: np.linalg.inv(matrix) for frame, matrix in self._matrices.items()}
+        self._visited = 0.0
+
+    def paint(self, shape: Stroke | Block, frame: str, value: int) -> bool:
+        """Whether any of the shape is within the image."""
+        points = shape.points if isinstance(shape, Stroke) else shape.centre[None]
+        indices = transform_points(self._matrices[frame], points)
+        if not np.abs(indices).max() < _MAX_COORDINATE:
+            return False
+        # However thin a shape is, it marks the voxels that its middle passes through.
+        middle = indices if len(indices) == 1 else np.vstack(list(map(self._line, indices, indices[1:])))
+        middle = middle[inside(middle, self.array.shape)]
+        if isinstance(shape, Block):
+            return self._paint_block(shape, frame, value, middle)
+        self.array[nearest_voxels(middle)] = value
+        if shape.radius > 0 and len(middle):
+            for start, end in itertools.pairwise(points if len(points) > 1 else points[[0, 0]]):
+                self._paint_capsule(start, end, shape.radius, frame, value)
+        return len(middle) > 0
+
+    def _spend(self, voxels: float) -> None:
+        self._visited += voxels
+        if self._visited > _MAX_VOXELS_VISITED:
+            raise TooLargeError(
+                f"The seeds' shapes cover more than {_MAX_VOXELS_VISITED:,.0f} voxels between them. "
+                "Use fewer or smaller ones."
+            )
+
+    def _line(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Indices along the line, at most a voxel apart, and none far outside the image."""
+        axis = np.abs(end - start).argmax()
+        low, high = np.clip(sorted((start[axis], end[axis])), 0, self.array.shape[axis] - 1)
+        crossings = np.arange(np.ceil(low), np.floor(high) + 1)
+        shares = (crossings - start[axis]) / ((end - start)[axis] or 1.0)
+        return start + np.r_[0, 1, shares.clip(0, 1)][:, None] * (end - start)
+
+    def _planes(self, corners: np.ndarray, frame: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each slice of the box around `corners`: a view of its voxels, and their positions in `frame`."""
+        reach = transform_points(self._matrices[frame], corners)
+        bounds = np.ceil(reach.min(axis=0) - _TOLERANCE), np.floor(reach.max(axis=0) + _TOLERANCE) + 1
+        first, stop = np.clip(bounds, 0, self.array.shape).astype(int)
+        self._spend(np.prod(stop - first, dtype=float))
+        rows = slice(first[1], stop[1]), slice(first[2], stop[2])
+        matrix = self._inverses[frame]
+        positions = np.moveaxis(np.mgrid[rows], 0, -1) @ matrix[:3, 1:3].T + matrix[:3, 3]
+        for z in range(first[0], stop[0]):
+            checkpoint()
+            yield self.array[z][rows], positions + z * matrix[:3, 0]
+
+    def _paint_capsule(
+        self, start: np.ndarray, end: np.ndarray, radius: float, frame: str, value: int
+    ) -> None:
+        along = end - start
+        corners = np.vstack([start + radius * _CUBE, end + radius * _CUBE])
+        for voxels, positions in self._planes(corners, frame):
+            offsets = positions - start
+            shares = (offsets @ along / (along @ along or 1.0)).clip(0, 1)
+            gaps = offsets - shares[..., None] * along
+            voxels[np.einsum("...i,...i", gaps, gaps) <= radius**2 * (1 + _TOLERANCE)] = value
+
+    def _paint_block(self, block: Block, frame: str, value: int, middle: np.ndarray) -> bool:
+        # A side thinner than a voxel is widened to one, so that a flat box marks a slice.
+        voxel = np.abs(block.axes.T @ self._inverses[frame][:3, :3]).max(axis=1)
+        half = np.maximum(block.size, voxel) / 2 + _TOLERANCE
+        corners = block.centre + (_CUBE * half) @ block.axes.T
+        if block.inside_out:
+            corners = transform_points(self._inverses[frame], (_CUBE > 0) * self.array.shape)
+        else:
+            self.array[nearest_voxels(middle)] = value
+        painted = len(middle) > 0
+        for voxels, positions in self._planes(corners, frame):
+            within = (np.abs((positions - block.centre) @ block.axes) <= half).all(axis=-1)
+            voxels[within != block.inside_out] = value
+            painted |= bool(within.any())
+        return painted
+
+
+def paint(drawing: Drawing, grid: Grid) -> Seeds:
+    """The seeds that `drawing` marks on `grid`. A later mark covers an earlier one."""
+    canvas = _Canvas(grid, max((mark.value for mark in drawing.marks), default=0))
+    outside = [mark for mark in drawing.marks if not canvas.paint(mark.shape, mark.frame, mark.value)]
+    if outside:
+        raise InputError(
+            f"{outside[0].place} lies outside the image ({grid}); {len(outside)} of {len(drawing.marks)} "
+            f"marks do. {_remedy(drawing.marks, grid)}"
+        )
+    return Seeds(canvas.array, grid, drawing.names, drawing.colours, drawing.background)
+
+
+def _remedy(marks: list[Mark], grid: Grid) -> str:
+    frame = marks[0].frame
+    points = np.vstack(
+        [mark.shape.points if isinstance(mark.shape, Stroke) else mark.shape.centre for mark in marks]
+    )
+    for other in (_OTHER_FRAME.get(frame, "LPS"), "voxel", "RAS"):
+        if inside(transform_points(_index_from_frame(other, grid), points), grid.shape).all():
+            return f"They are read as {frame} coordinates, but all fit as {other}: state that in the file."
+    order = "Voxel coordinates are x, y, z, from 0. " if frame == "voxel" else ""
+    return f"{order}Move or remove them, and check that they were made on this image."
