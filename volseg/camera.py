@@ -1,0 +1,183 @@
+"""Calibrated cameras in one convention: OpenCV's axes (x right, y down, z forward), pixel centres at integers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from volseg.errors import InputError
+
+_ROTATION_TOLERANCE = 0.02  # Files round their matrices, some to three decimals.
+_OPENGL_FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
+
+
+def rigid(rotation: ArrayLike, translation: ArrayLike) -> np.ndarray:
+    """The 4x4 matrix that rotates, then translates."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.reshape(rotation, (3, 3))
+    matrix[:3, 3] = np.ravel(translation)
+    return matrix
+
+
+def pinhole(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
+    """The 3x3 intrinsic matrix without skew."""
+    return np.array([[fx, 0.0, cx], [0.0, fy, cy], [0.0, 0.0, 1.0]])
+
+
+def flip_opengl(camera_from_world: np.ndarray) -> np.ndarray:
+    """Exchange OpenGL's camera axes (y up, z backward) and OpenCV's."""
+    return _OPENGL_FLIP @ camera_from_world
+
+
+def nearest_to_lines(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The point with the least squared distance to lines, given as (n, 3) origins and unit directions."""
+    across = np.eye(3) - directions[:, :, None] * directions[:, None, :]
+    middle = origins.mean(axis=0)
+    pull = np.einsum("nij,nj->i", across, origins - middle)
+    return middle + np.linalg.lstsq(across.sum(axis=0), pull, rcond=1e-9)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """`intrinsics` is 3x3 and may have skew. `camera_from_world` is 4x4, and mirrors if the world is left-handed.
+
+    `distortion` is OpenCV's k1, k2, p1, p2, k3, k4, k5, k6 or, with `fisheye`, its equidistant k1 to k4.
+    Missing coefficients are zero.
+    """
+
+    intrinsics: np.ndarray
+    camera_from_world: np.ndarray
+    width: int
+    height: int
+    distortion: Sequence[float] = ()
+    fisheye: bool = False
+
+    def __post_init__(self) -> None:
+        intrinsics, pose = np.array(self.intrinsics, float), np.array(self.camera_from_world, float)
+        lens = np.array(self.distortion, float).ravel()
+        if intrinsics.shape != (3, 3) or pose.shape not in ((3, 4), (4, 4)):
+            raise InputError("A camera needs a 3x3 intrinsic matrix and a 4x4 pose.")
+        if not all((np.abs(part) < 1e15).all() for part in (intrinsics, pose, lens)):
+            raise InputError("The camera holds a number that is not finite, or absurdly large.")
+        if np.tril(intrinsics, -1).any() or (np.diag(intrinsics) < 1e-9).any():
+            raise InputError(
+                "The intrinsic matrix must be fx, skew, cx / 0, fy, cy / 0, 0, 1 by rows, with fx and fy above 0."
+            )
+        if np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > _ROTATION_TOLERANCE:
+            raise InputError("The pose is not a rotation and a translation. Check the order of its numbers.")
+        if lens[4 if self.fisheye else 8 :].any():
+            raise InputError(
+                "The lens model has terms that volseg does not know. Undistort the pictures first."
+            )
+        if min(self.width, self.height) < 2:
+            raise InputError(f"A camera cannot be {self.width}x{self.height} pixels.")
+        object.__setattr__(self, "intrinsics", intrinsics / intrinsics[2, 2])
+        object.__setattr__(self, "camera_from_world", rigid(pose[:3, :3], pose[:3, 3]))
+        object.__setattr__(self, "distortion", tuple(np.trim_zeros(lens, "b").tolist()))
+
+    @classmethod
+    def from_projection(cls, projection: ArrayLike, width: int, height: int) -> "Camera":
+        """From a 3x4 matrix of any scale and either sign, in a right-handed world."""
+        return cls(*split_projection(projection), width, height)
+
+    @classmethod
+    def looking_at(
+        cls, target: ArrayLike, centre: ArrayLike, intrinsics: np.ndarray, width: int, height: int
+    ) -> "Camera":
+        """A camera at `centre` whose picture has world z pointing up."""
+        forward = np.subtract(target, centre)
+        right = np.cross(forward, (0.0, 1e-9, 1.0))
+        rotation = np.array([right, np.cross(forward, right), forward])
+        rotation /= np.linalg.norm(rotation, axis=1, keepdims=True)
+        return cls(intrinsics, rigid(rotation, -rotation @ np.asarray(centre)), width, height)
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """Its rows are the camera's right, down and forward directions in the world."""
+        return self.camera_from_world[:3, :3]
+
+    @property
+    def centre(self) -> np.ndarray:
+        return -np.linalg.solve(self.rotation, self.camera_from_world[:3, 3])
+
+    @property
+    def projection(self) -> np.ndarray:
+        """The 3x4 matrix, without distortion. Its third row gives depth in world units."""
+        return self.intrinsics @ self.camera_from_world[:3]
+
+    @property
+    def focal_length(self) -> float:
+        """In pixels: the geometric mean of fx and fy."""
+        return float(np.sqrt(self.intrinsics[0, 0] * self.intrinsics[1, 1]))
+
+    @property
+    def is_pinhole(self) -> bool:
+        return not (self.distortion or self.fisheye)
+
+    def depth(self, points: ArrayLike) -> np.ndarray:
+        """How far world points (..., 3) lie in front of the camera, along its axis."""
+        return np.asarray(points, float) @ self.rotation[2] + self.camera_from_world[2, 3]
+
+    def project(self, points: ArrayLike) -> np.ndarray:
+        """Pixels x, y (..., 2) of world points (..., 3). NaN behind the camera and where the lens model folds back."""
+        local = np.asarray(points, float) @ self.rotation.T + self.camera_from_world[:3, 3]
+        plane = local[..., :2] / np.where(local[..., 2:] > 0, local[..., 2:], np.nan)
+        if not self.is_pinhole:
+            plane = self._distort(plane)
+        return plane @ self.intrinsics[:2, :2].T + self.intrinsics[:2, 2]
+
+    def in_frame(self, points: ArrayLike) -> np.ndarray:
+        """Which world points (..., 3) fall in the picture."""
+        pixels = self.project(points) + 0.5
+        return ((pixels >= 0) & (pixels < (self.width, self.height))).all(axis=-1)
+
+    def rays(self, pixels: ArrayLike) -> np.ndarray:
+        """World directions (..., 3) through undistorted pixels (..., 2), each one unit of depth long."""
+        inverse = np.linalg.inv(self.projection[:, :3])
+        return np.asarray(pixels, float) @ inverse[:, :2].T + inverse[:, 2]
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The camera of the same picture resampled to another size."""
+        across, down = width / self.width, height / self.height
+        scaling = pinhole(across, down, (across - 1) / 2, (down - 1) / 2)
+        return replace(self, intrinsics=scaling @ self.intrinsics, width=width, height=height)
+
+    def _distort(self, plane: np.ndarray) -> np.ndarray:
+        radius = np.maximum(np.linalg.norm(plane, axis=-1, keepdims=True), 1e-12)
+        samples = np.tan(np.linspace(0.0, 1.55, 512))
+        folds = np.flatnonzero(np.diff(self._bent_radius(samples)) <= 0)
+        if folds.size:
+            radius = np.where(radius < samples[folds[0]], radius, np.nan)
+        bent = plane * (self._bent_radius(radius) / radius)
+        if self.fisheye:
+            return bent
+        tangential = np.array([*self.distortion, 0, 0, 0, 0])[[3, 2]]
+        return bent + 2 * plane * (plane @ tangential)[..., None] + radius**2 * tangential
+
+    def _bent_radius(self, radius: np.ndarray) -> np.ndarray:
+        terms = [*self.distortion, *[0.0] * 8]
+        if self.fisheye:
+            angle = np.arctan(radius)
+            return angle * np.polyval([*terms[3::-1], 1], angle**2)
+        k1, k2, _, _, k3, k4, k5, k6 = terms[:8]
+        return radius * np.polyval([k3, k2, k1, 1], radius**2) / np.polyval([k6, k5, k4, 1], radius**2)
+
+
+def split_projection(projection: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The intrinsics and right-handed `camera_from_world` of a 3x4 matrix."""
+    matrix = np.array(projection, float)
+    if (
+        matrix.shape != (3, 4)
+        or not (np.abs(matrix) < 1e30).all()
+        or np.linalg.matrix_rank(matrix[:, :3]) < 3
+    ):
+        raise InputError("The projection must be a finite 3x4 matrix of a perspective camera.")
+    matrix *= np.linalg.slogdet(matrix[:, :3]).sign
+    # RQ by way of QR, since importing scipy.linalg would take longer than reading the pictures.
+    orthogonal, triangular = np.linalg.qr(matrix[::-1, :3].T)
+    intrinsics, rotation = triangular.T[::-1, ::-1], orthogonal.T[::-1]
+    signs = np.sign(np.diag(intrinsics))
+    intrinsics = intrinsics * signs
+    pose = rigid(signs[:, None] * rotation, np.linalg.solve(intrinsics, matrix[:, 3]))
+    return intrinsics / intrinsics[2, 2], pose

@@ -1,0 +1,131 @@
+"""Recognises camera files, and hands each to its reader."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from volseg.errors import InputError, VolsegError
+from volseg.io.cameras.colmap import read_colmap
+from volseg.io.cameras.frames import Calibration, all_numbers, blaming, read_rows
+from volseg.io.cameras.middlebury import read_middlebury
+from volseg.io.cameras.opencv import read_opencv
+from volseg.io.cameras.poses import read_llff, read_mvsnet, read_tum
+from volseg.io.cameras.projections import read_idr, read_matlab, read_matrix_files
+
+# Each format's file names, in lower case. Where a folder has several, the first listed wins.
+_NAMES = {
+    "turntable": r"turntable.*\.json",
+    "Middlebury": r"(.*_)?par\.txt",
+    "COLMAP": r"cameras\.bin",
+    "NeRF": r"transforms(_train)?\.json",
+    "IDR": r"cameras.*\.npz",
+    "LLFF": r"poses_bounds\.npy",
+    "MVSNet": r".*\d_cam\.txt",
+}
+_SUFFIXES = {".json": "NeRF", ".npz": "IDR", ".npy": "LLFF", ".mat": "MATLAB"}
+_ORDER = (*_NAMES, "3x4 matrices", "OpenCV", "TUM", "MATLAB")
+_FOLDERS = re.compile(r"calib(ration)?|txt|cams|cameras?|colmap(_text)?|sparse(_txt)?|dense|\d{1,2}")
+_MAX_DEPTH = 3
+_MAX_SNIFFED = 30  # Files opened in one folder to learn their format.
+
+
+@dataclass(frozen=True)
+class CameraFile:
+    """`path` is the file or, in a format with a file for each view, the first of them."""
+
+    path: Path
+    format: str
+
+    def read(self, intrinsics: np.ndarray | None = None) -> Calibration:
+        if intrinsics is not None and self.format != "TUM":
+            raise InputError(f"{self.path} has its own intrinsics. --intrinsics is only for TUM pose lists.")
+        with blaming(self.path):
+            calibration = self._read(intrinsics)
+        if not calibration.frames:
+            raise InputError(f"{self.path} lists no cameras.")
+        return calibration
+
+    def _read(self, intrinsics: np.ndarray | None) -> Calibration:
+        if self.format == "TUM":
+            return read_tum(self.path, intrinsics)
+        if self.format in ("NeRF", "turntable"):
+            from volseg.io.cameras import documents  # It imports pydantic.
+
+            return (documents.read_transforms if self.format == "NeRF" else documents.read_turntable)(
+                self.path
+            )
+        readers = {
+            "Middlebury": read_middlebury,
+            "COLMAP": read_colmap,
+            "IDR": read_idr,
+            "LLFF": read_llff,
+            "MVSNet": read_mvsnet,
+            "3x4 matrices": read_matrix_files,
+            "OpenCV": read_opencv,
+            "MATLAB": read_matlab,
+        }
+        return readers[self.format](self.path)
+
+
+def find_camera_files(path: Path) -> list[CameraFile]:
+    """The camera files in a folder, best first; or the file itself, if it is one."""
+    if path.is_file():
+        kind = _by_name(path) or _by_content(path) or _SUFFIXES.get(path.suffix.lower())
+        return [CameraFile(path, kind)] if kind else []
+    found = [file for folder in _camera_folders(path, 0) for file in _camera_files_in(folder)]
+    return sorted(found, key=lambda file: _ORDER.index(file.format))
+
+
+def _camera_folders(folder: Path, depth: int) -> Iterator[Path]:
+    yield folder
+    if depth < _MAX_DEPTH:
+        # COLMAP's first result, in sparse, comes before what is derived from it, in dense.
+        for child in sorted(folder.iterdir(), key=lambda child: (child.name == "dense", child.name)):
+            if _FOLDERS.fullmatch(child.name.lower()) and child.is_dir():
+                yield from _camera_folders(child, depth + 1)
+
+
+def _camera_files_in(folder: Path) -> list[CameraFile]:
+    files = sorted(file for file in folder.iterdir() if not file.name.startswith(".") and file.is_file())
+    # Numbered files make one set, of which the first stands for all.
+    firsts = sorted({re.sub(r"[0-9]+", "0", file.name.lower()): file for file in reversed(files)}.values())
+    if named := [CameraFile(file, kind) for file in firsts if (kind := _by_name(file))]:
+        return named
+    texts = [
+        file for file in firsts if file.suffix.lower() in (".txt", ".csv", ".p", ".xml", ".yml", ".yaml")
+    ]
+    sniffed = [CameraFile(file, kind) for file in texts[:_MAX_SNIFFED] if (kind := _by_content(file))]
+    return sniffed + [CameraFile(file, "MATLAB") for file in firsts if file.suffix.lower() == ".mat"]
+
+
+def _by_name(path: Path) -> str | None:
+    name = path.name.lower()
+    if name == "cameras.txt" and path.with_name("images.txt").exists():
+        return None if path.with_name("cameras.bin").exists() else "COLMAP"
+    return next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
+
+
+def _by_content(path: Path) -> str | None:
+    if path.suffix.lower() in (".xml", ".yml", ".yaml"):
+        with path.open("rb") as stream:
+            start = stream.read(4096).replace(b"\0", b"")
+        return "OpenCV" if b"opencv" in start or b"%YAML" in start else None
+    with suppress(VolsegError):
+        rows = read_rows(path)
+        widths = [len(row.numbers) for row in rows]
+        labels = {row.label.lower() for row in rows}
+        if 21 in widths:
+            return "Middlebury"
+        if "extrinsic" in labels:
+            return "MVSNet"
+        if any(label.startswith("contour") for label in labels) or (
+            len(all_numbers(rows)) == 12 and 4 in widths
+        ):
+            return "3x4 matrices"
+        if widths.count(8) + widths.count(7) > 1:
+            return "TUM"
+    return None

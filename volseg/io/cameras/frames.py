@@ -1,0 +1,133 @@
+"""What every camera format is read into, and the parsing that they share."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from volseg.camera import Camera
+from volseg.errors import InputError, TooLargeError, VolsegError
+from volseg.io.atomic import protect_inputs
+from volseg.io.cameras.plain import read_text
+
+MAX_FRAMES = 10_000
+MAX_FILE_BYTES = 16 * 2**20
+UNSIZED = (2, 2)  # A camera's width and height until its picture is known.
+
+_WORD = re.compile(r"""[^\s,;\[\]"']+""")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One entry of a camera file.
+
+    `key` is its picture's path as the file spells it, or its number. `adapt` completes a camera that has
+    just been given its picture's size.
+    """
+
+    key: str | int
+    camera: Camera
+    mask: str | None = None
+    adapt: Callable[[Camera], Camera] | None = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`by_position` means that the frames' numbers only count them, and say nothing of the pictures' names."""
+
+    frames: list[Frame]
+    by_position: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of text as its leading words, and the numbers that follow them."""
+
+    line: int
+    label: str
+    numbers: list[float]
+
+
+@contextmanager
+def blaming(place: object, *library_errors: type[Exception]) -> Iterator[None]:
+    """Name `place` in any complaint about the input, and take `library_errors` for such complaints."""
+    try:
+        yield
+    except VolsegError as error:
+        if str(place) in str(error):
+            raise
+        raise type(error)(f"{place}: {error}") from error
+    except library_errors as error:
+        raise InputError(f"{place} is damaged, or is not what its name says: {str(error).strip()}") from error
+
+
+def admit(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
+    """Register a camera file as an input, unless it is too large to be one."""
+    protect_inputs(path)
+    if (size := path.stat().st_size) > max_bytes:
+        raise TooLargeError(
+            f"{path} is {size / 2**20:,.0f} MiB, and the limit for such a camera file is {max_bytes // 2**20} MiB."
+        )
+
+
+def check_count(count: int) -> None:
+    if count > MAX_FRAMES:
+        raise TooLargeError(f"It lists {count:,} cameras, and the limit is {MAX_FRAMES:,}. Keep a subset.")
+
+
+def last_number(name: str) -> int | None:
+    """The last run of digits in a name."""
+    runs = re.findall(r"[0-9]{1,30}", name)
+    return int(runs[-1]) if runs else None
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The lines that hold anything, split at spaces, commas or semicolons. `#` starts a line of comment."""
+    admit(path)
+    lines = [(number, text.strip()) for number, text in enumerate(read_text(path).splitlines(), 1)]
+    filled = [(number, text) for number, text in lines if _WORD.search(text) and not text.startswith("#")]
+    check_count(len(filled) - 10)  # A few lines may be headings.
+    return [_parse_row(*line) for line in filled]
+
+
+def table_rows(path: Path, widths: tuple[int, ...], layout: str) -> list[Row]:
+    """The rows of a table below any heading, each of which must hold one of `widths` numbers."""
+    rows = read_rows(path)
+    least = min(widths)
+    first = next(
+        (
+            at
+            for at, row in enumerate(rows)
+            if len(re.findall(r"\b\d", row.label)) + len(row.numbers) > least // 2 + 2
+        ),
+        None,
+    )
+    if first is None:
+        raise InputError(f"{path} lists no cameras. Each line should hold {layout}.")
+    for row in rows[first:]:
+        if len(row.numbers) not in widths:
+            raise InputError(
+                f"{path}, line {row.line}: found {len(row.numbers)} numbers"
+                f"{f' after {row.label[-30:]!r}' if row.label else ''}, but it should hold {layout}. "
+                "Decimals take a point, not a comma."
+            )
+    return rows[first:]
+
+
+def all_numbers(rows: list[Row]) -> np.ndarray:
+    return np.array([number for row in rows for number in row.numbers])
+
+
+def _parse_row(line: int, text: str) -> Row:
+    words = list(_WORD.finditer(text))
+    numbers: list[float] = []
+    while words:
+        try:
+            numbers.append(float(words[-1].group().replace("\N{MINUS SIGN}", "-").replace("_", "!")))
+        except ValueError:
+            break
+        words.pop()
+    return Row(line, text[words[0].start() : words[-1].end()] if words else "", numbers[::-1])
