@@ -11,15 +11,16 @@ from volseg.grid import Grid, Orientation
 from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.surface.extents import Extent, label_extents
-from volseg.volume import Colour, LabelMap, Volume
+from volseg.volume import MAX_LABEL, Colour, LabelMap, Volume
 
-_PANEL, _PICTURE_SIDE, _GAP, _LEGEND_LINE = 420, 900, 6, 28  # Pixels.
+_PANEL_HEIGHT, _PANEL_WIDTHS, _PICTURE_SIDE, _GAP, _LEGEND_LINE = 380, (260, 520), 900, 6, 28  # Pixels.
 _OVERSAMPLING = 2
 _OUTLINE_REACH = 2  # Oversampled pixels to each side of a border.
 _TINT = 0.14
+_SEED_SHADE = 0.72  # Strokes are darker than the outline of their label.
 _CONTEXT = 1.45  # The field of view over the objects' size.
 _MAX_LEGEND_ENTRIES = 24
-_PAPER, _INK, _BACKGROUND_SEEDS = (22, 24, 29), (228, 231, 236), (92, 170, 255)
+_PAPER, _INK, _BACKGROUND_SEEDS = (22, 24, 29), (228, 231, 236), (70, 205, 235)
 # For a cut across each standard axis: its name, and what lies to the left, right, top and bottom.
 _PLANES = (("axial", "RLAP"), ("coronal", "RLSI"), ("sagittal", "APSI"))
 
@@ -31,8 +32,9 @@ class _Slice:
     values: np.ndarray
     labels: np.ndarray
     seeds: np.ndarray
-    view: tuple[float, ...]
+    view: list[float]
     size: tuple[int, int]
+    pixel_mm: float | None = None
 
     def enlarge(self, array: np.ndarray, method: Image.Resampling) -> np.ndarray:
         size = tuple(_OVERSAMPLING * side for side in self.size)
@@ -49,37 +51,41 @@ def _best_slice(labels: np.ndarray, seeds: np.ndarray, extents: dict[int, Extent
     return int(best[len(best) // 2])
 
 
-def _field_of_view(grid: Grid, extents: dict[int, Extent]) -> tuple[np.ndarray, float]:
-    """The low corner and side, in mm, of a cube around the objects that stays within the scan where it can."""
+def _field_of_view(grid: Grid, extents: dict[int, Extent]) -> tuple[np.ndarray, np.ndarray]:
+    """The low and high corners, in mm, of a box around the objects, within the scan."""
     whole = grid.spacing * grid.shape
     boxes = [[(along.start, along.stop) for along in box] for _, box in extents.values()]
     spans = np.array(boxes or [[(0, size) for size in grid.shape]]) * grid.spacing[:, None]
     low, high = spans[..., 0].min(axis=0), spans[..., 1].max(axis=0)
-    side = float(np.clip(_CONTEXT * (high - low).max(), 0.35 * whole.max(), whole.max()))
-    corner = np.clip((low + high - side) / 2, 0, np.maximum(0, whole - side))
-    return np.where(side > whole, (whole - side) / 2, corner), side
+    sides = np.minimum(whole, max(_CONTEXT * (high - low).max(), 0.35 * whole.max()))
+    corner = np.clip((low + high - sides) / 2, 0, whole - sides)
+    return corner, corner + sides
 
 
-def _three_slices(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> tuple[list[_Slice], float]:
-    """Axial, coronal and sagittal slices as radiologists view them, at one scale; and their side in mm."""
+def _three_slices(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> list[_Slice]:
+    """Axial, coronal and sagittal slices as radiologists view them, each as large as its panel allows."""
     standard = Orientation.of(volume.grid)
     head_first = (slice(None, None, -1), slice(None), slice(None))
     grid = standard.apply_to_grid(volume.grid).crop(head_first)
     values, labels, seeds = (standard.apply(array)[head_first] for array in (volume.channels, labels, seeds))
     extents = label_extents(labels)
-    corner, side = _field_of_view(grid, extents)
+    low, high = _field_of_view(grid, extents)
     slices = []
-    for axis in range(3):
+    for axis, across in enumerate(([2, 1], [2, 0], [1, 0])):
         cut = (slice(None),) * axis + (_best_slice(labels, seeds, extents, axis),)
-        view = [np.delete(edge / grid.spacing, axis)[::-1].tolist() for edge in (corner, corner + side)]
-        slices.append(_Slice(values[cut], labels[cut], seeds[cut], (*view[0], *view[1]), (_PANEL, _PANEL)))
-    return slices, side
+        middle, sides = (low + high)[across] / 2, (high - low)[across]
+        width = int(np.clip(_PANEL_HEIGHT * sides[0] / sides[1], *_PANEL_WIDTHS))
+        pixel_mm = max(sides[0] / width, sides[1] / _PANEL_HEIGHT)
+        reach = pixel_mm * np.array([width, _PANEL_HEIGHT]) / 2
+        view = (np.array([middle - reach, middle + reach]) / grid.spacing[across]).ravel().tolist()
+        slices.append(_Slice(values[cut], labels[cut], seeds[cut], view, (width, _PANEL_HEIGHT), pixel_mm))
+    return slices
 
 
-def _only_slice(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> _Slice:
+def _only_slice(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> list[_Slice]:
     sides = (volume.grid.spacing * volume.grid.shape)[:0:-1]
     width, height = np.ceil(sides / sides.max() * _PICTURE_SIDE).astype(int).tolist()
-    return _Slice(volume.channels[0], labels[0], seeds[0], (0, 0, *labels.shape[:0:-1]), (width, height))
+    return [_Slice(volume.channels[0], labels[0], seeds[0], [0, 0, *labels.shape[:0:-1]], (width, height))]
 
 
 def _window(slices: list[_Slice]) -> tuple[float, float]:
@@ -147,19 +153,18 @@ def _write(image: Image.Image, place: tuple[float, float], text: str, anchor: st
     ImageDraw.Draw(image).text(place, text, _INK, font, anchor, stroke_width=1, stroke_fill=_PAPER)
 
 
-def _annotate(panel: Image.Image, axis: int, side_mm: float) -> None:
+def _annotate(panel: Image.Image, axis: int, pixel_mm: float) -> None:
     name, marks = _PLANES[axis]
-    near, middle, far = 12, _PANEL / 2, _PANEL - 12
-    for mark, place in zip(
-        marks, [(near, middle), (far, middle), (middle, near), (middle, far)], strict=True
-    ):
+    near, right, bottom = 12, panel.width - 12, panel.height - 12
+    x, y = panel.width / 2, panel.height / 2
+    for mark, place in zip(marks, [(near, y), (right, y), (x, near), (x, bottom)], strict=True):
         _write(panel, place, mark, "mm", 15)
     _write(panel, (near - 2, near), name, "lm")
-    decade = 10 ** np.floor(np.log10(side_mm / 4))
-    length = max(step * decade for step in (1, 2, 5) if step * decade <= side_mm / 4)
-    bar = (far - length / side_mm * _PANEL, far - 2, far, far + 2)
-    ImageDraw.Draw(panel).rectangle(bar, _INK, _PAPER)
-    _write(panel, (far, far - 7), f"{length:g} mm", "rs", 13)
+    longest = pixel_mm * panel.width / 4
+    decade = 10 ** np.floor(np.log10(longest))
+    length = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= longest)
+    ImageDraw.Draw(panel).rectangle((right - length / pixel_mm, bottom - 2, right, bottom + 2), _INK, _PAPER)
+    _write(panel, (right, bottom - 7), f"{length:g} mm", "rs", 13)
 
 
 def _compose(panels: list[Image.Image], entries: list[tuple[str, Colour]]) -> np.ndarray:
@@ -194,43 +199,41 @@ def _legend(labels: LabelMap, extents: dict[int, Extent]) -> list[tuple[str, Col
     return entries
 
 
+def _panels(slices: list[_Slice], volume: Volume, colours: dict[int, Colour]) -> list[Image.Image]:
+    palette = np.zeros((MAX_LABEL + 1, 3), np.float32)
+    seed_palette = palette + np.array(_BACKGROUND_SEEDS, np.float32)
+    for value, colour in colours.items():
+        palette[value] = colour
+        seed_palette[value] = _SEED_SHADE * palette[value]
+    is_bytes = volume.array.dtype == np.uint8
+    if volume.channels.shape[3] in (3, 4) and (volume.grid.is_picture or is_bytes):
+        channels, window = 3, (0.0, 255.0 if is_bytes else float(np.nanmax(volume.array[..., :3])))
+    else:
+        channels, window = 1, _window(slices)
+    return map_threads(
+        lambda piece: _paint(piece, _shades(piece.values[..., :channels], window), palette, seed_palette),
+        slices,
+    )
+
+
 def draw_preview(volume: Any, labels: Any, seeds: Any = None) -> np.ndarray:
-    """An RGB picture of the labels' outlines and the seeds on three slices of a scan, or on a whole picture."""
+    """An RGB array of the labels' outlines and the seeds, on three slices of a scan or on a whole picture."""
     volume = Volume.of(volume)
     labels = LabelMap.of(labels, volume.grid)
     seeds = LabelMap.of(np.zeros(volume.grid.shape, np.uint8) if seeds is None else seeds, volume.grid)
     for other in (labels, seeds):
         if not other.grid.matches(volume.grid):
             raise InputError(
-                f"The image has {volume.grid}, but its labels or seeds have {other.grid}. Read them onto its grid."
+                f"The image has {volume.grid}, but its labels or seeds have {other.grid}. "
+                "Read them onto its grid."
             )
     with stage("preview"):
         extents = label_extents(labels.array)
-        if volume.grid.is_picture:
-            slices, side_mm = [_only_slice(volume, labels.array, seeds.array)], 0.0
-        else:
-            slices, side_mm = _three_slices(volume, labels.array, seeds.array)
-        palette = np.zeros((np.iinfo(np.uint16).max + 1, 3), np.float32)
-        seed_palette = palette + np.float32(_BACKGROUND_SEEDS)
-        for value in extents:
-            palette[value] = seed_palette[value] = labels.colour_of(value)
-        is_photograph = volume.channels.shape[3] in (3, 4) and (
-            volume.grid.is_picture or volume.array.dtype == np.uint8
-        )
-        window = (
-            (0, 255 if volume.array.dtype == np.uint8 else float(np.nanmax(volume.array)))
-            if is_photograph
-            else _window(slices)
-        )
-
-        def paint(piece: _Slice) -> Image.Image:
-            return _paint(
-                piece, _shades(piece.values[..., : 3 if is_photograph else 1], window), palette, seed_palette
-            )
-
-        panels = map_threads(paint, slices)
-        for axis, panel in enumerate([] if volume.grid.is_picture else panels):
-            _annotate(panel, axis, side_mm)
+        slices = (_only_slice if volume.grid.is_picture else _three_slices)(volume, labels.array, seeds.array)
+        panels = _panels(slices, volume, {value: labels.colour_of(value) for value in extents})
+        for axis, (piece, panel) in enumerate(zip(slices, panels, strict=True)):
+            if piece.pixel_mm:
+                _annotate(panel, axis, piece.pixel_mm)
         entries = _legend(labels, extents)
         if any(set(np.unique(piece.seeds).tolist()) - {0, *extents} for piece in slices):
             entries.append(("background seeds", _BACKGROUND_SEEDS))

@@ -1,6 +1,6 @@
 """From labels and fields to meshes in world coordinates."""
 
-from dataclasses import dataclass
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ from volseg.grid import Box, Grid, Orientation, bounding_box
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
-from volseg.surface.cubes import Crossings, march
+from volseg.surface.cubes import march
 from volseg.surface.decimation import decimate
 from volseg.surface.extents import Extent, label_extents
-from volseg.surface.smoothing import smooth_positions
+from volseg.surface.smoothing import Smoother
 from volseg.volume import LabelMap
 
 # Vertices that could coincide keep this far apart, in voxels, so that they do not merge in a file.
@@ -47,48 +47,49 @@ def isosurface(field: np.ndarray, grid: Grid, level: float = 0.0) -> Mesh:
     return Mesh(*_in_world(crossings.positions(fractions), crossings.faces, grid))
 
 
-@dataclass(frozen=True)
 class _Shell:
-    """One label's surface, in array indices. `contacts` are its vertices on edges to another label."""
+    """One label's surface in array indices. `contacts` are its vertices on edges that lead to another label."""
 
-    crossings: Crossings
-    points: np.ndarray
-    contacts: np.ndarray
-    contact_edges: np.ndarray
-    is_cut_off: bool
+    def __init__(
+        self, array: np.ndarray, spacing: np.ndarray, value: int, extent: Extent, smooth: bool
+    ) -> None:
+        self.value = value
+        self.crossings = march(array[extent.box] == value).shifted(_corner(extent.box))
+        inner, outer = self.crossings.ends(array.shape)
+        self.capped = outer < 0
+        self.contacts = np.flatnonzero((array.take(outer) != 0) & ~self.capped)
+        self.contact_edges = 3 * np.minimum(inner, outer)[self.contacts] + self.crossings.axes[self.contacts]
+        self._smoother = Smoother(self.crossings, spacing, extent.voxels, self.capped) if smooth else None
+        if self._smoother:
+            self._smoother.smooth(rounds=2)
+        self.points = self._smoother.points if self._smoother else self.crossings.positions(0.5)
+
+    def rest_on(self, points: np.ndarray) -> None:
+        """Put the contacts just short of `points`, and let the other vertices adapt."""
+        axes, signs = self.crossings.axes[self.contacts], self.crossings.signs[self.contacts]
+        self.points[self.contacts] = points - _CLEARANCE * signs[:, None] * np.eye(3)[axes]
+        if self._smoother and len(points):
+            self._smoother.pin(self.contacts, self.points[self.contacts])
+            self._smoother.smooth(rounds=1)
+            self.points = self._smoother.points
+
+    def to_mesh(self, grid: Grid, labels: LabelMap) -> Mesh:
+        vertices, faces = _in_world(self.points, self.crossings.faces, grid)
+        colours = np.tile(np.array(labels.colour_of(self.value), np.uint8), (len(vertices), 1))
+        values = np.full(len(faces), self.value, np.uint16)
+        return Mesh(vertices, faces, colours, values, {self.value: labels.name_of(self.value)}, "LPS")
 
 
-def _shell(array: np.ndarray, spacing: np.ndarray, value: int, extent: Extent, smooth: bool) -> _Shell:
-    crossings = march(array[extent.box] == value)
-    inner, outer = crossings.shifted(_corner(extent.box)).ends(array.shape)
-    capped = outer < 0
-    contacts = np.flatnonzero((array.take(outer) != 0) & ~capped)
-    edges = 3 * np.minimum(inner[contacts], outer[contacts]) + crossings.axes[contacts]
-    points = (
-        smooth_positions(crossings, spacing, extent.voxels, capped) if smooth else crossings.positions(0.5)
+def _shells(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_Shell]:
+    """Each label's surface, by increasing value. Where two labels touch, both take the smaller one's shape."""
+    largest_first = sorted(label_extents(array).items(), key=lambda item: -item[1].voxels)
+    shells = map_threads(lambda item: _Shell(array, spacing, *item, smooth), largest_first)
+    edges, first = np.unique(
+        np.concatenate([shell.contact_edges for shell in shells[::-1]]), return_index=True
     )
-    return _Shell(
-        crossings, points + np.array(_corner(extent.box), float), contacts, edges, bool(capped.any())
-    )
-
-
-def _fit_together(shells: list[_Shell]) -> None:
-    """Where labels touch, lay the later shell on the earlier one, with a gap that keeps their vertices apart."""
-    edges = np.concatenate([shell.contact_edges for shell in shells])
-    points = np.concatenate([shell.points[shell.contacts] for shell in shells])
-    distinct, first = np.unique(edges, return_index=True)
-    for shell in shells:
-        contacts = shell.contacts
-        shell.points[contacts] = points[first[np.searchsorted(distinct, shell.contact_edges)]]
-        shell.points[contacts, shell.crossings.axes[contacts]] -= _CLEARANCE * shell.crossings.signs[contacts]
-
-
-def _labelled(shell: _Shell, grid: Grid, labels: LabelMap, value: int) -> Mesh:
-    vertices, faces = _in_world(shell.points, shell.crossings.faces, grid)
-    colours = np.tile(np.array(labels.colour_of(value), np.uint8), (len(vertices), 1))
-    return Mesh(
-        vertices, faces, colours, np.full(len(faces), value, np.uint16), {value: labels.name_of(value)}, "LPS"
-    )
+    agreed = np.concatenate([shell.points[shell.contacts] for shell in shells[::-1]])[first]
+    map_threads(lambda shell: shell.rest_on(agreed[np.searchsorted(edges, shell.contact_edges)]), shells)
+    return sorted(shells, key=lambda shell: shell.value)
 
 
 def _standard_crop(labels: LabelMap) -> tuple[np.ndarray, Grid]:
@@ -116,19 +117,12 @@ def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None =
     labels = LabelMap.of(labels)
     with stage("surface"):
         array, grid = _standard_crop(labels)
-        extents = label_extents(array)
-        # Small labels come first, so that they keep their shape where they touch large ones.
-        values = sorted(extents, key=lambda value: extents[value].voxels)
-        found = map_threads(
-            lambda value: _shell(array, grid.spacing, value, extents[value], smooth), values[::-1]
-        )
-        shells = dict(zip(values, found[::-1], strict=True))
-        _fit_together(list(shells.values()))
-        mesh = Mesh.joined([_labelled(shells[value], grid, labels, value) for value in extents])
-    cut_off = [labels.name_of(value) for value in extents if shells[value].is_cut_off]
+        shells = _shells(array, grid.spacing, smooth)
+        mesh = Mesh.joined([shell.to_mesh(grid, labels) for shell in shells])
+    cut_off = [labels.name_of(shell.value) for shell in shells if shell.capped.any()]
     if cut_off and not labels.grid.is_picture:
         note(
-            f"The edge of the image cuts off {', '.join(cut_off)}. The surface is closed there with a flat cap."
+            f"The edge of the image cuts off {shorten(', '.join(cut_off), 120)}. The surface is closed there with a flat cap."
         )
     if max_faces is None or len(mesh.faces) <= max_faces:
         return mesh

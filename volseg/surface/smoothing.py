@@ -5,11 +5,10 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
 from volseg.surface.cubes import Crossings
-from volseg.surface.rings import Rings, rings_of
+from volseg.surface.rings import rings_of
 from volseg.surface.terraces import slope_fractions
 from volseg.surface.vectors import cross, dot, minus, plus, row
 
-_ROUNDS = 2
 _RELAXATIONS = 4
 _RELAXATION_RATE = 0.7
 _LOSS_BLURS = 8
@@ -90,12 +89,15 @@ def _push(
             points[vertex, axis] = min(max(moved, middle - leash), middle + leash)
 
 
-class _Surface:
-    """Vertices that move, each on a leash from the middle of its edge."""
+class Smoother:
+    """Vertices, as `points`, that move on leashes from the middles of their edges and enclose `volume` voxels.
 
-    def __init__(self, crossings: Crossings, spacing: np.ndarray, capped: np.ndarray) -> None:
-        self._count = len(crossings.voxels)
-        self._rings: Rings = rings_of(crossings.faces, self._count)
+    Those that are `capped` stay in the plane of the array's edge.
+    """
+
+    def __init__(self, crossings: Crossings, spacing: np.ndarray, volume: int, capped: np.ndarray) -> None:
+        self._count, self._volume = len(crossings.voxels), volume
+        self._rings = rings_of(crossings.faces, self._count)
         self._middles = crossings.positions(np.float32(0.5))
         self._leashes = np.full_like(self._middles, _LEASH)
         self._leashes[capped, crossings.axes[capped]] = 0
@@ -106,20 +108,30 @@ class _Surface:
         self.points = self._sloped.copy()
         self._normals, self._areas = np.empty_like(self.points), np.empty_like(fractions)
 
+    def pin(self, vertices: np.ndarray, points: np.ndarray) -> None:
+        self.points[vertices] = self._middles[vertices] = self._sloped[vertices] = points
+        self._leashes[vertices] = self._free[vertices] = 0
+
+    def smooth(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self._relax()
+            self._undo_shrinkage()
+        self._match_volume()
+
     def _update_normals(self) -> None:
         map_ranges(_find_normals, self._count, *self._rings, self.points, self._normals, self._areas)
 
     def _push(self, steps: np.ndarray) -> None:
         map_ranges(_push, self._count, self.points, self._normals, steps, self._middles, self._leashes)
 
-    def relax(self) -> None:
+    def _relax(self) -> None:
         spare = self._normals
         for _ in range(_RELAXATIONS):
             map_ranges(_relax, self._count, *self._rings[:2], self.points, _RELAXATION_RATE, spare)
             self.points, spare = spare, self.points
         self._normals = spare
 
-    def undo_shrinkage(self) -> None:
+    def _undo_shrinkage(self) -> None:
         """Give back each neighbourhood's mean loss. Bumps cancel out in it; the thinning of a tube does not."""
         self._update_normals()
         losses = np.einsum("ij,ij->i", self._sloped - self.points, self._normals)
@@ -129,24 +141,12 @@ class _Surface:
             losses, spare = spare, losses
         self._push(losses)
 
-    def match_volume(self, volume: float) -> None:
+    def _match_volume(self) -> None:
         for _ in range(_VOLUME_STEPS):
             self._update_normals()
             heights = np.einsum("ij,ij->i", self.points, self._normals)
-            missing = volume - np.sum(heights * self._areas, dtype=float) / 3
+            missing = self._volume - np.sum(heights * self._areas, dtype=float) / 3
             free_area = np.sum(self._free * self._areas, dtype=float)
-            if abs(missing) < _VOLUME_TOLERANCE * volume or not free_area:
+            if abs(missing) < _VOLUME_TOLERANCE * self._volume or not free_area:
                 return
             self._push(self._free * np.float32(np.clip(missing / free_area, -0.2, 0.2)))
-
-
-def smooth_positions(
-    crossings: Crossings, spacing: np.ndarray, volume: float, capped: np.ndarray
-) -> np.ndarray:
-    """Array indices of the smoothed vertices, which enclose `volume` voxels. Those `capped` stay in their plane."""
-    surface = _Surface(crossings, spacing, capped)
-    for _ in range(_ROUNDS):
-        surface.relax()
-        surface.undo_shrinkage()
-    surface.match_volume(volume)
-    return surface.points
