@@ -1,0 +1,107 @@
+"""Vertex colours from the views that see each vertex."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from volseg.compiled import kernel
+from volseg.mesh import Mesh
+from volseg.parallel import map_ranges, map_threads, thread_count
+from volseg.progress import stage
+from volseg.reconstruct.photos import project
+from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.visibility import HIDDEN_BEHIND, away_from_edges
+from volseg.views import View
+
+_PIXELS_PER_EDGE = 2.0  # Finer pictures are averaged down, or their detail would turn into speckle.
+_EDGE_SHARE = 1e-3  # Beside an occluding edge a pixel may show something else, so it is a last resort.
+_NO_COLOUR = 128
+
+
+def colour_mesh(mesh: Mesh, views: Sequence[View]) -> tuple[Mesh, float]:
+    """The mesh with colours, and the share of its area that no camera sees.
+
+    Views count for more the more squarely they face a vertex. Unseen parts take the nearest seen colour.
+    If no view has a photograph, the mesh stays without colours.
+    """
+    if not len(mesh.faces):
+        return mesh, 0.0
+    sums, seen = np.zeros((len(mesh.vertices), 4)), np.zeros(len(mesh.vertices), bool)
+    middle, edge = mesh.vertices.mean(axis=0), np.sqrt(2 * mesh.area / len(mesh.faces))
+
+    def prepare(view: View) -> tuple:
+        camera = view.camera
+        scale = _PIXELS_PER_EDGE * np.linalg.norm(camera.centre - middle) / camera.focal_length / edge
+        view = replace(view, mask=None).reduced(int(scale * max(camera.width, camera.height))).undistorted()
+        camera, image = view.camera, np.zeros((0, 0, 3), np.uint8) if view.image is None else view.image
+        depth = render_depth(mesh, camera)
+        tolerance = HIDDEN_BEHIND / camera.focal_length
+        return (
+            image,
+            depth,
+            away_from_edges(depth, camera, 1),
+            camera.projection[None],
+            camera.centre,
+            tolerance,
+        )
+
+    with stage("colour"):
+        for first in range(0, len(views), thread_count()):
+            for sight in map_threads(prepare, views[first : first + thread_count()]):
+                map_ranges(_gather, len(sums), mesh.vertices, mesh.vertex_normals, *sight, sums, seen)
+        unseen_share = float(mesh.face_areas @ (~seen)[mesh.faces].mean(axis=1) / mesh.area)
+        return (replace(mesh, colours=_fill_in(mesh.faces, sums)) if sums.any() else mesh), unseen_share
+
+
+def _fill_in(faces: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Weighted means, which spread a ring of faces at a time over the vertices that have none."""
+    known = sums[:, 3] > 0
+    colours = np.where(known[:, None], sums[:, :3] / np.where(known, sums[:, 3], 1)[:, None], _NO_COLOUR)
+    while len(faces := faces[~known[faces].all(axis=1)]):
+        front = faces[known[faces].any(axis=1)]
+        if not len(front):
+            break
+        given = known[front]
+        means = (colours[front] * given[:, :, None]).sum(axis=1) / given.sum(axis=1, keepdims=True)
+        colours[front[~given]] = means[np.nonzero(~given)[0]]
+        known[front] = True
+    return np.round(colours).astype(np.uint8)
+
+
+@kernel
+def _gather(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    normals: np.ndarray,
+    image: np.ndarray,
+    depths: np.ndarray,
+    clear: np.ndarray,
+    projection: np.ndarray,
+    centre: np.ndarray,
+    tolerance: float,
+    sums: np.ndarray,
+    seen: np.ndarray,
+) -> None:
+    for v in range(start, stop):
+        facing = length = 0.0
+        for axis in range(3):
+            facing += (centre[axis] - points[v, axis]) * normals[v, axis]
+            length += (centre[axis] - points[v, axis]) ** 2
+        if facing <= 0:
+            continue
+        x, y, depth = project(projection, 0, points[v, 0], points[v, 1], points[v, 2])
+        if not (depth > 0 and 0 <= x < depths.shape[1] - 1 and 0 <= y < depths.shape[0] - 1):
+            continue
+        if depth * (1 - tolerance) > depths[int(y + 0.5), int(x + 0.5)]:
+            continue
+        seen[v] = True
+        if len(image):
+            weight = (facing**2 / length) ** 2 * (1 if clear[int(y + 0.5), int(x + 0.5)] else _EDGE_SHARE)
+            for row in range(int(y), int(y) + 2):
+                for column in range(int(x), int(x) + 2):
+                    share = weight * (1 - abs(x - column)) * (1 - abs(y - row))
+                    for channel in range(3):
+                        sums[v, channel] += share * image[row, column, channel]
+            sums[v, 3] += weight

@@ -1,0 +1,126 @@
+"""The photographs as the matching kernels take them: grey, cropped, and at a scale set by the voxels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from volseg.camera import Camera
+from volseg.compiled import kernel
+from volseg.grid import Grid
+from volseg.parallel import map_threads
+from volseg.views import View
+
+_FINEST_PIXEL = 0.5  # Voxels. A mesh with a vertex a voxel cannot use finer detail.
+_MARGIN = 24  # Pixels kept around a silhouette, so that the coarsest windows fit.
+
+
+@dataclass(frozen=True, eq=False)
+class Photos:
+    """Pictures stacked into arrays (view, row, column), padded to one size.
+
+    The cameras' world is the grid's array indices, so lengths are in voxels whatever the user's units.
+    `silhouettes` is the share of each pixel that shows the object, out of 255. `pixel` is a pixel's
+    typical width at the object.
+    """
+
+    grey: np.ndarray
+    silhouettes: np.ndarray
+    cameras: Sequence[Camera]
+    pixel: float
+
+    @classmethod
+    def of(cls, views: Sequence[View], grid: Grid) -> "Photos":
+        """`views` are undistorted, and each has an image and a mask. The grid's voxels are cubes."""
+        cameras = [in_voxels(view.camera, grid) for view in views]
+        middle = (np.array(grid.shape) - 1) / 2
+        footprints = np.array([np.linalg.norm(each.centre - middle) / each.focal_length for each in cameras])
+        pixel = max(float(np.median(footprints)), _FINEST_PIXEL)
+        scales = np.minimum(footprints / pixel, 1)
+        greys, silhouettes, crops = zip(
+            *map_threads(lambda index: _crop(views[index], scales[index]), range(len(views))), strict=True
+        )
+        grey = _stack(greys)
+        cameras = [_resampled(*pair, grey.shape) for pair in zip(cameras, crops, strict=True)]
+        return cls(grey, _stack(silhouettes), cameras, pixel)
+
+    def __len__(self) -> int:
+        return len(self.grey)
+
+    @cached_property
+    def projections(self) -> np.ndarray:
+        return np.array([camera.projection for camera in self.cameras])
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return np.array([camera.centre for camera in self.cameras])
+
+    @cached_property
+    def focals(self) -> np.ndarray:
+        return np.array([camera.focal_length for camera in self.cameras])
+
+    def rays(self, view: int) -> np.ndarray:
+        """The 3x4 matrix from (column, row, 1) times depth, followed by 1, to a point."""
+        return np.column_stack([np.linalg.inv(self.projections[view, :, :3]), self.centres[view]])
+
+    def halved(self) -> "Photos":
+        import cv2
+
+        grey, silhouettes = (
+            np.array(map_threads(cv2.pyrDown, pictures)) for pictures in (self.grey, self.silhouettes)
+        )
+        cameras = [_resampled(camera, np.diag([0.5, 0.5, 1]), grey.shape) for camera in self.cameras]
+        return Photos(grey, silhouettes, cameras, 2 * self.pixel)
+
+
+def in_voxels(camera: Camera, grid: Grid) -> Camera:
+    """The same camera in a world whose points are the array indices of a grid of cubes."""
+    return replace(
+        camera, camera_from_world=camera.camera_from_world @ grid.world_from_index / grid.spacing[0]
+    )
+
+
+def _resampled(camera: Camera, new_from_old: np.ndarray, shape: tuple[int, ...]) -> Camera:
+    return replace(camera, intrinsics=new_from_old @ camera.intrinsics, width=shape[-1], height=shape[-2])
+
+
+def _crop(view: View, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The grey picture and silhouette around the object, and the matrix from old pixels to new."""
+    import cv2
+
+    assert view.image is not None and view.mask is not None
+    silhouette = np.where(view.mask, np.uint8(255), np.uint8(0))
+    left, top, width, height = cv2.boundingRect(silhouette)
+    margin = round(_MARGIN / scale)
+    rows, columns = (
+        slice(max(start - margin, 0), start + size + margin) for start, size in ((top, height), (left, width))
+    )
+    grey = cv2.cvtColor(view.image[rows, columns].astype(np.float32), cv2.COLOR_RGB2GRAY)
+    old_size = np.array(grey.shape[::-1])
+    new_size = np.maximum(np.round(old_size * scale), 1).astype(int)
+    new_from_old = np.diag([*(new_size / old_size), 1])
+    new_from_old[:2, 2] = (0.5 - np.array([columns.start, rows.start])) * new_size / old_size - 0.5
+    grey, silhouette = (
+        cv2.resize(picture, new_size.tolist(), interpolation=cv2.INTER_AREA)
+        for picture in (grey, silhouette[rows, columns])
+    )
+    return grey, silhouette, new_from_old
+
+
+def _stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    shape = np.max([picture.shape for picture in pictures], axis=0)
+    stack = np.zeros((len(pictures), *shape), pictures[0].dtype)
+    for layer, picture in zip(stack, pictures, strict=True):
+        layer[: picture.shape[0], : picture.shape[1]] = picture
+    return stack
+
+
+@kernel(fastmath=True)
+def project(projections: np.ndarray, view: int, z: float, y: float, x: float) -> tuple[float, float, float]:
+    """The column, row and depth of a point."""
+    p = projections
+    depth = p[view, 2, 0] * z + p[view, 2, 1] * y + p[view, 2, 2] * x + p[view, 2, 3]
+    column = p[view, 0, 0] * z + p[view, 0, 1] * y + p[view, 0, 2] * x + p[view, 0, 3]
+    row = p[view, 1, 0] * z + p[view, 1, 1] * y + p[view, 1, 2] * x + p[view, 1, 3]
+    return column / depth, row / depth, depth

@@ -1,0 +1,96 @@
+"""From the visual hull to the surface that the photographs show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from volseg.cut import forward_offsets
+from volseg.errors import InputError
+from volseg.grid import Grid
+from volseg.memory import require_memory
+from volseg.mesh import Mesh
+from volseg.parallel import map_threads
+from volseg.progress import note, stage
+from volseg.reconstruct.colour import colour_mesh
+from volseg.reconstruct.depth import choose_neighbours, estimate_depths
+from volseg.reconstruct.hull import Hull
+from volseg.reconstruct.photoconsistency import count_votes
+from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.polish import polish
+from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.solid import cut_solid
+from volseg.surface import isosurface
+from volseg.views import View
+
+_SPECK = 1e-3  # Of the largest piece's volume.
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """A closed `mesh` in the cameras' frame, and the share (0 to 1) of its area that no camera sees."""
+
+    mesh: Mesh
+    unseen_share: float
+
+
+def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity: int = 6) -> Reconstruction:
+    """Carve the hollows that the photographs show, place the surface within a voxel, and colour it.
+
+    `views` are the hull's own unless given. The cut joins each voxel to `connectivity` neighbours: 6, 18 or
+    26. Where no two photographs show the same side of the object, the result is the hull, with a note.
+    """
+    if connectivity not in (6, 18, 26):
+        raise InputError(f"Connectivity must be 6, 18 or 26, not {connectivity}.")
+    views = hull.views if views is None else views
+    photographed = _photographed(hull, views)
+    centres = np.reshape([view.camera.centre for view in photographed], (-1, 3))
+    if any(choose_neighbours(centres, hull.grid.to_world((np.array(hull.grid.shape) - 1) / 2))):
+        mesh = _refined_surface(hull, photographed, connectivity)
+    else:
+        note(
+            f"{len(photographed)} of the {len(views)} views have a photograph of the object, and no two of those "
+            "look from similar directions. The result is the visual hull, which has no hollows."
+        )
+        mesh = hull.mesh
+    return Reconstruction(*colour_mesh(mesh, views))
+
+
+def _photographed(hull: Hull, views: Sequence[View]) -> list[View]:
+    """The views whose photographs show the object: undistorted, and masked by the hull if by nothing else."""
+    chosen = map_threads(View.undistorted, [view for view in views if view.image is not None])
+    for index, view in enumerate(chosen):
+        if view.mask is None:
+            chosen[index] = replace(view, mask=np.isfinite(render_depth(hull.mesh, view.camera)))
+    return [view for view in chosen if np.any(view.mask)]
+
+
+def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Mesh:
+    require_memory(
+        hull.grid.size * (30 + 6 * len(forward_offsets(connectivity))),
+        f"Refining a hull of {hull.grid.size / 1e6:,.0f} million voxels",
+        "Lower the resolution or the connectivity.",
+    )
+    with stage("depth"):
+        photos = Photos.of(views, hull.grid)
+        maps = estimate_depths(photos, hull.field)
+    with stage("cut"):
+        level = cut_solid(hull.field, count_votes(maps, hull.field), connectivity)
+        mesh = _without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
+    with stage("polish"):
+        mesh = polish(mesh, photos)
+    mirrored = np.linalg.det(hull.grid.world_from_index) < 0
+    return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces)
+
+
+def _without_specks(mesh: Mesh) -> Mesh:
+    """Drop the crumbs that carving leaves in the air, and sealed cavities, whose volume is negative."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    edges = mesh.faces.ravel(), mesh.faces[:, [1, 2, 0]].ravel()
+    pieces = connected_components(coo_array((np.ones(mesh.faces.size, bool), edges)), directed=False)[1]
+    first_corners = mesh.faces[:, 0]
+    cones = np.einsum("ij,ij->i", mesh.vertices[first_corners], mesh.face_vectors)
+    volumes = np.bincount(pieces[first_corners], cones)
+    return mesh.select((volumes > _SPECK * volumes.max())[pieces[first_corners]])
