@@ -14,6 +14,5 @@ def away_from_edges(depth: np.ndarray, camera: Camera, margin: int) -> np.ndarra
     import cv2
 
     square = np.ones((2 * margin + 1,) * 2, np.uint8)
-    return cv2.dilate(depth, square) < cv2.erode(depth, square) * (
-        1 + 2 * margin * HIDDEN_BEHIND / camera.focal_length
-    )
+    greatest_ratio = 1 + 2 * margin * HIDDEN_BEHIND / camera.focal_length
+    return cv2.dilate(depth, square) / greatest_ratio < cv2.erode(depth, square)
