@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import trimesh
+
+from volseg import Grid
+
+
+@pytest.fixture
+def labels(tmp_path):
+    array = np.zeros((14, 20, 20), np.uint8)
+    array[2:7, 5:15, 5:15], array[7:12, 5:15, 5:15] = 1, 4
+    sitk.WriteImage(Grid.regular(array.shape, (2, 1, 1)).to_sitk(array), tmp_path / "labels.nii.gz")
+    return tmp_path / "labels.nii.gz"
+
+
+@pytest.mark.parametrize(
+    ("options", "volumes", "bodies"),
+    [([], {1: 1, 4: 1}, 2), (["--label", "4"], {4: 1}, 1), (["--merge", "--max-faces", 200], {1: 2}, 1)],
+)
+def test_mesh_writes_a_solid_and_reports_it(volseg_cli, labels, tmp_path, options, volumes, bodies):
+    report = volseg_cli("mesh", labels, "-o", tmp_path / "out.stl", "--json", *options).report
+    solid = trimesh.load(tmp_path / "out.stl")
+    assert {row["label"]: row["volume_ml"] for row in report["labels"]} == pytest.approx(volumes)
+    assert solid.is_watertight
+    assert (solid.body_count, len(solid.faces)) == (bodies, report["faces"])
+    assert solid.volume == pytest.approx(1000 * sum(volumes.values()), rel=0.02)
+
+
+def test_an_unknown_label_lists_those_there_are(volseg_cli, labels, tmp_path):
+    outcome = volseg_cli("mesh", labels, "-o", tmp_path / "out.stl", "--label", "liver")
+    assert outcome.status == 2
+    assert "4 (label 4)" in outcome.stderr
+    assert not (tmp_path / "out.stl").exists()
+
+
+def test_compare_labels_and_meshes(volseg_cli, labels, tmp_path):
+    assert volseg_cli("compare", labels, labels, "--json").report["mean_dice"] == 1
+    assert volseg_cli("compare", labels, labels, "--pair", "1=1+4", "--json").report["mean_dice"] == pytest.approx(2 / 3)
+    volseg_cli("mesh", labels, "-o", tmp_path / "lps.ply")
+    volseg_cli("mesh", labels, "-o", tmp_path / "ras.stl", "--space", "RAS")
+    assert volseg_cli("compare", tmp_path / "ras.stl", tmp_path / "lps.ply", "--json").report["chamfer"] < 1e-4
+    mixed = volseg_cli("compare", labels, tmp_path / "lps.ply")
+    assert mixed.status == 2
+    assert "volseg mesh" in mixed.stderr
