@@ -27,7 +27,12 @@ def test_a_flawed_mesh_is_not_closed(faces):
 
 @pytest.mark.parametrize(
     ("vertices", "faces"),
-    [(np.eye(3), [[0, 1, 3]]), (np.eye(3), [[0, 1, -1]]), (np.eye(3) * np.nan, [[0, 1, 2]]), (np.eye(4), [[0, 1, 2]])],
+    [
+        (np.eye(3), [[0, 1, 3]]),
+        (np.eye(3), [[0, 1, -1]]),
+        (np.eye(3) * np.nan, [[0, 1, 2]]),
+        (np.eye(4), [[0, 1, 2]]),
+    ],
 )
 def test_bad_arrays_are_refused(vertices, faces):
     with pytest.raises(InputError):

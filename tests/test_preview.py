@@ -11,7 +11,9 @@ GRID = Grid.regular((20, 80, 80), (4, 1, 1))
 
 def balls(*centres, radius=12):
     points = GRID.to_world(np.moveaxis(np.indices(GRID.shape), 0, -1))
-    array = sum(value * (np.linalg.norm(points - centre, axis=-1) < radius) for value, centre in enumerate(centres, 1))
+    array = sum(
+        value * (np.linalg.norm(points - centre, axis=-1) < radius) for value, centre in enumerate(centres, 1)
+    )
     return Volume(100.0 * (array > 0), GRID), LabelMap(array, GRID, colours={1: RED, 2: GREEN})
 
 
@@ -50,7 +52,10 @@ def test_the_picture_does_not_depend_on_how_the_scan_is_stored():
 
 
 def test_a_photograph_keeps_its_colours_and_shows_seeds():
-    photo, labels = np.full((60, 90, 3), (200, 150, 40), np.uint8), np.pad(np.ones((20, 30)), ((20, 20), (30, 30)))
+    photo, labels = (
+        np.full((60, 90, 3), (200, 150, 40), np.uint8),
+        np.pad(np.ones((20, 30)), ((20, 20), (30, 30))),
+    )
     seeds = np.zeros((60, 90), np.uint8)
     seeds[5, 5:20] = 2
     plain, seeded = draw_preview(photo, labels), draw_preview(photo, labels, seeds)

@@ -36,10 +36,14 @@ def test_an_unknown_label_lists_those_there_are(volseg_cli, labels, tmp_path):
 
 def test_compare_labels_and_meshes(volseg_cli, labels, tmp_path):
     assert volseg_cli("compare", labels, labels, "--json").report["mean_dice"] == 1
-    assert volseg_cli("compare", labels, labels, "--pair", "1=1+4", "--json").report["mean_dice"] == pytest.approx(2 / 3)
+    assert volseg_cli("compare", labels, labels, "--pair", "1=1+4", "--json").report[
+        "mean_dice"
+    ] == pytest.approx(2 / 3)
     volseg_cli("mesh", labels, "-o", tmp_path / "lps.ply")
     volseg_cli("mesh", labels, "-o", tmp_path / "ras.stl", "--space", "RAS")
-    assert volseg_cli("compare", tmp_path / "ras.stl", tmp_path / "lps.ply", "--json").report["chamfer"] < 1e-4
+    assert (
+        volseg_cli("compare", tmp_path / "ras.stl", tmp_path / "lps.ply", "--json").report["chamfer"] < 1e-4
+    )
     mixed = volseg_cli("compare", labels, tmp_path / "lps.ply")
     assert mixed.status == 2
     assert "volseg mesh" in mixed.stderr

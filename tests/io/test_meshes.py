@@ -58,7 +58,9 @@ def test_the_space_tag_is_where_slicer_looks(mesh, tmp_path, suffix):
 def test_text_stl_from_itk_snap_is_turned_to_lps(tmp_path):
     corners = "".join(f"vertex {x} {y} 3\n" for x, y in [(1, 2), (2, 2), (1, 4)])
     path = tmp_path / "snap.stl"
-    path.write_text(f"solid SPACE=RAS\nfacet normal 0 0 1\nouter loop\n{corners}endloop\nendfacet\nendsolid\n")
+    path.write_text(
+        f"solid SPACE=RAS\nfacet normal 0 0 1\nouter loop\n{corners}endloop\nendfacet\nendsolid\n"
+    )
     assert sorted(read_mesh(path).vertices.tolist()) == [[-2, -2, 3], [-1, -4, 3], [-1, -2, 3]]
 
 
@@ -95,6 +97,6 @@ def test_bad_names_and_spaces_are_refused(mesh, tmp_path):
         write_mesh(tmp_path / "mesh.stl", mesh, space="LAS")
     with pytest.raises(InputError, match="patient's frame"):
         write_mesh(tmp_path / "mesh.stl", replace(mesh, space=None), space="RAS")
-    with pytest.raises(InputError, match="no file"):
+    with pytest.raises(InputError, match="does not exist"):
         read_mesh(tmp_path / "mesh.stl")
     assert not list(tmp_path.iterdir())

@@ -76,7 +76,9 @@ def test_noise_with_diagonal_voxels_and_touching_labels_is_a_solid(seed, shape, 
     random = np.random.default_rng(seed)
     array = random.integers(1, count + 1, shape) * (random.random(shape) < filled)
     array[0, 0, 0] = 1
-    assert_solid(extract_surface(LabelMap(array, Grid.regular(shape, (3, 0.7, 0.7), (150, -200, 900))), smooth=smooth))
+    assert_solid(
+        extract_surface(LabelMap(array, Grid.regular(shape, (3, 0.7, 0.7), (150, -200, 900))), smooth=smooth)
+    )
 
 
 def test_touching_labels_are_each_closed_in_an_stl_file(tmp_path):
@@ -118,7 +120,9 @@ def test_parts_one_voxel_thin_survive_beside_a_large_body():
 def test_a_one_handed_shape_is_the_same_however_it_is_stored(order):
     array = np.zeros((14, 16, 20), np.uint8)
     array[2:5, 2:5, 2:18] = array[2:5, 2:12, 15:18] = array[2:11, 9:12, 15:18] = 1
-    image = Grid.regular(array.shape, (2, 1, 0.7), (5, -9, 30), Rotation.from_rotvec([0.2, 0.1, 0.3]).as_matrix()).to_sitk(array)
+    image = Grid.regular(
+        array.shape, (2, 1, 0.7), (5, -9, 30), Rotation.from_rotvec([0.2, 0.1, 0.3]).as_matrix()
+    ).to_sitk(array)
     expected = extract_surface(image)
     centres = [image.TransformIndexToPhysicalPoint(index[::-1]) for index in np.argwhere(array).tolist()]
     np.testing.assert_allclose(as_printed(expected).center_mass, np.mean(centres, axis=0), atol=0.15)
@@ -189,8 +193,12 @@ def test_empty_labels_are_refused():
 
 
 def test_each_of_many_real_organs_keeps_its_volume(shared):
-    labels = LabelMap.of(sitk.ReadImage(shared / "data/medical/labelled/mr_abdomen_3mm_totalseg/truth.nii.gz"))
+    labels = LabelMap.of(
+        sitk.ReadImage(shared / "data/medical/labelled/mr_abdomen_3mm_totalseg/truth.nii.gz")
+    )
     mesh = extract_surface(labels)
     assert_solid(mesh)
     for value, count in labels.counts.items():
-        assert mesh.select(mesh.labels == value).volume == pytest.approx(count * labels.grid.voxel_volume, rel=0.02)
+        assert mesh.select(mesh.labels == value).volume == pytest.approx(
+            count * labels.grid.voxel_volume, rel=0.02
+        )

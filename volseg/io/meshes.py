@@ -1,6 +1,7 @@
 """Mesh files. Anatomy is written in LPS millimetres, or RAS on request, with the tag that 3D Slicer reads."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.io.atomic import PathLike, atomic_output, protect_inputs
+from volseg.io.atomic import PathLike, atomic_output
+from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.progress import stage
@@ -153,7 +155,8 @@ def _tagged_space(header: bytes) -> str | None:
 def _read_vtp(path: Path) -> tuple[Mesh, str | None]:
     import pyvista
 
-    surface = pyvista.read(path, force_ext=".vtp").triangulate()
+    with warnings.catch_warnings(action="error", category=UserWarning):  # It only warns of a damaged file.
+        surface = pyvista.read(path, force_ext=".vtp").triangulate()
     colours, labels = surface.point_data.get("colours"), surface.cell_data.get("labels")
     mesh = Mesh(surface.points, surface.regular_faces.reshape(-1, 3), colours, labels)
     return mesh, surface.field_data.get("SPACE", [None])[0]
@@ -187,18 +190,14 @@ def _read_with_trimesh(path: Path) -> tuple[Mesh, str | None]:
 
 def read_mesh(path: PathLike) -> Mesh:
     """Read STL, PLY, OBJ, VTP or GLB. A file tagged as RAS is turned to LPS."""
-    path = Path(path)
+    path = input_path(path)
     check_mesh_path(path)
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check its name.")
-    protect_inputs(path)
     require_memory(_MEMORY_PER_FILE_BYTE * path.stat().st_size, f"Reading {path}", "Simplify the mesh first.")
-    try:
-        mesh, space = (_read_vtp if path.suffix.lower() == ".vtp" else _read_with_trimesh)(path)
-    except (MemoryError, OSError):
-        raise
-    except Exception as error:  # The libraries raise whatever their parsers happen to meet.
-        raise InputError(f"{path} is damaged, or is not a mesh ({error}). Export it again.") from error
+    with decoding(path, "a mesh"):
+        try:
+            mesh, space = (_read_vtp if has_suffix(path, ".vtp") else _read_with_trimesh)(path)
+        except InputError as error:
+            raise InputError(f"{path} is damaged. {error}") from error
     if not len(mesh.faces):
         raise InputError(f"{path} holds no triangles. It is damaged, or only a cloud of points.")
     vertices = mesh.vertices * _HALF_TURN if space == "RAS" else mesh.vertices

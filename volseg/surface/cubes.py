@@ -154,18 +154,20 @@ def _join_vertices(
     corners: np.ndarray,
 ) -> None:
     # The cells are sorted, so the one at each corner is found by a cursor that only moves forward.
-    cursors = np.empty(8, np.int64)
+    # Unsigned indices spare Numba its test for negative ones.
+    cursors = np.empty(8, np.uint64)
     for corner in range(8):
         cursors[corner] = start
     for cell in range(start, stop):
-        for slot in range(first_corner[cell + 1] - first_corner[cell]):
-            edge = table[codes[cell], slot]
-            corner = edge >> 2
-            owner = cursors[corner]
-            while cells[owner] < cells[cell] + offsets[corner]:
-                owner += 1
+        here, code, first = cells[cell], codes[cell], first_corner[cell]
+        for slot in range(first_corner[cell + 1] - first):
+            edge = np.uint64(table[code, slot])
+            corner, axis = edge >> np.uint64(2), edge & np.uint64(3)
+            owner, wanted = cursors[corner], here + offsets[corner]
+            while cells[owner] < wanted:
+                owner += np.uint64(1)
             cursors[corner] = owner
-            corners[first_corner[cell] + slot] = first_vertex[owner] + ranks[codes[owner], edge & 3]
+            corners[np.uint64(first + slot)] = first_vertex[owner] + ranks[codes[owner], axis]
 
 
 def _starts(counts: np.ndarray) -> np.ndarray:
@@ -181,8 +183,9 @@ def march(inside: np.ndarray) -> Crossings:
     offsets = np.array([z * plane + y * row + x for z, y, x in np.ndindex(2, 2, 2)])
     codes = np.empty(padded.size - offsets[-1], np.uint8)
     map_ranges(_encode_cells, len(codes), padded.ravel(), plane, row, codes)
-    require_memory(_BYTES_PER_SURFACE_CELL * np.count_nonzero(codes), "This object's surface", remedy)
-    cells = np.flatnonzero(codes != 0)
+    crossed = np.not_equal(codes, 0, out=padded.ravel()[: len(codes)].view(bool))
+    require_memory(_BYTES_PER_SURFACE_CELL * np.count_nonzero(crossed), "This object's surface", remedy)
+    cells = np.flatnonzero(crossed)
     codes = codes[cells]
 
     (triangle_counts, table), ranks = _case_table(), _vertex_ranks()

@@ -61,7 +61,7 @@ class _Shell:
         self.contact_edges = 3 * np.minimum(inner, outer)[self.contacts] + self.crossings.axes[self.contacts]
         self._smoother = Smoother(self.crossings, spacing, extent.voxels, self.capped) if smooth else None
         if self._smoother:
-            self._smoother.smooth(rounds=2)
+            self._smoother.smooth()
         self.points = self._smoother.points if self._smoother else self.crossings.positions(0.5)
 
     def rest_on(self, points: np.ndarray) -> None:
@@ -70,7 +70,7 @@ class _Shell:
         self.points[self.contacts] = points - _CLEARANCE * signs[:, None] * np.eye(3)[axes]
         if self._smoother and len(points):
             self._smoother.pin(self.contacts, self.points[self.contacts])
-            self._smoother.smooth(rounds=1)
+            self._smoother.smooth()
             self.points = self._smoother.points
 
     def to_mesh(self, grid: Grid, labels: LabelMap) -> Mesh:

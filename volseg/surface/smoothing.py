@@ -9,7 +9,7 @@ from volseg.surface.rings import rings_of
 from volseg.surface.terraces import slope_fractions
 from volseg.surface.vectors import cross, dot, minus, plus, row
 
-_RELAXATIONS = 4
+_RELAXATIONS = 6
 _RELAXATION_RATE = 0.7
 _LOSS_BLURS = 8
 _LEASH = 0.47  # How far, in voxels along each axis, a vertex may stray from the middle of its edge.
@@ -17,7 +17,7 @@ _VOLUME_TOLERANCE = 1e-3
 _VOLUME_STEPS = 8
 
 
-@kernel(fastmath=True)
+@kernel
 def _relax(
     start: int,
     stop: int,
@@ -37,7 +37,7 @@ def _relax(
             out[vertex, axis] = (1 - rate - share) * points[vertex, axis] + share * total[axis]
 
 
-@kernel(fastmath=True)
+@kernel
 def _blur(
     start: int, stop: int, starts: np.ndarray, neighbours: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:
@@ -48,7 +48,7 @@ def _blur(
         out[vertex] = total / np.float32(1 + starts[vertex + 1] - starts[vertex])
 
 
-@kernel(fastmath=True)
+@kernel
 def _find_normals(
     start: int,
     stop: int,
@@ -72,7 +72,7 @@ def _find_normals(
             normals[vertex, axis] = total[axis] / length
 
 
-@kernel(fastmath=True)
+@kernel
 def _push(
     start: int,
     stop: int,
@@ -112,10 +112,9 @@ class Smoother:
         self.points[vertices] = self._middles[vertices] = self._sloped[vertices] = points
         self._leashes[vertices] = self._free[vertices] = 0
 
-    def smooth(self, rounds: int) -> None:
-        for _ in range(rounds):
-            self._relax()
-            self._undo_shrinkage()
+    def smooth(self) -> None:
+        self._relax()
+        self._undo_shrinkage()
         self._match_volume()
 
     def _update_normals(self) -> None:
