@@ -124,3 +124,9 @@ class Views(Sequence[View]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} views{f' from {self.source}' if self.source else ''}>"
+
+
+def object_is_false(masks: Sequence[np.ndarray]) -> bool:
+    """Whether masks mark the backdrop: what a set shows more of along its pictures' edges than elsewhere."""
+    edges = sum(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() for mask in masks)
+    return bool(edges > sum(mask[::4, ::4].mean() for mask in masks) + 1e-9)

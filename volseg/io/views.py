@@ -10,16 +10,17 @@ from numpy.typing import ArrayLike
 
 from volseg.camera import pinhole
 from volseg.errors import InputError
-from volseg.io.atomic import PathLike, atomic_output, output_group, protect_inputs
+from volseg.io.atomic import PathLike, output_group, protect_inputs
 from volseg.io.cameras.formats import CameraFile, find_camera_files
 from volseg.io.cameras.middlebury import format_middlebury
 from volseg.io.cameras.pairing import Shot, find_images, find_masks, pair
-from volseg.io.cameras.plain import write_picture
 from volseg.io.cameras.shots import load_shot, read_header
+from volseg.io.pictures import read_picture, write_picture
+from volseg.io.text import write_text
 from volseg.memory import require_memory
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
-from volseg.views import View, Views
+from volseg.views import View, Views, object_is_false
 
 MaskColour = Literal["white", "black"]
 
@@ -60,7 +61,7 @@ def read_views(
         from_files = [
             view.mask for view, shot in zip(views, shots, strict=True) if shot.mask and view.mask is not None
         ]
-        if mask_object == "black" or (mask_object is None and _object_is_black(from_files)):
+        if mask_object == "black" or (mask_object is None and object_is_false(from_files)):
             note("The masks show the object in black. If it is the white part, give --mask-object white.")
             views = [
                 replace(view, mask=np.logical_not(view.mask)) if shot.mask else view
@@ -79,24 +80,35 @@ def write_views(folder: PathLike, views: Sequence[View]) -> None:
             if view.image is not None:
                 write_picture(folder / name, view.image)
         write_masks(folder / "masks", straight)
-        with atomic_output(folder / "scene_par.txt") as draft:
-            draft.write_text(
-                format_middlebury(dict(zip(names, (view.camera for view in straight), strict=True))), "utf-8"
-            )
+        cameras = {name: view.camera for name, view in zip(names, straight, strict=True)}
+        write_text(folder / "scene_par.txt", format_middlebury(cameras))
 
 
-def write_masks(folder: PathLike, views: Sequence[View]) -> None:
-    """Write each mask as a PNG named after its photograph and of its size, with the object white."""
+def write_masks(folder: PathLike, views: Sequence[View], *, overwrite: bool = True) -> None:
+    """Write each mask as a PNG named after its photograph and of its size, with the object white.
+
+    Without `overwrite`, refuse to replace a file that differs: someone may have corrected it by hand.
+    """
     import cv2
 
     sizes = Views.of(views).full_sizes
+
+    def write(name: str, view: View) -> None:
+        if view.mask is None:
+            return
+        path, mask = Path(folder) / name, view.mask * np.uint8(255)
+        if view.name in sizes:
+            mask = (cv2.resize(mask, sizes[view.name]) > 127) * np.uint8(255)
+        if overwrite or not path.exists():
+            write_picture(path, mask)
+        elif not np.array_equal(read_picture(path), mask):
+            raise InputError(
+                f"{path} exists, and differs from the silhouette. To use it, give its folder to --masks; "
+                "to save new masks, name another folder."
+            )
+
     with output_group():
-        for name, view in zip(_png_names(views), views, strict=True):
-            if view.mask is not None:
-                mask = view.mask * np.uint8(255)
-                if view.name in sizes:
-                    mask = (cv2.resize(mask, sizes[view.name]) > 127) * np.uint8(255)
-                write_picture(Path(folder) / name, mask)
+        map_threads(lambda entry: write(*entry), zip(_png_names(views), views, strict=True))
 
 
 def _png_names(views: Iterable[View]) -> list[str]:
@@ -171,9 +183,8 @@ def _choose_set(
 ) -> tuple[CameraFile, list[Shot], list[str]]:
     """The best camera file that has pictures, its shots, and the frames that it lists in vain."""
     wanted = None
-    for source in candidates:
-        if source.format != candidates[0].format:
-            break
+    rivals = [source for source in candidates if source.format == candidates[0].format]
+    for source in rivals:
         calibration = source.read(intrinsics)
         wanted = wanted or calibration.frames[0].key
         for root in _roots(source, folder)[:: -1 if image_folder or mask_folder else 1]:
@@ -183,11 +194,7 @@ def _choose_set(
             if image_folder and not any(shot.image for shot in shots):
                 break
             if shots:
-                if (
-                    len({file.path.parent for file in candidates}) > 1
-                    or source is not candidates[0]
-                    or (len(candidates) > 1 and source.format != "IDR")
-                ):
+                if len(rivals) > 1:
                     note(f"Reading the cameras in {source.path}. To use others, give --cameras.")
                 _report_gaps(shots, skipped, masks.folder if masks.files or mask_folder else None)
                 return source, shots, skipped
@@ -255,9 +262,3 @@ def _load(
             f"The pictures are shrunk to {longest_side} pixels on their longest side. --longest-side changes that."
         )
     return views, sizes
-
-
-def _object_is_black(masks: list[np.ndarray]) -> bool:
-    """The backdrop is what a set's pictures show more of along their edges than elsewhere."""
-    edges = sum(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() for mask in masks)
-    return bool(edges > sum(mask[::4, ::4].mean() for mask in masks) + 1e-9)

@@ -1,19 +1,44 @@
 """Finds the box that holds the object, from its silhouettes alone."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.camera import nearest_to_lines
+from volseg.camera import Camera, nearest_to_lines
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.reconstruct.cones import Cones
 
-_SEARCH_VOXELS = 48
+SURVEY_VOXELS = 48
 _HALF_DIAGONAL = np.sqrt(3) / 2  # A voxel may hold some of the object if its centre is this near to it.
 _SETTLED = 0.7  # The search ends once a round keeps this share of the box's length.
 _WELL_SEEN = (
     0.75  # A separate piece is real, not a ghost of a few crossing cones, if this share of views frame it.
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The hull on a coarse grid over `bounds`: `strict` by all views, `lenient` by all but the harshest few."""
+
+    bounds: np.ndarray
+    grid: Grid
+    strict: np.ndarray
+    lenient: np.ndarray
+
+    @classmethod
+    def of(cls, cones: Cones, bounds: np.ndarray) -> "Survey":
+        grid = grid_over(bounds, SURVEY_VOXELS)
+        return cls(bounds, grid, *cones.survey(grid))
+
+    def along_rays(self, camera: Camera, pixels: ArrayLike) -> np.ndarray:
+        """Grid indices (pixels, samples, 3), about a voxel apart, along each pixel's ray right across the grid."""
+        reach = np.linalg.norm(self.grid.shape) / 2
+        depths = camera.depth(self.bounds.mean(axis=0)) + np.arange(-reach, reach) * self.grid.spacing[0]
+        centre = camera.centre
+        ends = self.grid.to_index([centre, *(centre + camera.rays(pixels))])
+        return ends[0] + (ends[1:] - ends[0])[:, None] * depths[:, None]
 
 
 def checked_bounds(bounds: ArrayLike) -> np.ndarray:
@@ -36,17 +61,17 @@ def grid_over(bounds: np.ndarray, resolution: int) -> Grid:
 
 def find_bounds(cones: Cones) -> np.ndarray | None:
     """A snug box round the object, which a few bad masks cannot shrink. `None` if the cones do not meet."""
-    bounds = search_box(cones)
+    bounds = _search_box(cones)
     for _ in range(6):
         if bounds is None:
             break
-        previous, bounds = bounds, _tighten(cones, grid_over(bounds, _SEARCH_VOXELS))
+        previous, bounds = bounds, _tighten(cones, Survey.of(cones, bounds))
         if bounds is not None and np.ptp(bounds, axis=0).max() > _SETTLED * np.ptp(previous, axis=0).max():
             break
     return bounds
 
 
-def search_box(cones: Cones) -> np.ndarray | None:
+def _search_box(cones: Cones) -> np.ndarray | None:
     """A generous cube round the place where the cones' axes meet. `None` if that is behind the cameras."""
     origins = np.array([camera.centre for camera in cones.cameras])
     middles = cones.windows[:, 1:3] + cones.windows[:, 3:5] / 2
@@ -60,14 +85,13 @@ def search_box(cones: Cones) -> np.ndarray | None:
     return np.array([target - reach, target + reach])
 
 
-def _tighten(cones: Cones, grid: Grid) -> np.ndarray | None:
+def _tighten(cones: Cones, survey: Survey) -> np.ndarray | None:
     from scipy import ndimage
 
-    _, lenient = cones.survey(grid)
-    pieces, count = ndimage.label(lenient > -_HALF_DIAGONAL, np.ones((3, 3, 3)))
+    pieces, count = ndimage.label(survey.lenient > -_HALF_DIAGONAL, np.ones((3, 3, 3)))
     if count == 0:
         return None
-    corners = grid.to_world(
+    corners = survey.grid.to_world(
         [
             [[part.start - 1 for part in box], [part.stop for part in box]]
             for box in ndimage.find_objects(pieces)

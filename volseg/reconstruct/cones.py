@@ -1,6 +1,6 @@
 """The cones of sight that silhouettes span, and how far points in space lie inside them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from volseg.camera import Camera
 from volseg.compiled import kernel
 from volseg.grid import Grid
+from volseg.memory import require_memory
 from volseg.parallel import map_ranges, map_threads
 
 BAND = 3.0  # Voxels. The hull's field is exact this near to its surface, and constant beyond.
@@ -36,11 +37,32 @@ class Cones:
 
     @classmethod
     def of(cls, cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> "Cones":
-        boxes = np.array([_window(mask) for mask in masks])
-        ends = np.cumsum(boxes[:, 2] * boxes[:, 3])
-        windows = np.column_stack([[0, *ends[:-1]], boxes])
-        cones = cls(cameras, np.empty(ends[-1], np.float32), windows)
+        cones = cls._blank(cameras, np.array([_window(mask) for mask in masks]))
         map_threads(lambda index: cones._measure(index, masks[index]), range(len(masks)))
+        return cones
+
+    @classmethod
+    def _blank(cls, cameras: Sequence[Camera], boxes: np.ndarray) -> "Cones":
+        ends = np.cumsum(boxes[:, 2] * boxes[:, 3])
+        require_memory(4 * ends[-1], "Measuring the silhouettes", "Use fewer views, or smaller pictures.")
+        return cls(cameras, np.empty(ends[-1], np.float32), np.column_stack([[0, *ends[:-1]], boxes]))
+
+    def with_masks(self, masks: Mapping[int, np.ndarray]) -> "Cones":
+        """The cones with some views' masks replaced."""
+        if not masks:
+            return self
+        boxes = [
+            _window(masks[index]) if index in masks else row[1:] for index, row in enumerate(self.windows)
+        ]
+        cones = self._blank(self.cameras, np.array(boxes))
+
+        def fill(index: int) -> None:
+            if index in masks:
+                cones._measure(index, masks[index])
+            else:
+                cones.window(index)[:] = self.window(index)
+
+        map_threads(fill, range(len(boxes)))
         return cones
 
     @property

@@ -7,18 +7,25 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volseg.camera import Camera
+from volseg.errors import InputError
 from volseg.grid import Grid
+from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
-from volseg.progress import stage
-from volseg.reconstruct.bounds import checked_bounds, find_bounds, grid_over
+from volseg.progress import note, stage
+from volseg.reconstruct.bounds import Survey, checked_bounds, find_bounds, grid_over
 from volseg.reconstruct.cones import Cones
+from volseg.reconstruct.diagnosis import DOUBTFUL, agreement, check_coverage, check_polarity, explain_misfit
 from volseg.reconstruct.mending import mend_masks
+from volseg.reconstruct.silhouettes import with_silhouettes
 from volseg.surface import isosurface
 from volseg.views import View, Views
 
 MIN_VIEWS = 3
-MIN_RESOLUTION, MAX_RESOLUTION = 8, 2048
+_MIN_RESOLUTION, _MAX_RESOLUTION = 8, 2048
+_BYTES_PER_VOXEL = 8  # The field, and what meshing it needs.
+_NOTABLE_GROWTH = 1.005  # Mending less of a mask than this is not worth the user's attention.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +47,87 @@ class Hull:
 
 
 def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike | None = None) -> Hull:
-    views = Views(map_threads(View.undistorted, views))
-    masks = [view.mask for view in views]
+    """Carve away what any view's silhouette rules out, with `resolution` voxels along the longest side.
+
+    Photographs without a mask get one found against their backdrop. `bounds` is the least x, y, z and the
+    greatest of a box in the cameras' frame; by default it is found from the silhouettes.
+    """
+    check_resolution(resolution)
+    given = None if bounds is None else checked_bounds(bounds)
+    views = with_silhouettes(views)
     with stage("hull"):
-        cones = Cones.of([view.camera for view in views], masks)
-        box = find_bounds(cones) if bounds is None else checked_bounds(bounds)
-        if mended := mend_masks(cones, masks, box):
-            cones = Cones.of(cones.cameras, [mended.get(index, mask) for index, mask in enumerate(masks)])
-        grid = grid_over(box, resolution)
-        return Hull(grid, cones.carve(grid), views, tuple(views[index].name for index in mended))
+        views = views.replaced(
+            map_threads(View.undistorted, (view for view in views if view.mask is not None))
+        )
+        names, cameras, masks = _voters(views)
+        check_polarity(cameras, masks)
+        cones = Cones.of(cameras, masks)
+        survey = _survey(cones, masks, given)
+        mended = mend_masks(cones, masks, survey)
+        grid = grid_over(survey.bounds, resolution)
+        require_memory(_BYTES_PER_VOXEL * grid.size, f"A resolution of {resolution}", "Lower the resolution.")
+        field = cones.with_masks(mended).carve(grid)
+        if not field.max() > 0:
+            raise InputError(_why_empty(cones, resolution, given))
+        outvoted = [
+            names[index]
+            for index, mask in sorted(mended.items())
+            if np.count_nonzero(mask) > _NOTABLE_GROWTH * np.count_nonzero(masks[index])
+        ]
+        return Hull(grid, field, views, tuple(outvoted))
+
+
+def check_resolution(resolution: int) -> None:
+    if not isinstance(resolution, int | np.integer) or not _MIN_RESOLUTION <= resolution <= _MAX_RESOLUTION:
+        raise InputError(
+            f"The resolution must be a whole number from {_MIN_RESOLUTION} to {_MAX_RESOLUTION} voxels, "
+            f"not {resolution}. The default is 256."
+        )
+
+
+def _voters(views: Views) -> tuple[list[str], list[Camera], list[np.ndarray]]:
+    """The views whose masks show something. A blank mask is a failure, not proof that nothing is there."""
+    shown = [
+        (view.name, view.camera, view.mask) for view in views if view.mask is not None and view.mask.any()
+    ]
+    blank = [view.name for view in views if not np.any(view.mask)]
+    if len(shown) < MIN_VIEWS:
+        cause = f"The silhouettes of {_some(blank)} are empty" if blank else "There are too few views"
+        raise InputError(
+            f"{cause}: a hull needs at least {MIN_VIEWS} that show the object, and has "
+            f"{_some([name for name, _, _ in shown]) or 'none'}. "
+            + (
+                "Give masks, or use a backdrop unlike the object."
+                if blank
+                else "Add pictures from other sides."
+            )
+        )
+    if blank:
+        note(f"The silhouettes of {_some(blank)} are empty, so they were left out of the carving.")
+    names, cameras, masks = map(list, zip(*shown, strict=True))
+    return names, cameras, masks
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _survey(cones: Cones, masks: list[np.ndarray], given: np.ndarray | None) -> Survey:
+    """A coarse look at the working box, which also shows whether the cameras fit the silhouettes."""
+    bounds = find_bounds(cones) if given is None else given
+    survey = None if bounds is None else Survey.of(cones, bounds)
+    if survey is None or agreement(cones, survey) < DOUBTFUL:
+        explain_misfit(cones.cameras, masks)
+    assert survey is not None, "explain_misfit raises if there are no bounds"
+    check_coverage(cones.cameras, survey.bounds)
+    return survey
+
+
+def _why_empty(cones: Cones, resolution: int, given: np.ndarray | None) -> str:
+    if given is not None and (found := find_bounds(cones)) is not None:
+        corners = ",".join(f"{value:.4g}" for value in found.ravel())
+        return f"The hull is empty within the given bounds: the object lies within {corners}. Leave --bounds out."
+    return (
+        f"The hull is empty at a resolution of {resolution}: the object is thinner than a voxel, or a mask "
+        "misses it. Raise the resolution, and check the masks."
+    )

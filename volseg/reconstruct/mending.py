@@ -11,12 +11,10 @@ import numpy as np
 
 from volseg.camera import Camera
 from volseg.compiled import kernel
-from volseg.grid import Grid
 from volseg.parallel import map_threads
-from volseg.reconstruct.bounds import grid_over
+from volseg.reconstruct.bounds import SURVEY_VOXELS, Survey
 from volseg.reconstruct.cones import Cones
 
-_SURVEY_VOXELS = 56
 _CLEAR = -1.0  # A voxel whose centre is this many voxels outside a cone holds none of it.
 _PATCH_RADIUS = 2.0  # Voxels.
 _VIEWS_TO_DOUBT_HOLES = 8  # With fewer views, a true hole often shows in only one.
@@ -24,20 +22,19 @@ _LONE_SHARE = 0.7  # A hole is false if no other view carves this share of the t
 _MAX_TESTED_HOLES = 40  # In one mask. Holes after the largest so many are noise.
 
 
-def mend_masks(cones: Cones, masks: Sequence[np.ndarray], bounds: np.ndarray) -> dict[int, np.ndarray]:
+def mend_masks(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, np.ndarray]:
     """Copies of the faulty masks, by index, with each fault painted over so that the other views decide there."""
     if cones.tolerance == 0:
         return {}
-    grid = grid_over(bounds, _SURVEY_VOXELS)
-    mended = _patch_bites(cones, masks, grid)
+    mended = _patch_bites(cones, masks, survey)
     if len(masks) >= _VIEWS_TO_DOUBT_HOLES:
-        for index, outlines in _false_holes(cones, masks, grid).items():
+        for index, outlines in _false_holes(cones, masks, survey).items():
             mended[index] = _filled(mended.get(index, masks[index]), outlines)
     return mended
 
 
-def _patch_bites(cones: Cones, masks: Sequence[np.ndarray], grid: Grid) -> dict[int, np.ndarray]:
-    strict, lenient = cones.survey(grid)
+def _patch_bites(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, np.ndarray]:
+    grid, strict, lenient = survey.grid, survey.strict, survey.lenient
     disputed = np.argwhere((strict < _CLEAR / 2) & (lenient > _CLEAR / 2))
     depths = cones.depths_inside(grid, disputed)
     centres = grid.to_index([camera.centre for camera in cones.cameras])
@@ -87,7 +84,7 @@ def _count_unexplained(
 def _line_hits(
     field: np.ndarray, start: tuple[float, float, float], step: tuple[float, float, float]
 ) -> bool:
-    for turn in range(6 * _SURVEY_VOXELS):
+    for turn in range(6 * SURVEY_VOXELS):
         along = (turn + 1) // 2 * (1 if turn % 2 else -1)  # Outwards both ways, as a hit is usually near.
         z, y, x = start[0] + along * step[0], start[1] + along * step[1], start[2] + along * step[2]
         within = 0 <= z < field.shape[0] and 0 <= y < field.shape[1] and 0 <= x < field.shape[2]
@@ -96,21 +93,21 @@ def _line_hits(
     return False
 
 
-def _false_holes(cones: Cones, masks: Sequence[np.ndarray], grid: Grid) -> dict[int, list[np.ndarray]]:
+def _false_holes(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, list[np.ndarray]]:
     holes = map_threads(lambda index: _hole_outlines(masks[index], cones.windows[index]), range(len(masks)))
     holed = [index for index, outlines in enumerate(holes) if outlines]
     if not holed:
         return {}
     solid = replace(cones, distances=cones.distances.copy())
-    rays = map_threads(lambda index: _plug_and_aim(solid, index, holes[index], grid), holed)
+    rays = map_threads(lambda index: _plug_and_aim(solid, index, holes[index], survey), holed)
     false_holes = {}
     for index, samples in zip(holed, rays, strict=True):
         points = samples.reshape(-1, 3)
-        in_solid = solid.contains(grid, points)
+        in_solid = solid.contains(survey.grid, points)
         lone = np.zeros(len(points), bool)
-        lone[in_solid] = (np.delete(cones.depths_inside(grid, points[in_solid]), index, axis=1) > 0).all(
-            axis=1
-        )
+        lone[in_solid] = (
+            np.delete(cones.depths_inside(survey.grid, points[in_solid]), index, axis=1) > 0
+        ).all(axis=1)
         lone_length, length = (flags.reshape(len(samples), -1).sum(axis=1) for flags in (lone, in_solid))
         doubted = [
             holes[index][at] for at in np.flatnonzero(lone_length > np.maximum(_LONE_SHARE * length, 2))
@@ -131,7 +128,7 @@ def _hole_outlines(mask: np.ndarray, window: np.ndarray) -> list[np.ndarray]:
     return sorted(inner, key=cv2.contourArea, reverse=True)
 
 
-def _plug_and_aim(solid: Cones, index: int, outlines: list[np.ndarray], grid: Grid) -> np.ndarray:
+def _plug_and_aim(solid: Cones, index: int, outlines: list[np.ndarray], survey: Survey) -> np.ndarray:
     """Fill one view's holes in `solid`. Returns grid indices (holes, samples, 3) on a ray through each."""
     import cv2
 
@@ -145,12 +142,7 @@ def _plug_and_aim(solid: Cones, index: int, outlines: list[np.ndarray], grid: Gr
         )
         middles.append(corner + (left, top) + cv2.minMaxLoc(part, hole)[2])
         part[hole > 0] = 1
-    camera = solid.cameras[index]
-    reach = np.linalg.norm(grid.shape) / 2
-    depths = (
-        camera.depth(grid.to_world(np.array(grid.shape) / 2)) + np.arange(-reach, reach) * grid.spacing[0]
-    )
-    return grid.to_index(camera.centre + camera.rays(middles[:_MAX_TESTED_HOLES])[:, None] * depths[:, None])
+    return survey.along_rays(solid.cameras[index], middles[:_MAX_TESTED_HOLES])
 
 
 def _filled(mask: np.ndarray, outlines: list[np.ndarray]) -> np.ndarray:

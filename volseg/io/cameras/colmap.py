@@ -9,7 +9,7 @@ from volseg.camera import Camera, pinhole
 from volseg.errors import InputError, import_extra
 from volseg.io.atomic import protect_inputs
 from volseg.io.cameras.frames import Calibration, Frame, admit, blaming, check_count
-from volseg.io.cameras.plain import read_text
+from volseg.io.text import read_text
 
 _MAX_BYTES = 2**30  # The file of images lists every feature that was found in them.
 _LENSES = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from volseg.camera import Camera, flip_opengl, pinhole, rigid
 from volseg.errors import InputError
 from volseg.io.cameras.frames import MAX_FRAMES, UNSIZED, Calibration, Frame, admit, blaming
-from volseg.io.cameras.plain import read_json
+from volseg.io.text import read_json
 from volseg.progress import note
 
 Document = TypeVar("Document", bound=BaseModel)

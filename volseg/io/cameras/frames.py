@@ -11,7 +11,7 @@ import numpy as np
 from volseg.camera import Camera
 from volseg.errors import InputError, TooLargeError, VolsegError
 from volseg.io.atomic import protect_inputs
-from volseg.io.cameras.plain import read_text
+from volseg.io.text import read_text
 
 MAX_FRAMES = 10_000
 MAX_FILE_BYTES = 16 * 2**20

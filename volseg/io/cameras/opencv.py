@@ -10,8 +10,8 @@ import numpy as np
 from volseg.camera import Camera, rigid
 from volseg.errors import InputError, TooLargeError
 from volseg.io.cameras.frames import UNSIZED, Calibration, Frame, admit, blaming, check_count
-from volseg.io.cameras.plain import read_text
 from volseg.io.cameras.projections import calibration_of
+from volseg.io.text import read_text
 
 _MAX_NESTING = 64
 

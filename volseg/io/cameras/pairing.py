@@ -8,9 +8,10 @@ from pathlib import Path, PurePosixPath
 
 from volseg.errors import InputError
 from volseg.io.cameras.frames import Calibration, Frame, last_number
+from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from volseg.progress import note
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".pbm", ".webp")
+_SUFFIXES = PICTURE_SUFFIXES + TIFF_SUFFIXES
 _IMAGE_FOLDERS = ("images", "image", "visualize", "rgb", "img", "imgs", "photos", "input", "blended_images")
 _REDUCED_FOLDERS = ("images_2", "images_4", "images_8")
 _MASK_FOLDERS = ("masks", "mask", "silhouettes", "silhouette")

@@ -9,7 +9,7 @@ from volseg.camera import Camera
 from volseg.errors import InputError
 from volseg.io.cameras.frames import UNSIZED, Frame, blaming
 from volseg.io.cameras.pairing import Shot
-from volseg.io.cameras.plain import read_picture
+from volseg.io.pictures import open_picture, read_picture
 from volseg.progress import note
 from volseg.views import View
 
@@ -22,12 +22,7 @@ _REDUCTIONS = (2, 4, 8)
 
 def read_header(path: Path) -> tuple[Size, int]:
     """The stored width and height, and the EXIF orientation."""
-    from PIL import Image
-
-    with (
-        blaming(path, OSError, ValueError, SyntaxError, Image.DecompressionBombError),
-        Image.open(path) as picture,
-    ):
+    with open_picture(path) as picture:
         # Asking a PNG for EXIF that is not in its header would decode the whole picture.
         exif = picture.getexif() if picture.format != "PNG" or "exif" in picture.info else {}
         return picture.size, exif.get(_EXIF_ORIENTATION, 1)

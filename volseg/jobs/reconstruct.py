@@ -1,0 +1,109 @@
+"""From a folder of calibrated photographs to a mesh file and a report."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from volseg.errors import InputError
+from volseg.io.atomic import PathLike, output_group
+from volseg.io.inputs import has_suffix
+from volseg.io.meshes import check_mesh_path, write_mesh
+from volseg.io.pictures import write_picture
+from volseg.io.views import read_views, write_masks
+from volseg.progress import stage
+from volseg.reconstruct.colour import colour_mesh
+from volseg.reconstruct.hull import Hull, check_resolution, visual_hull
+from volseg.reconstruct.refine import Reconstruction, refine_hull
+from volseg.reconstruct.report import disagreeing, draw_contact_sheet, measure_fits
+from volseg.reconstruct.silhouettes import with_silhouettes
+
+LONGEST_SIDE = 2000
+
+
+def reconstruct_files(
+    folder: PathLike,
+    output: PathLike,
+    *,
+    hull_only: bool = False,
+    resolution: int = 256,
+    bounds: ArrayLike | None = None,
+    connectivity: int = 6,
+    scale: float = 1.0,
+    preview: PathLike | None = None,
+    save_masks: PathLike | None = None,
+    longest_side: int = LONGEST_SIDE,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Reconstruct the set in `folder`, write the mesh to `output`, and return a report of plain values.
+
+    `scale` multiplies the result's coordinates. `preview` names a contact sheet, and `save_masks` a folder
+    for the silhouettes. The other options are those of `read_views`, `visual_hull` and `refine_hull`.
+    """
+    _check_options(output, preview, connectivity, scale)
+    check_resolution(resolution)
+    with output_group([output, preview]):
+        views = with_silhouettes(read_views(folder, longest_side=longest_side, **reading))
+        if save_masks is not None:
+            write_masks(save_masks, views, overwrite=False)
+        try:
+            hull = visual_hull(views, resolution, bounds)
+        except InputError as error:
+            if save_masks is None:
+                raise
+            failure = error  # Leave the group in order, so that the masks are saved when most wanted.
+        else:
+            result = _surface(hull, hull_only, connectivity)
+            return _deliver(result, hull, output, preview, scale)
+    raise failure
+
+
+def _check_options(output: PathLike, preview: PathLike | None, connectivity: int, scale: float) -> None:
+    check_mesh_path(output)
+    if preview is not None and not has_suffix(preview, ".png", ".jpg", ".jpeg"):
+        raise InputError(f"{preview} is not named as a picture. End the preview's name in .png.")
+    if connectivity not in (6, 18, 26):
+        raise InputError(f"Connectivity must be 6, 18 or 26, not {connectivity}.")
+    if not 0 < scale < 1e15:
+        raise InputError(f"The scale must be a positive number, not {scale}.")
+
+
+def _surface(hull: Hull, hull_only: bool, connectivity: int) -> Reconstruction:
+    if not hull_only:
+        return refine_hull(hull, hull.views, connectivity=connectivity)
+    with stage("hull"):
+        mesh = hull.mesh
+    return Reconstruction(*colour_mesh(mesh, hull.views))
+
+
+def _deliver(
+    result: Reconstruction, hull: Hull, output: PathLike, preview: PathLike | None, scale: float
+) -> dict[str, Any]:
+    with stage("report"):
+        fits = measure_fits(result.mesh, hull.views)
+        flagged = disagreeing(fits, hull.outvoted)
+        mesh = result.mesh if scale == 1 else replace(result.mesh, vertices=result.mesh.vertices * scale)
+        report = {
+            "mesh": str(output),
+            "preview": preview and str(preview),
+            "cameras": hull.views.source,
+            "views": len(fits),
+            "skipped_frames": len(hull.views.skipped),
+            "grid": list(hull.grid.shape[::-1]),
+            "voxel_size": float(hull.grid.spacing[0] * scale),
+            "bounds": [*mesh.vertices.min(axis=0).tolist(), *mesh.vertices.max(axis=0).tolist()],
+            "faces": len(mesh.faces),
+            "closed": mesh.is_closed,
+            "volume": mesh.volume,
+            "area": mesh.area,
+            "unseen_share": result.unseen_share,
+            "median_overlap": float(np.median([fit.overlap for fit in fits])),
+            "disagreeing_views": flagged,
+            "overlap": {fit.view.name: round(fit.overlap, 4) for fit in fits},
+        }
+    with stage("writing"):
+        write_mesh(output, mesh)
+        if preview is not None:
+            write_picture(preview, draw_contact_sheet(fits, flagged))
+    return report

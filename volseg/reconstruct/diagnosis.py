@@ -1,0 +1,136 @@
+"""Says why silhouettes and cameras do not fit together, by trying the usual mix-ups."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from volseg.camera import Camera, flip_opengl, rigid
+from volseg.errors import InputError
+from volseg.progress import note
+from volseg.reconstruct.bounds import Survey, find_bounds
+from volseg.reconstruct.cones import Cones
+from volseg.views import object_is_false
+
+Set = tuple[Sequence[Camera], Sequence[np.ndarray]]
+
+DOUBTFUL = 0.7  # Below this agreement, mix-ups are looked for.
+_CONVINCING = 0.85
+_HOPELESS = 0.15
+_SAMPLED_VIEWS, _SAMPLED_RAYS = 12, 48
+_NARROW_DEGREES, _BUNCHED_DEGREES = 60, 3
+
+
+def agreement(cones: Cones, survey: Survey) -> float:
+    """The share of the silhouettes that their common hull accounts for."""
+    hits = []
+    for index in np.unique(np.linspace(0, len(cones.cameras) - 1, _SAMPLED_VIEWS).astype(int)):
+        pixels = np.argwhere(cones.window(index)[::3, ::3] > 0)[:, ::-1] * 3 + cones.windows[index, 1:3]
+        samples = survey.along_rays(cones.cameras[index], pixels[:: len(pixels) // _SAMPLED_RAYS + 1])
+        z, y, x = np.moveaxis(np.rint(samples).astype(int).clip(-1, survey.grid.shape), 2, 0)
+        hits.append(np.pad(survey.lenient > -0.7, (0, 1))[z, y, x].any(axis=1))
+    return float(np.concatenate([*hits, [False]]).mean())
+
+
+def check_polarity(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> None:
+    """Inverted masks do not empty the hull: they carve the object out of its surroundings."""
+    if not object_is_false(masks):
+        return
+    if _score(cameras, [~mask for mask in masks]) > _CONVINCING:
+        raise InputError(
+            "The masks are inverted: they mark the backdrop, and fit the cameras once reversed. "
+            "Invert them, or name the object's colour with --mask-object."
+        )
+    note("The masks mark most of the pictures' edges as object. Check that they are not inverted.")
+
+
+def check_coverage(cameras: Sequence[Camera], bounds: np.ndarray) -> None:
+    directions = np.array([camera.centre for camera in cameras]) - bounds.mean(axis=0)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    degrees = np.degrees(np.arccos(np.clip(min((directions @ row).min() for row in directions), -1, 1)))
+    if degrees < _BUNCHED_DEGREES:
+        raise InputError(_BUNCHED)
+    if degrees < _NARROW_DEGREES:
+        note(
+            f"The cameras span only {degrees:.0f} degrees round the object, so the silhouettes barely limit "
+            "its depth. Add views from the sides."
+        )
+
+
+def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> None:
+    """Raise if a mix-up explains why the set fits badly, or if it fits hardly at all."""
+    given = _score(cameras, masks)
+    if given >= DOUBTFUL:
+        return
+    start = f"The cameras account for only {given:.0%} of the silhouettes" if given else "The hull is empty"
+    scores = {cause: _score(*change(cameras, masks)) for cause, change in _MIX_UPS.items()}
+    cause = max(scores, key=lambda cause: round(scores[cause] * 20))
+    if scores[cause] > _CONVINCING:
+        raise InputError(f"{start}, but {scores[cause]:.0%} of them fit if {cause}")
+    centres = np.array([camera.centre for camera in cameras])
+    if np.ptp(centres, axis=0).max() <= 1e-6 * np.abs(centres).max():
+        raise InputError(_BUNCHED)
+    advice = (
+        "Inverted poses, OpenGL axes and turned or reversed pictures do not explain it. Check that the pictures "
+        "are the calibrated ones, uncropped, and check the masks: photographs without any need a plain backdrop."
+    )
+    if given < _HOPELESS:
+        raise InputError(f"{start}. {advice}")
+    note(f"{start}, so much of the object is missing. {advice}")
+
+
+def _score(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> float:
+    cones = Cones.of(cameras, masks)
+    bounds = find_bounds(cones)
+    return 0.0 if bounds is None else agreement(cones, Survey.of(cones, bounds))
+
+
+def _reposed(change: Callable[[np.ndarray], np.ndarray]) -> Callable[..., Set]:
+    def apply(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> Set:
+        return [
+            replace(camera, camera_from_world=change(camera.camera_from_world)) for camera in cameras
+        ], masks
+
+    return apply
+
+
+def _turned(quarters: int) -> Callable[..., Set]:
+    def apply(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> Set:
+        turned = [np.ascontiguousarray(np.rot90(mask, quarters)) for mask in masks]
+        pairs = zip(cameras, turned, strict=True)
+        return [replace(camera, width=mask.shape[1], height=mask.shape[0]) for camera, mask in pairs], turned
+
+    return apply
+
+
+_BUNCHED = (
+    "All the cameras stand in one place, so they show no depth. If the object turned before a fixed camera, "
+    "describe that in a turntable.json."
+)
+_MIX_UPS: dict[str, Callable[..., Set]] = {
+    "the poses are inverted: camera-to-world and world-to-camera are mixed up. Invert each pose.": _reposed(
+        np.linalg.inv
+    ),
+    "the cameras' y and z axes are reversed: OpenGL and OpenCV axes are mixed up. Negate those two axes.": _reposed(
+        flip_opengl
+    ),
+    "the poses are inverted and then turned from OpenGL axes to OpenCV's. Convert each pose so.": _reposed(
+        lambda pose: flip_opengl(np.linalg.inv(pose))
+    ),
+    "the poses are inverted, in a file whose format has OpenGL axes. Invert each pose.": _reposed(
+        lambda pose: flip_opengl(np.linalg.inv(flip_opengl(pose)))
+    ),
+    "the rotations are transposed. Write them by rows, not columns.": _reposed(
+        lambda pose: rigid(pose[:3, :3].T, pose[:3, 3])
+    ),
+    "each translation is taken as the camera's centre. Replace each centre C by -R C.": _reposed(
+        lambda pose: rigid(pose[:3, :3], -pose[:3, :3] @ pose[:3, 3])
+    ),
+    "the pictures are turned a quarter anticlockwise. Turn them back as they were calibrated.": _turned(1),
+    "the pictures are turned upside down. Turn them back as they were calibrated.": _turned(2),
+    "the pictures are turned a quarter clockwise. Turn them back as they were calibrated.": _turned(3),
+    "the pictures are taken in reverse order. For a turntable, reverse its axis.": lambda cameras, masks: (
+        [replace(c, width=m.shape[1], height=m.shape[0]) for c, m in zip(cameras, masks[::-1], strict=True)],
+        masks[::-1],
+    ),
+}
