@@ -47,13 +47,19 @@ def _widen_to_fit(samples: np.ndarray, low: np.ndarray, high: np.ndarray) -> Non
 
 
 @kernel
-def add_by_group(samples: np.ndarray, groups: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
-    """Add each row of `samples` to its group's row of `sums`, and count it."""
+def _add_by_group(samples: np.ndarray, groups: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(samples)):
         group = groups[row]
         counts[group] += 1
         for axis in range(samples.shape[1]):
             sums[group, axis] += samples[row, axis]
+
+
+def group_sums(channels: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sum of `channels` (..., channel) over each of the `groups` 0 to `count` - 1, and the groups' sizes."""
+    sums, sizes = np.zeros((count, channels.shape[-1])), np.zeros(count, np.int64)
+    _add_by_group(channels.reshape(-1, channels.shape[-1]), groups.ravel(), sums, sizes)
+    return sums, sizes
 
 
 def _main_axes(samples: np.ndarray) -> np.ndarray:
@@ -88,8 +94,7 @@ class Palette:
         """Merge the nearly equal colours (64 levels a channel for RGB) of a finite array (..., channel)."""
         samples = np.ascontiguousarray(channels, np.float32).reshape(-1, channels.shape[-1])
         cells, count = _cells_of(_main_axes(samples))
-        sums, totals = np.zeros((count, samples.shape[1])), np.zeros(count, np.int64)
-        add_by_group(samples, cells, sums, totals)
+        sums, totals = group_sums(samples, cells, count)
         used = totals > 0
         index = (np.cumsum(used, dtype=np.int32) - 1).take(cells).reshape(channels.shape[:-1])
         return cls(index, sums[used] / totals[used, None], totals[used])

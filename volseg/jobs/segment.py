@@ -1,0 +1,207 @@
+"""Segmentation from files to files."""
+
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from volseg import methods
+from volseg.errors import InputError
+from volseg.io.atomic import PathLike, output_group
+from volseg.io.labels import check_labels_path, read_labels, write_labels
+from volseg.io.meshes import check_mesh_path, write_mesh
+from volseg.io.seeds import read_seeds
+from volseg.io.volumes import read_volume
+from volseg.metrics import measure_labels
+from volseg.progress import note, stage
+from volseg.surface import extract_surface
+from volseg.volume import LabelMap, Volume
+
+DEFAULT_METHOD = "seeds"
+
+# The function in volseg.methods behind each other method. Its parameters are the method's options.
+_FUNCTIONS = {
+    "boykov-jolly": "boykov_jolly",
+    "threshold": "threshold",
+    "subtract": "subtract_background",
+    "probability": "clean_probabilities",
+    "kmeans": "kmeans",
+    "chan-vese": "chan_vese",
+    "label-costs": "describe_regions",
+    "kernel-cut": "kernel_cut",
+    "live-wire": "trace_outline",
+}
+_IMPLIED_METHODS = {"box": "grabcut", "reference": "subtract", "level": "threshold", "points": "live-wire"}
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+def _flag(option: str) -> str:
+    return "--threshold" if option == "level" else f"--{option.replace('_', '-')}"
+
+
+def _function_of(method: str) -> Callable[..., Any]:
+    if method == DEFAULT_METHOD:
+        from volseg.segment.segmenter import segment_volume
+
+        return segment_volume
+    if method not in _FUNCTIONS:
+        raise InputError(
+            f"No method is called {method}. Choose from: {DEFAULT_METHOD}, {', '.join(_FUNCTIONS)}."
+        )
+    return getattr(methods, _FUNCTIONS[method])
+
+
+def _options_of(method: str) -> dict[str, bool]:
+    """Each option of a method, and whether it must be given."""
+    _, *parameters = inspect.signature(_function_of(method)).parameters.values()
+    return {parameter.name: parameter.default is parameter.empty for parameter in parameters}
+
+
+def _choose_method(method: str | None, options: dict[str, Any]) -> str:
+    """The method named or implied. Refuses options that it lacks or would ignore."""
+    implied = (name for option, name in _IMPLIED_METHODS.items() if option in options)
+    method = method.strip().lower() if method else next(implied, DEFAULT_METHOD)
+    accepted = _options_of(method)
+    for option in (option for option in options if option not in accepted):
+        users = [name for name in (DEFAULT_METHOD, *_FUNCTIONS) if option in _options_of(name)]
+        remedy = f"Leave it out, or use --method {' or '.join(users)}." if users else "No method has it."
+        raise InputError(f"{_flag(option)} does not apply to the {method} method. {remedy}")
+    for option in (option for option, required in accepted.items() if required and option not in options):
+        others = " Without seeds, give --box, --threshold or another --method." if option == "seeds" else ""
+        raise InputError(f"The {method} method needs {_flag(option)}.{others}")
+    return method
+
+
+def _refuse_without(needed: str, given: object, **dependants: object) -> None:
+    for option, value in dependants.items():
+        if value is not None and given is None:
+            raise InputError(f"{_flag(option)} applies only with {_flag(needed)}. Add that, or leave it out.")
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    labels: PathLike | None
+    mesh: PathLike | None
+    preview: PathLike | None
+    measurements: PathLike | None
+    source: PathLike
+    space: str | None
+    max_faces: int | None
+
+    @property
+    def paths(self) -> dict[str, str]:
+        named = {"output": self.labels, "mesh": self.mesh, "preview": self.preview}
+        named |= {"measurements": self.measurements}
+        return {name: os.fspath(path) for name, path in named.items() if path is not None}
+
+    def check(self, volume: Volume | None = None) -> None:
+        """Some formats suit only some images, so this runs before the image is read and again after."""
+        _refuse_without("mesh", self.mesh, space=self.space, max_faces=self.max_faces)
+        if not self.paths:
+            raise InputError("No output is named. Add one, such as -o labels.nii.gz or --mesh surface.stl.")
+        if self.labels is not None:
+            check_labels_path(self.labels, volume and volume.grid, source=self.source)
+        if self.mesh is not None:
+            check_mesh_path(self.mesh, self.space)
+        if self.preview is not None and Path(self.preview).suffix.lower() not in _PICTURE_SUFFIXES:
+            raise InputError(f"{self.preview} is not named as a picture. End the name in .png or .jpg.")
+        if self.measurements is not None and Path(self.measurements).suffix.lower() != ".csv":
+            raise InputError(f"{self.measurements} is not named as a table. End the name in .csv.")
+
+    def write(self, volume: Volume, labels: LabelMap, seeds: LabelMap | None) -> list[dict[str, Any]]:
+        """Write every output, and return the labels' measurements."""
+        if not labels.array.any():
+            if self.mesh is not None:
+                raise InputError("Nothing was labelled, so there is no surface. Check the method's options.")
+            note("Nothing was labelled.")
+        if self.labels is not None:
+            with stage("write"):
+                write_labels(self.labels, labels, source=self.source)
+        mesh = None
+        if self.mesh is not None:
+            mesh = extract_surface(labels, max_faces=self.max_faces)
+            write_mesh(self.mesh, mesh, space=self.space)
+        with stage("measure"):
+            rows = measure_labels(labels, mesh)
+        if self.measurements is not None:
+            from volseg.io.tables import write_table
+
+            write_table(self.measurements, rows)
+        if self.preview is not None:
+            from volseg.io.pictures import write_picture
+            from volseg.preview import draw_preview
+
+            write_picture(self.preview, draw_preview(volume, labels, seeds))
+        return rows
+
+
+def _describe_seeded(result: Any, seeds: LabelMap) -> dict[str, Any]:
+    with stage("suggest"):
+        suggestions = result.suggest_strokes()
+    return {
+        "background": {
+            "label": result.background,
+            "name": seeds.name_of(result.background),
+            "reason": result.background_reason,
+        },
+        "suggested_strokes": [
+            {
+                "voxel_xyz": list(place.index[::-1]),
+                "position_mm": [round(value, 1) for value in place.position],
+                "doubt_ml": place.doubt_ml,
+            }
+            for place in suggestions
+        ],
+    }
+
+
+def segment_files(
+    image: PathLike | Sequence[PathLike],
+    seeds: PathLike | None,
+    output: PathLike | None,
+    *,
+    mesh: PathLike | None = None,
+    preview: PathLike | None = None,
+    measurements: PathLike | None = None,
+    space: str | None = None,
+    max_faces: int | None = None,
+    method: str | None = None,
+    background: int | str | None = None,
+    label_file: PathLike | None = None,
+    series: str | None = None,
+    frame: int | None = None,
+    spacing: Sequence[float] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Do what `volseg segment` does, and return its report. Either every output appears, or none does.
+
+    Several images are the channels of one. `options` go to the method's function, unless they are `None`;
+    `within`, `reference` and `guide` are paths.
+    """
+    images = [image] if isinstance(image, str | os.PathLike) else list(image)
+    options = {name: value for name, value in {"seeds": seeds, **options}.items() if value is not None}
+    method = _choose_method(method, options)
+    _refuse_without("seeds", seeds, background=background, label_file=label_file)
+    outputs = _Outputs(output, mesh, preview, measurements, images[0], space, max_faces)
+    outputs.check()
+    inputs = [*images, seeds, label_file, *map(options.get, ("within", "reference", "guide"))]
+    with output_group(outputs.paths.values(), inputs):
+        with stage("read"):
+            volume = read_volume(images, series=series, frame=frame, spacing=spacing)
+            outputs.check(volume)
+            if seeds is not None:
+                options["seeds"] = read_seeds(seeds, volume, background=background, label_file=label_file)
+            if "within" in options:
+                options["within"] = read_labels(options["within"], volume.grid)
+            for name in options.keys() & {"reference", "guide"}:
+                options[name] = read_volume(options[name], spacing=spacing)
+        result = _function_of(method)(volume, **options)
+        if method == DEFAULT_METHOD:
+            details = _describe_seeded(result, options["seeds"])
+        else:
+            details = {**result.details, "energy_by_round": result.energies}
+        rows = outputs.write(volume, result.labels, options.get("seeds"))
+    energy = {"energy": result.energy, "energy_parts": result.energy_parts}
+    return {"labels": rows, "method": method, **details, **energy, **outputs.paths}

@@ -1,0 +1,12 @@
+from .classic import boykov_jolly as boykov_jolly
+from .classic import boykov_jolly_energy as boykov_jolly_energy
+from .clusters import chan_vese as chan_vese
+from .clusters import kmeans as kmeans
+from .description import describe_regions as describe_regions
+from .kernels import kernel_cut as kernel_cut
+from .result import Result as Result
+from .scissors import LiveWire as LiveWire
+from .scissors import trace_outline as trace_outline
+from .thresholds import clean_probabilities as clean_probabilities
+from .thresholds import subtract_background as subtract_background
+from .thresholds import threshold as threshold

@@ -1,0 +1,97 @@
+"""Regions that describe an image most briefly (Zhu and Yuille 1996), by label costs (Delong et al. 2012)."""
+
+from typing import Any
+
+import numpy as np
+
+from volseg.appearance import Palette
+from volseg.methods.energy import Boundary, Descent, Labeller, alternate
+from volseg.methods.inputs import (
+    as_channels,
+    block_shape,
+    enlarged,
+    every,
+    require_amount,
+    require_count,
+    require_seed,
+)
+from volseg.methods.result import Result, numbered_regions
+from volseg.progress import stage
+
+_SEARCH_VOXELS = 40_000  # Models compete on a sample of about this size; only the survivors see every voxel.
+_BOXES = 200
+_BOX_SIDES = (0.03, 0.25)  # As shares of the image's sides.
+_SCORED_COLOURS = 4000
+_LEAST_SPREAD = 0.05  # Of the image's. A narrower Gaussian would win every patch of one exact colour.
+
+
+def _gaussian_costs(colours: np.ndarray, counts: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """-log density `at` some colours, up to a constant, of the likeliest Gaussian that is not too narrow."""
+    used = np.flatnonzero(counts)
+    shares = counts[used] / counts.sum()
+    mean = shares @ colours[used]
+    centred = colours[used] - mean
+    variances, axes = np.linalg.eigh(centred.T * shares @ centred)
+    variances = np.maximum(variances, _LEAST_SPREAD**2)
+    return (((at - mean) @ axes) ** 2 @ (1 / variances) + np.log(variances / _LEAST_SPREAD**2).sum()) / 2
+
+
+def _propose(colours: np.ndarray, index: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """The colour counts of `count` boxes. Of many random ones, each is the one that adds most to those before."""
+    shape = np.array(index.shape)
+    boxes = []
+    for _ in range(max(_BOXES, count)):
+        sides = np.minimum(shape, np.maximum(3, shape * np.exp(random.uniform(*np.log(_BOX_SIDES))))).astype(
+            int
+        )
+        corner = random.integers(shape - sides + 1)
+        boxes.append(index[tuple(map(slice, corner, corner + sides))].ravel())
+    scored = colours[random.choice(index.ravel(), _SCORED_COLOURS)]
+    costs = np.array([_gaussian_costs(colours[box], np.ones(len(box)), scored) for box in boxes])
+    chosen, best = [], np.full(len(scored), np.inf)
+    for _ in range(count):
+        chosen.append(int(np.minimum(costs, best).sum(axis=1).argmin()))
+        best = np.minimum(best, costs[chosen[-1]])
+    return np.array([np.bincount(boxes[box], minlength=len(colours)) for box in dict.fromkeys(chosen)])
+
+
+def describe_regions(
+    image: Any,
+    regions: int = 12,
+    *,
+    label_cost: float = 0.03,
+    smoothness: float = 2.0,
+    connectivity: int | None = None,
+    random_seed: int = 0,
+    solver: str = "grid",
+) -> Result:
+    """Find how many regions there are, up to `regions`, each with a Gaussian colour model from a random box.
+
+    The energy is each voxel's -log likelihood, plus `smoothness` times the outlines' length or area, plus for
+    each region `label_cost` times the number of voxels in the image. Expansion moves and refits take turns.
+    """
+    require_count("number of regions", regions)
+    require_amount("label cost", label_cost)
+    require_seed(random_seed)
+    with stage("start"):
+        volume = as_channels(image)
+        grid, palette = volume.grid, Palette.of(volume.array)
+        colours = (palette.colours - palette.mean) / palette.variance**0.5
+        search = block_shape(grid, _SEARCH_VOXELS)
+        proposals = _propose(
+            colours, palette.index[every(search)], regions, np.random.default_rng(random_seed)
+        )
+
+    def refit(counts: np.ndarray) -> np.ndarray:
+        return np.array([_gaussian_costs(colours, row, colours) for row in counts])
+
+    def descend(block: np.ndarray, costs: np.ndarray, labels: np.ndarray | None) -> Descent:
+        labeller = Labeller(Boundary.of(grid.crop(every(block)), smoothness, connectivity), solver)
+        index = np.ascontiguousarray(palette.index[every(block)])
+        return alternate(labeller, index, costs, refit, labels=labels, label_cost=label_cost * index.size)
+
+    descent = descend(search, refit(proposals), None)
+    if search.max() > 1:
+        descent = descend(np.ones(3, int), descent.costs, enlarged(descent.labels, search, grid.shape))
+    labels, details = numbered_regions(volume, descent.labels)
+    return Result(labels, descent.energy_parts, descent.energies, details)

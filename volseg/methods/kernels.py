@@ -1,0 +1,105 @@
+"""Kernel Cut (Tang, Marin, Ben Ayed and Boykov 2016): a clustering objective and a boundary term, in one energy.
+
+Each voxel stands for the nearest of a few thousand landmarks in feature space. The affinity of two voxels is
+that of their landmarks, A = B B', where the sparse B links each landmark to its nearest few. As A is positive
+semi-definite, both objectives are concave. Their tangent is thus an upper bound, which a cut minimises.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from volseg.methods.energy import Boundary, Labeller, alternate
+from volseg.methods.features import Features
+from volseg.methods.inputs import as_channels, channels_on, require_choice, require_count, require_seed
+from volseg.methods.result import Result, numbered_regions
+from volseg.progress import stage
+
+_LANDMARKS = 2000
+_LINKS = 20
+_LEAST_LINKS = 3
+
+
+def _links(landmarks: np.ndarray) -> Any:
+    """B: Gaussian weights, each row's as wide as its neighbours are far, and adding up to 1."""
+    from scipy import sparse
+    from scipy.spatial import KDTree
+
+    count = min(len(landmarks), int(np.clip(len(landmarks) // 10, _LEAST_LINKS, _LINKS)))
+    distances, others = KDTree(landmarks).query(landmarks, range(1, count + 1))
+    weights = np.exp(-2 * (distances / np.maximum(distances[:, -1:], 1e-30)) ** 2)
+    weights /= weights.sum(axis=1, keepdims=True)
+    starts = np.arange(0, weights.size + 1, count)
+    return sparse.csr_matrix((weights.ravel(), others.ravel(), starts), (len(landmarks),) * 2)
+
+
+def _spectral_start(affinity: Any, totals: np.ndarray, regions: int, random_seed: int) -> np.ndarray:
+    """Each region's count of each landmark, by the spectral relaxation of the normalised cut."""
+    from sklearn.cluster import spectral_clustering
+    from threadpoolctl import threadpool_limits
+
+    groups = np.arange(len(totals))
+    if len(totals) > regions:
+        weighted = affinity.multiply(totals).multiply(totals[:, None]).tocsr()
+        # Scikit-learn warns of a graph in several pieces, which is the easiest case here.
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            groups = spectral_clustering(
+                weighted, n_clusters=regions, random_state=random_seed, assign_labels="cluster_qr"
+            )
+    return np.equal.outer(np.unique(groups), groups) * totals
+
+
+def tangent_costs(affinity: Any, weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each region S, the gradient of -S'AS / w'S. Summed over S itself, it gives that value."""
+    pull = (affinity @ counts.T).T
+    size = (counts @ weights)[:, None]
+    return weights * (pull * counts).sum(axis=1, keepdims=True) / size**2 - 2 * pull / size
+
+
+def kernel_cut(
+    image: Any,
+    regions: int = 2,
+    *,
+    objective: str = "normalised",
+    position: float = 0.0,
+    features: Any = None,
+    smoothness: float = 2.0,
+    connectivity: int | None = None,
+    random_seed: int = 0,
+    solver: str = "grid",
+) -> Result:
+    """Split the voxels where few are alike in colour, `position` (a weight) and further `features`, such as motion.
+
+    The energy is -S'AS / w'S summed over the regions S, times voxels / `regions`, plus `smoothness` times the
+    contrast-weighted outlines. For the "normalised" cut w is each voxel's total affinity; for average
+    "association" it is the mean of those. Unlike with k-means, clusters may have any shape.
+    """
+    require_count("number of regions", regions)
+    require_choice("objective", objective, ["normalised", "association"])
+    require_seed(random_seed)
+    with stage("affinities"):
+        volume = as_channels(image)
+        extra = None if features is None else channels_on(volume.grid, features, "features")
+        points = Features.of(volume, position, extra)
+        landmarks = np.unique(points.sample(_LANDMARKS, random_seed), axis=0)
+        index, _ = points.nearest(landmarks)
+        totals = np.maximum(np.bincount(index.ravel(), minlength=len(landmarks)), 1)
+        links = _links(landmarks)
+        affinity = links @ links.T
+        degrees = affinity @ totals
+        weights = (
+            degrees
+            if objective == "normalised"
+            else np.full(len(totals), np.average(degrees, weights=totals))
+        )
+    with stage("start"):
+        start = _spectral_start(affinity, totals, regions, random_seed)
+        labeller = Labeller(Boundary.of(volume.grid, smoothness, connectivity, volume.array), solver)
+
+    def refit(counts: np.ndarray) -> np.ndarray:
+        return index.size / regions * tangent_costs(affinity, weights, counts)
+
+    descent = alternate(labeller, index, refit(start), refit)
+    labels, details = numbered_regions(volume, descent.labels)
+    return Result(labels, descent.energy_parts, descent.energies, details)
