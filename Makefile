@@ -26,5 +26,5 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 .venv/with-%: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[$*]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]"
 	touch $@
