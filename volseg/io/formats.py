@@ -38,6 +38,12 @@ def _module(path: PathLike) -> ModuleType:
     )
 
 
+def is_dicom_file(path: Path) -> bool:
+    """Some scanners end their DICOM files' names in .img, so the content decides."""
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] == b"DICM"
+
+
 def frame_count(path: Path) -> int:
     """The number of 3D frames in an image file."""
     return 1 if has_suffix(path, *PICTURE_SUFFIXES) else _module(path).frame_count(path)

@@ -10,7 +10,7 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io import slicer
 from volseg.io.atomic import PathLike
-from volseg.io.formats import check_image_path, read_stored, write_stored
+from volseg.io.formats import check_image_path, is_dicom_file, read_stored, write_stored
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.legend import (
     LABEL_FILE_SUFFIXES,
@@ -29,25 +29,23 @@ from volseg.seeds import Seeds
 from volseg.volume import LabelMap
 
 
-def _legend(stored: Stored, path: Path, label_file: PathLike | None) -> Legend:
-    own = legend_in(stored.fields, path)
-    if label_file is None and own is None and (label_file := label_file_beside(path)):
-        note(f"Label names and colours come from {label_file}.")
-    if label_file is None:
-        return own or Legend()
-    return replace(read_label_file(label_file), background=own and own.background)
+def _legend(stored: Stored, path: Path) -> Legend:
+    if (own := legend_in(stored.fields, path)) is not None:
+        return own
+    if slicer.is_segmentation(stored.fields) or (beside := label_file_beside(path)) is None:
+        return Legend()
+    note(f"Label names and colours come from {beside}.")
+    return read_label_file(beside)
 
 
-def labels_in(stored: Stored, path: Path, label_file: PathLike | None = None) -> Seeds:
+def labels_in(stored: Stored, path: Path) -> Seeds:
     """The file's labels on its own grid, with the background that it records, if any."""
-    legend = _legend(stored, path, label_file)
+    legend = _legend(stored, path)
     if slicer.is_segmentation(stored.fields):
-        labels = slicer.read_segmentation(stored, path)
-        described = labels if label_file is None else legend
-        return Seeds(labels.array, labels.grid, described.names, described.colours, legend.background)
+        return replace(Seeds.of(slicer.read_segmentation(stored, path)), background=legend.background)
     array = stored.array
     if array.ndim == 4:
-        if not (array[..., :3] == array[..., :1]).all():
+        if array.shape[3] not in (3, 4) or not (array[..., :3] == array[..., :1]).all():
             raise InputError(f"{path} has {array.shape[3]} channels. Save the labels as one channel.")
         array = np.ascontiguousarray(array[..., 0])
     try:
@@ -56,53 +54,69 @@ def labels_in(stored: Stored, path: Path, label_file: PathLike | None = None) ->
         raise InputError(f"{path}: {error}") from error
 
 
+def _size(grid: Grid) -> str:
+    return " x ".join(map(str, grid.shape[::-1])).removesuffix(" x 1")
+
+
 def locate(own: Grid, placed: bool, grid: Grid, path: Path) -> Grid:
-    """Where the voxels of a file that belongs to the image on `grid` are."""
+    """Where the voxels of a file are, given that it belongs to the image on `grid`."""
     if not placed:
         if own.shape != grid.shape:
-            sizes = (" x ".join(map(str, each.shape[::-1])).removesuffix(" x 1") for each in (own, grid))
             raise InputError(
-                "{} is {}, and the image {}. The file holds no position, so save it at the image's size.".format(
-                    path, *sizes
-                )
+                f"{path} is {_size(own)}, and the image {_size(grid)}. "
+                "The file holds no position, so save it at the image's size."
             )
         return grid
-    if (
-        isinstance(grid, NiftiGrid)
-        and grid.elsewhere
-        and own.matches(grid.elsewhere)
-        and not own.matches(grid)
-    ):
-        note(f"{path} follows the other reading of the image's header, so it is matched voxel for voxel.")
-        return grid
-    return own
+    elsewhere = grid.elsewhere if isinstance(grid, NiftiGrid) else None
+    if elsewhere is None or (isinstance(own, NiftiGrid) and own.elsewhere) or not own.matches(elsewhere):
+        return own
+    note(f"{path} follows the other reading of the image's header, so it is matched voxel for voxel.")
+    return grid
 
 
-def read_labels(path: PathLike, grid: Grid | None = None, *, label_file: PathLike | None = None) -> LabelMap:
-    """Read a label image; with `grid`, move it there by physical position.
+def read_label_image(path: Path, grid: Grid | None, frame: int | None = None) -> Seeds:
+    """The labels, not yet moved. `grid` places a file that cannot place itself."""
+    if has_suffix(path, ".dcm") or is_dicom_file(path):
+        from volseg.io.dicom.segmentation import read_segmentation
 
-    `label_file` is an ITK-SNAP label description file with the names and colours.
-    """
-    source = input_path(path)
-    stored = read_stored(source, indexed=True)
-    found = labels_in(stored, source, label_file)
-    own = found.grid if grid is None else locate(found.grid, stored.placed, grid, source)
-    labels = LabelMap(found.array, own, found.names, found.colours)
-    if grid is None:
-        return labels
+        return Seeds.of(read_segmentation(path))
+    stored = read_stored(path, frame, indexed=True)
+    found = labels_in(stored, path)
+    return found if grid is None else replace(found, grid=locate(found.grid, stored.placed, grid, path))
+
+
+def move_to_grid(labels: LabelMap, grid: Grid, name: object) -> LabelMap:
     moved, exact = move_labels(labels, grid)
     if not moved.any() and labels.array.any():
-        raise InputError(
-            f"The labels of {source} ({own}) lie outside {grid}. Check that both are of one scan."
-        )
+        raise InputError(f"The labels of {name} ({labels.grid}) lie outside {grid}. Are both of one scan?")
     if not exact:
-        note(f"{source} ({own}) was resampled to {grid}.")
+        note(f"{name} ({labels.grid}) was resampled to {grid}.")
+    elif lost := np.count_nonzero(labels.array) - np.count_nonzero(moved):
+        note(f"{lost:,} labelled voxels of {name} lie outside {grid}, and are left out.")
     return replace(labels, array=moved, grid=grid)
 
 
-def check_labels_path(path: PathLike, grid: Grid | None = None, *, source: PathLike | None = None) -> None:
+def read_labels(path: PathLike, grid: Grid | None = None, *, label_file: PathLike | None = None) -> LabelMap:
+    """Read a label image or a DICOM SEG; with `grid`, move it there by physical position.
+
+    `label_file` is an ITK-SNAP file of names and colours.
+    """
+    source = input_path(path)
+    found = read_label_image(source, grid)
+    legend = found if label_file is None else read_label_file(label_file)
+    labels = LabelMap(found.array, found.grid, legend.names, legend.colours)
+    return labels if grid is None else move_to_grid(labels, grid, source)
+
+
+def check_labels_path(
+    path: PathLike, grid: Grid | None = None, *, source: PathLike | None = None, series: str | None = None
+) -> None:
     """Refuse, before the work, an output that `write_labels` would refuse after it."""
-    check_image_path(path, grid, ".seg.nrrd", *LABEL_FILE_SUFFIXES)
+    check_image_path(path, grid, ".seg.nrrd", ".dcm", *LABEL_FILE_SUFFIXES)
+    if has_suffix(path, ".dcm"):
+        from volseg.io.dicom.segmentation import check_segmentation
+
+        check_segmentation(path, grid, source, series)
 
 
 def write_label_image(path: PathLike, labels: LabelMap) -> None:
@@ -112,11 +126,21 @@ def write_label_image(path: PathLike, labels: LabelMap) -> None:
     write_stored(path, Stored(labels.array, labels.grid, fields))
 
 
-def write_labels(path: PathLike, labels: Any, *, source: PathLike | None = None) -> None:
-    """Write labels, with their names and colours, in the format that the name's ending gives."""
+def write_labels(
+    path: PathLike, labels: Any, *, source: PathLike | None = None, series: str | None = None
+) -> None:
+    """Write labels, with their names and colours, in the format that the name's ending gives.
+
+    A .dcm file is a DICOM SEG. It refers to the series that the labels' grid was read from, or else to
+    `series` of the DICOM folder `source`. A .label or .txt file is ITK-SNAP's list of names and colours.
+    """
     label_map = LabelMap.of(labels)
-    check_labels_path(path, label_map.grid, source=source)
-    if has_suffix(path, *LABEL_FILE_SUFFIXES):
+    if has_suffix(path, ".dcm"):
+        from volseg.io.dicom.segmentation import write_segmentation
+
+        write_segmentation(path, label_map, source, series)
+    elif has_suffix(path, *LABEL_FILE_SUFFIXES):
         write_label_file(path, label_map)
     else:
+        check_labels_path(path, label_map.grid)
         write_label_image(path, label_map)

@@ -72,13 +72,16 @@ def write_picture(path: PathLike, array: np.ndarray, fields: Mapping[str, str] |
 
 
 def read(path: Path, *, indexed: bool = False) -> Stored:
-    """With `indexed`, a palette picture gives its indices, as label pictures use them."""
+    """With `indexed`, a palette or one-bit picture gives its indices, as label pictures use them."""
     with open_picture(path) as picture:
         ImageOps.exif_transpose(picture, in_place=True)
         fields = {key: str(value) for key, value in picture.info.items() if key == LEGEND_FIELD}
-        pixels = np.array(picture) if indexed and picture.mode == "P" else _pixels(picture)
+        pixels = np.array(picture, np.uint8) if indexed and picture.mode in ("P", "1") else _pixels(picture)
     return Stored.bare(pixels[None], fields)
 
 
 def write(path: Path, stored: Stored) -> None:
-    write_picture(path, stored.array[0], stored.fields)
+    pixels = stored.array[0]
+    # In a file of one bit a pixel, the value 1 is white, so a mask keeps its value and can also be seen.
+    is_mask = pixels.ndim == 2 and pixels.dtype == np.uint8 and pixels.max() == 1
+    write_picture(path, pixels.view(bool) if is_mask else pixels, stored.fields)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from volseg.grid import Grid, bounding_box, transform_points
+from volseg.io.stored import require_room
 from volseg.parallel import map_threads
 from volseg.seeds import Seeds
-from volseg.volume import LabelMap
+from volseg.volume import LabelMap, Volume
 
-ROUNDING_SKEW = 1e-4
-_MAX_SKEW = 0.015  # The cosine between two axes. The least gantry tilt, one degree, is past it.
+MAX_SKEW = 0.015  # The cosine between two axes. The least gantry tilt, one degree, is past it.
 _SAME_LATTICE_VOXELS = 0.25
 
 
@@ -21,7 +21,7 @@ def skew(grid: Grid) -> float:
 
 
 def is_sheared(grid: Grid) -> bool:
-    return skew(grid) > _MAX_SKEW
+    return skew(grid) > MAX_SKEW
 
 
 def _corners(lowest: Sequence[float], highest: Sequence[float]) -> np.ndarray:
@@ -105,3 +105,40 @@ def move_labels(labels: LabelMap, grid: Grid) -> tuple[np.ndarray, bool]:
     if isinstance(labels, Seeds):
         _add_thin_strokes(moved, labels, new_from_old)
     return moved, False
+
+
+def straightened(grid: Grid) -> Grid:
+    """The perpendicular grid around a sheared one. It keeps the rows, and the planes of the slices."""
+    axes, triangle = np.linalg.qr(grid.world_from_index[:3, 2::-1])
+    steps = np.diag(triangle)
+    aligned = Grid.regular((1, 1, 1), np.abs(steps)[::-1], grid.origin, axes * np.sign(steps))
+    reach = aligned.to_index(grid.to_world(_corners((0, 0, 0), np.array(grid.shape) - 1))).round(3)
+    first, last = np.floor(reach.min(axis=0)), np.ceil(reach.max(axis=0))
+    return Grid.regular(last - first + 1, aligned.spacing, aligned.to_world(first), aligned.direction)
+
+
+def move_volume(volume: Volume, grid: Grid) -> Volume:
+    """Interpolate `volume` linearly on `grid`. Where it does not reach, its lowest value stands."""
+    from scipy import ndimage
+
+    source = volume.channels.astype(np.float32) if volume.array.dtype == np.float16 else volume.channels
+    require_room("The resampled image", (*grid.shape, source.shape[3]), source.itemsize)
+    moved = np.empty((*grid.shape, source.shape[3]), source.dtype)
+    old_from_new = (volume.grid.index_from_world @ grid.world_from_index).round(6)
+    lowest = np.fmin.reduce(source, axis=None)
+    first_plane = transform_points(old_from_new, np.moveaxis(np.indices((1, *grid.shape[1:]))[:, 0], 0, -1))
+
+    def fill(z: int) -> None:
+        indices = first_plane + z * old_from_new[:3, 0]
+        for channel in range(source.shape[3]):
+            ndimage.map_coordinates(
+                source[..., channel],
+                np.moveaxis(indices, -1, 0),
+                moved[z, ..., channel],
+                order=1,
+                mode="nearest",
+            )
+        moved[z][~inside(indices, volume.grid.shape)] = lowest
+
+    map_threads(fill, range(len(moved)))
+    return Volume(moved if volume.array.ndim == 4 else moved[..., 0], grid)

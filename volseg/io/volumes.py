@@ -1,6 +1,9 @@
 """Scans and pictures, from any format that volseg reads."""
 
 import os
+from collections.abc import Sequence
+from itertools import repeat
+from math import asin, degrees
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +13,15 @@ from numpy.typing import ArrayLike
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
-from volseg.io.formats import read_stored, write_stored
-from volseg.io.inputs import input_path
-from volseg.io.stored import Stored
+from volseg.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, is_dicom_file, read_stored, write_stored
+from volseg.io.inputs import has_suffix, input_path
+from volseg.io.resample import inside, is_sheared, move_volume, skew, straightened
+from volseg.io.slices import read_slice_files, slice_files
+from volseg.io.stored import Stored, choose_frame, require_room
 from volseg.progress import note
 from volseg.volume import Volume
+
+_NOTABLE_SKEW = 1e-4
 
 
 def _grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
@@ -28,19 +35,78 @@ def _grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
     return Grid.regular(stored.grid.shape, np.r_[1.0, steps] if steps.shape == (2,) else steps)
 
 
-def read_volume(path, *, series=None, frame=None, spacing=None) -> Volume:
-    if not isinstance(path, str | os.PathLike):
-        parts = [read_volume(one, series=series, frame=frame, spacing=spacing) for one in path]
-        if not all(part.grid.matches(parts[0].grid) for part in parts):
-            raise InputError("The channels lie on different grids. Resample them to one.")
-        return (
-            parts[0]
-            if len(parts) == 1
-            else Volume(np.concatenate([p.channels for p in parts], axis=3), parts[0].grid)
+def _read_stored(path: Path, series: str | int | None, frame: int | None, has_spacing: bool) -> Stored:
+    files = slice_files(path) if path.is_dir() else []
+    if files or (path.is_file() and has_suffix(path, *IMAGE_SUFFIXES) and not is_dicom_file(path)):
+        if series is not None:
+            raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")
+        if not files:
+            return read_stored(path, frame)
+        choose_frame(path, 1, frame)
+        return read_slice_files(files)
+    from volseg.io.dicom.series import read_series
+
+    if frame:
+        raise InputError(
+            f"{path} is read as DICOM, whose phases and echoes are chosen with --series, not --frame."
         )
-    source = input_path(path)
-    stored = read_stored(source, frame)
-    return Volume(stored.array, _grid(stored, source, spacing))
+    return read_series(path, series, as_stored=has_spacing)
+
+
+def _read_one(path: Path, series: str | int | None, frame: int | None, spacing: ArrayLike | None) -> Volume:
+    stored = _read_stored(path, series, frame, spacing is not None)
+    volume = Volume(stored.array, _grid(stored, path, spacing))
+    if volume.array.shape[3:] == (4,) and has_suffix(path, *PICTURE_SUFFIXES):
+        return Volume(np.ascontiguousarray(volume.array[..., :3]), volume.grid)  # Opacity is no colour.
+    if not is_sheared(volume.grid):
+        if skew(volume.grid) > _NOTABLE_SKEW:
+            note(
+                f"The axes of {path} are skewed by {degrees(skew(volume.grid)):.2g} degrees, and are kept so."
+            )
+        return volume
+    note(
+        f"The axes of {path} are sheared by {degrees(asin(skew(volume.grid))):.1f} degrees, as after a gantry "
+        "tilt. It was resampled to perpendicular axes, with everything in its true position."
+    )
+    return move_volume(volume, straightened(volume.grid))
+
+
+def _as_channel(volume: Volume, grid: Grid, path: Path) -> np.ndarray:
+    if volume.grid.matches(grid):
+        return volume.channels
+    if not inside(volume.grid.to_index(grid.to_world((np.array(grid.shape) - 1) / 2)), volume.grid.shape):
+        raise InputError(
+            f"{path} ({volume.grid}) does not cover the first image ({grid}). Register the images to each other."
+        )
+    note(f"{path} ({volume.grid}) was moved by position to the first image's grid.")
+    return move_volume(volume, grid).channels
+
+
+def read_volume(
+    path: PathLike | Sequence[PathLike],
+    *,
+    series: str | int | None = None,
+    frame: int | None = None,
+    spacing: ArrayLike | None = None,
+) -> Volume:
+    """Read a scan or picture: an image file, or a DICOM file, folder or zip archive.
+
+    Several paths become the channels of one volume, on the grid of the first. `series` chooses among DICOM
+    series, and `frame` among the volumes of a 4D file. `spacing` (z, y, x, in mm) is for files that hold none.
+    """
+    names = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not names:
+        raise InputError("No image was given. Name at least one file.")
+    paths = [input_path(name, folder_too=True) for name in names]
+    first, *others = (_read_one(each, series, frame, spacing) for each in paths)
+    if not others:
+        return first
+    channels = [first.channels, *map(_as_channel, others, repeat(first.grid), paths[1:])]
+    itemsize = np.result_type(*channels).itemsize
+    require_room(
+        "The images together", (sum(each.shape[3] for each in channels), *first.grid.shape), itemsize
+    )
+    return Volume(np.concatenate(channels, axis=3), first.grid)
 
 
 def write_volume(path: PathLike, volume: Any) -> None:

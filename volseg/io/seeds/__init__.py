@@ -5,14 +5,15 @@ from typing import Any
 
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
-from volseg.io.formats import check_image_path, read_stored
+from volseg.io.formats import check_image_path
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.labels import labels_in, locate, write_label_image
-from volseg.io.seeds.images import move_seeds
-from volseg.io.seeds.shapes import paint
-from volseg.io.text import read_json
+from volseg.io.labels import write_label_image
+from volseg.io.legend import read_label_file
+from volseg.io.seeds.images import read_seed_image
 from volseg.seeds import Seeds
 from volseg.volume import Volume
+
+DRAWING_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv")
 
 
 def read_seeds(
@@ -22,19 +23,24 @@ def read_seeds(
     background: int | str | None = None,
     label_file: PathLike | None = None,
 ) -> Seeds:
-    """Read seeds onto the image's `grid`, by physical position."""
-    source = input_path(path)
-    target = grid if isinstance(grid, Grid) else grid.grid
-    if has_suffix(source, ".json"):
-        from volseg.io.seeds import strokes
+    """Read seeds onto the image's `grid`, by physical position.
 
-        seeds = paint(strokes.read(read_json(source), source, target), target)
+    Given the image itself in place of its grid, strokes painted over a copy of it are found by difference.
+    `background` is a label's value or name. `label_file` is an ITK-SNAP file of names and colours.
+    """
+    source = input_path(path, folder_too=True)
+    image = None if isinstance(grid, Grid) else Volume.of(grid)
+    target = grid if isinstance(grid, Grid) else Volume.of(image).grid
+    if source.is_dir() or has_suffix(source, *DRAWING_SUFFIXES):
+        from volseg.io.seeds.drawings import read_drawing, read_drawings
+        from volseg.io.seeds.shapes import paint
+
+        seeds = paint((read_drawings if source.is_dir() else read_drawing)(source, target), target)
     else:
-        stored = read_stored(source, indexed=True)
-        found = labels_in(stored, source, label_file)
-        seeds = move_seeds(
-            replace(found, grid=locate(found.grid, stored.placed, target, source)), target, source
-        )
+        seeds = read_seed_image(source, target, image)
+    if label_file is not None:
+        legend = read_label_file(label_file)
+        seeds = replace(seeds, names=legend.names, colours=legend.colours)
     return seeds if background is None else replace(seeds, background=background)
 
 

@@ -7,13 +7,20 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.grid import Grid
+from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored
+from volseg.io.inputs import has_suffix
+from volseg.io.labels import locate, read_label_image, labels_in
+from volseg.io.stored import LEGEND_FIELD, Stored
+from volseg.volume import Volume
 from volseg.io.resample import inside, move_labels
 from volseg.progress import note
 from volseg.seeds import Seeds
 
+_MAX_GREY_LABELS = 32
+
 
 def _count_outside(seeds: Seeds, grid: Grid, path: Path) -> None:
-    """A cropped scan leaves some strokes outside. If it is most of them, or a whole label, the files differ."""
+    """A cropped scan leaves some strokes outside. If most are, or a whole label, the files do not match."""
     indices, values = seeds.marks
     positions = seeds.grid.to_world(indices)
     kept = inside(grid.to_index(positions), grid.shape)
@@ -26,14 +33,12 @@ def _count_outside(seeds: Seeds, grid: Grid, path: Path) -> None:
         return
     remedy = "Check that they were drawn on this scan, and saved with its position."
     if inside(grid.to_index(positions * (-1, -1, 1)), grid.shape).all():
-        remedy = (
-            "They would fit with x and y negated, so their program mixed up LPS and RAS. Export them again."
-        )
+        remedy = "They would fit with x and y negated, so LPS and RAS were mixed up. Export them again."
     whole = f", among them all of {seeds.name_of(lost[0])}" if lost and kept.any() else ""
     raise InputError(f"{count}{whole}. The seeds are on {seeds.grid}, the image on {grid}. {remedy}")
 
 
-def move_seeds(seeds: Seeds, grid: Grid, path: Path) -> Seeds:
+def _move_seeds(seeds: Seeds, grid: Grid, path: Path) -> Seeds:
     if seeds.grid.matches(grid):
         return replace(seeds, grid=grid)
     _count_outside(seeds, grid, path)
@@ -47,3 +52,37 @@ def move_seeds(seeds: Seeds, grid: Grid, path: Path) -> Seeds:
             )
         note(f"The seeds ({seeds.grid}) were moved by position to the image's grid ({grid}).")
     return moved
+
+
+def _as_colour(pixels: np.ndarray) -> np.ndarray:
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels
+
+
+def _holds_label_values(stored: Stored) -> bool:
+    """Whether a picture's numbers are labels, as against the colours of strokes or of a photograph."""
+    array = stored.array
+    if LEGEND_FIELD in stored.fields or array.dtype != np.uint8 or array.shape[3:] == (2,):
+        return True
+    if array.ndim == 4 and not ((array[..., :3] == array[..., :1]).all() and (array[..., 3:] == 255).all()):
+        return False
+    counts = np.bincount((array if array.ndim == 3 else array[..., 0]).ravel())
+    # Where 0 is missing, nothing would be unmarked: the strokes are on paper of another shade.
+    return np.count_nonzero(counts) <= _MAX_GREY_LABELS and counts[0] > 0
+
+
+def _read_picture(path: Path, grid: Grid, image: Volume | None) -> Seeds:
+    stored = read_stored(path, indexed=True)
+    own = locate(stored.grid, stored.placed, grid, path)
+    if _holds_label_values(stored):
+        return replace(labels_in(stored, path), grid=own)
+    from volseg.io.seeds.scribbles import read_scribbles
+
+    comparable = image is not None and image.array.dtype == np.uint8 and image.channels.shape[3] in (1, 3, 4)
+    photograph = _as_colour(image.array[0])[..., :3] if image and comparable else None
+    return read_scribbles(_as_colour(read_stored(path).array[0]), photograph, own, path)
+
+
+def read_seed_image(path: Path, grid: Grid, image: Volume | None) -> Seeds:
+    if grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES):
+        return _read_picture(path, grid, image)
+    return _move_seeds(read_label_image(path, grid), grid, path)

@@ -1,6 +1,7 @@
 """Points, strokes and boxes, and the voxels that they mark."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,13 +14,13 @@ from volseg.progress import checkpoint
 from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL, Colour
 
-_MAX_COORDINATE = 1e7  # In voxels. Beyond it, clipping a stroke to the image loses precision.
+_MAX_COORDINATE = 1e9
 _MAX_VOXELS_VISITED = 2e9
 _TOLERANCE = 1e-6
 _INDEX_FROM_VOXEL = np.eye(4)[[2, 1, 0, 3]]
 _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 _CUBE = np.array(list(itertools.product((-1, 1), repeat=3)))
-_OTHER_FRAME = {"LPS": "RAS", "RAS": "LPS"}
+_FRAMES = ("LPS", "RAS", "voxel")
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ class Block:
 
 @dataclass(frozen=True)
 class Mark:
-    """A shape with its label's value. `frame` is "voxel", "LPS" or "RAS"; `place` names it in messages."""
+    """A shape with its label's value or name. `frame` is voxel, LPS or RAS; `place` is for messages."""
 
-    value: int
+    label: int | str
     shape: Stroke | Block
     frame: str
     place: str
@@ -61,7 +62,7 @@ class Drawing:
 
 
 def number_labels(labels: Sequence[int | str]) -> tuple[list[int], dict[int, str]]:
-    """A value for each label, and the names by value. Names take the lowest free values, whatever their case."""
+    """A value for each label, and the names by value. Names, in any case, take the lowest free values."""
     free = itertools.filterfalse(set(labels).__contains__, range(1, MAX_LABEL + 1))
     by_name: dict[str, int] = {}
     names = {}
@@ -84,16 +85,17 @@ def _index_from_frame(frame: str, grid: Grid) -> np.ndarray:
 class _Canvas:
     def __init__(self, grid: Grid, highest: int) -> None:
         self.array = np.zeros(grid.shape, np.uint8 if highest < 256 else np.uint16)
-        self._matrices = {frame: _index_from_frame(frame, grid) for frame in ("voxel", "LPS", "RAS")}
+        self._matrices = {frame: _index_from_frame(frame, grid) for frame in _FRAMES}
         self._inverses = {frame: np.linalg.inv(matrix) for frame, matrix in self._matrices.items()}
         self._visited = 0.0
 
     def paint(self, shape: Stroke | Block, frame: str, value: int) -> bool:
         """Whether any of the shape is within the image."""
         points = shape.points if isinstance(shape, Stroke) else shape.centre[None]
-        indices = transform_points(self._matrices[frame], points)
-        if not np.abs(indices).max() < _MAX_COORDINATE:
+        if not np.abs(points).max() < _MAX_COORDINATE:
             return False
+        checkpoint()
+        indices = transform_points(self._matrices[frame], points)
         # However thin a shape is, it marks the voxels that its middle passes through.
         middle = indices if len(indices) == 1 else np.vstack(list(map(self._line, indices, indices[1:])))
         middle = middle[inside(middle, self.array.shape)]
@@ -102,7 +104,7 @@ class _Canvas:
         self.array[nearest_voxels(middle)] = value
         if shape.radius > 0 and len(middle):
             for start, end in itertools.pairwise(points if len(points) > 1 else points[[0, 0]]):
-                self._paint_capsule(start, end, shape.radius, frame, value)
+                self._paint_capsule(start, end, min(shape.radius, _MAX_COORDINATE), frame, value)
         return len(middle) > 0
 
     def _spend(self, voxels: float) -> None:
@@ -114,7 +116,7 @@ class _Canvas:
             )
 
     def _line(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """Indices along the line, at most a voxel apart, and none far outside the image."""
+        """Indices at both ends of the line and, within the image, at most a voxel apart along it."""
         axis = np.abs(end - start).argmax()
         low, high = np.clip(sorted((start[axis], end[axis])), 0, self.array.shape[axis] - 1)
         crossings = np.arange(np.ceil(low), np.floor(high) + 1)
@@ -162,25 +164,57 @@ class _Canvas:
         return painted
 
 
+def _value_or_name(mark: Mark) -> int | str:
+    """A label typed as a number is that value, and 0, which no seed can have, is the background."""
+    if not re.fullmatch(r"[0-9]{1,9}([.,]0*)?", str(mark.label)):
+        return mark.label
+    if (value := int(re.split("[.,]", str(mark.label))[0])) > MAX_LABEL:
+        raise InputError(f"{mark.place} has the label {value}. Use a name, or a number up to {MAX_LABEL}.")
+    return value or "background"
+
+
 def paint(drawing: Drawing, grid: Grid) -> Seeds:
     """The seeds that `drawing` marks on `grid`. A later mark covers an earlier one."""
-    canvas = _Canvas(grid, max((mark.value for mark in drawing.marks), default=0))
-    outside = [mark for mark in drawing.marks if not canvas.paint(mark.shape, mark.frame, mark.value)]
+    marks = drawing.marks
+    values, names = number_labels(list(map(_value_or_name, marks)))
+    canvas = _Canvas(grid, max(values, default=0))
+    outside = [
+        mark
+        for mark, value in zip(marks, values, strict=True)
+        if not canvas.paint(mark.shape, mark.frame, value)
+    ]
     if outside:
         raise InputError(
-            f"{outside[0].place} lies outside the image ({grid}); {len(outside)} of {len(drawing.marks)} "
-            f"marks do. {_remedy(drawing.marks, grid)}"
+            f"{outside[0].place} lies outside the image ({grid}), as {len(outside)} of the {len(marks)} "
+            f"marks do. {_remedy(marks, grid)}"
         )
-    return Seeds(canvas.array, grid, drawing.names, drawing.colours, drawing.background)
+    seeds = Seeds(canvas.array, grid, names | drawing.names, drawing.colours, drawing.background)
+    present = set(seeds.marks[1].tolist())
+    for mark, value in zip(marks, values, strict=True):
+        if value not in present:
+            raise InputError(
+                f"{mark.place} and all else of {seeds.name_of(value)} is covered by later marks. "
+                "Move the marks apart, or list the larger first."
+            )
+    return seeds
+
+
+def frames_that_fit(points: np.ndarray, grid: Grid, frames: Sequence[str]) -> list[str]:
+    """Of `frames`, those that put all `points` in the image; the first, of any that put them in one place."""
+    fitting: dict[bytes, str] = {}
+    for frame in frames:
+        with np.errstate(all="ignore"):
+            indices = transform_points(_index_from_frame(frame, grid), points)
+        if inside(indices, grid.shape).all():
+            fitting.setdefault(np.array(nearest_voxels(indices)).tobytes(), frame)
+    return list(fitting.values())
 
 
 def _remedy(marks: list[Mark], grid: Grid) -> str:
     frame = marks[0].frame
-    points = np.vstack(
-        [mark.shape.points if isinstance(mark.shape, Stroke) else mark.shape.centre for mark in marks]
-    )
-    for other in (_OTHER_FRAME.get(frame, "LPS"), "voxel", "RAS"):
-        if inside(transform_points(_index_from_frame(other, grid), points), grid.shape).all():
-            return f"They are read as {frame} coordinates, but all fit as {other}: state that in the file."
+    shapes = [mark.shape for mark in marks]
+    points = np.vstack([shape.points if isinstance(shape, Stroke) else shape.centre for shape in shapes])
+    if fitting := frames_that_fit(points, grid, [other for other in _FRAMES if other != frame]):
+        return f"They are read as {frame} coordinates, but all fit as {fitting[0]}. If they are, say so in the file."
     order = "Voxel coordinates are x, y, z, from 0. " if frame == "voxel" else ""
     return f"{order}Move or remove them, and check that they were made on this image."

@@ -1,0 +1,50 @@
+"""Reads one DICOM series as a volume."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from volseg.errors import InputError
+from volseg.grid import Grid
+from volseg.io.dicom.files import files_in
+from volseg.io.dicom.geometry import lay_out, report_resampling, resample_slices, why_unplaced
+from volseg.io.dicom.headers import Survey, quietly, survey_files
+from volseg.io.dicom.pixels import read_slices
+from volseg.io.dicom.stacks import choose_stack
+from volseg.io.stored import Stored
+from volseg.progress import note
+
+
+@dataclass(frozen=True, eq=False)
+class DicomGrid(Grid):
+    """A grid that remembers its series, because the phases of one scan share their positions."""
+
+    source: Path
+    series: str
+
+
+@contextmanager
+def surveyed(path: Path) -> Iterator[Survey]:
+    """The headers of a file, folder or zip archive, whose files stay readable meanwhile."""
+    with quietly(), files_in(path) as files:
+        yield survey_files(files)
+
+
+def read_series(path: Path, series: str | int | None, *, as_stored: bool = False) -> Stored:
+    """With `as_stored`, images that have no geometry are stacked in their stored order, not refused."""
+    with surveyed(path) as survey:
+        stack = choose_stack(survey, path, series)
+        if stack.problem:
+            if not as_stored or stack.first.is_typed("MOSAIC") or not why_unplaced(stack.first):
+                raise InputError(stack.problem)
+            note(f"{path} has no usable geometry, so its left, right and slice order are unknown.")
+            return Stored.bare(read_slices(stack.frames, path))
+        layout = lay_out(stack.frames)
+        voxels = resample_slices(read_slices(stack.frames, path), layout, path)
+    report_resampling(stack.frames, layout)
+    if len(stack.frames) == 1 and stack.first.file.path == path:
+        note(f"{path} is a single slice. To read its whole series, give its folder.")
+    return Stored(
+        voxels, DicomGrid(layout.grid.shape, layout.grid.world_from_index, path.absolute(), stack.key)
+    )

@@ -1,0 +1,269 @@
+"""Sorts frames into stacks, each of which can be one volume, and picks the stack to read."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from operator import methodcaller
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.io.dicom.geometry import heights, is_even, plane_axes, why_unplaced
+from volseg.io.dicom.headers import VOLUME_ATTRIBUTES, Frame, Survey
+from volseg.io.dicom.pixels import stored_frames
+from volseg.io.inputs import has_suffix
+from volseg.progress import note
+
+_SAME_COSINE = 1e-3
+_SAME_HEIGHT_MM = 0.01
+_SAME_HEIGHT_PIXELS = 0.05
+_MAX_GAP_IN_STEPS = 10  # Interpolating across more would invent anatomy.
+_MAX_STRAYS = 3
+_MAX_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Frames in order along their normal. `key` is what --series calls it; `problem` is why it has no grid."""
+
+    frames: list[Frame]
+    traits: tuple[str, ...] = ()
+    problem: str | None = None
+    copies: int = 0
+    key: str = ""
+
+    @property
+    def first(self) -> Frame:
+        return self.frames[0]
+
+    def describe(self) -> dict[str, Any]:
+        values, (rows, columns, *_) = self.first.values, self.first.shape
+        steps = self.first.numbers("PixelSpacing", 2)
+        spacing = [] if steps is None else steps[::-1].tolist()
+        if self.problem is None and len(self.frames) > 1:
+            spacing.append(float(np.median(np.diff(heights(self.frames)))))
+        return {
+            "series": self.key,
+            "modality": str(values.get("Modality", "")),
+            "description": ", ".join(filter(None, (str(values.get("SeriesDescription", "")), *self.traits))),
+            "size": f"{columns} x {rows} x {len(self.frames)}",
+            "spacing_mm": " x ".join(f"{step:.4g}" for step in spacing),
+            "problem": self.problem,
+        }
+
+    def __str__(self) -> str:
+        row = self.describe()
+        spacing = row["spacing_mm"] and f"of {row['spacing_mm']} mm"
+        parts = (f"{self.key}:", row["modality"], row["description"], row["size"], spacing, self.problem)
+        return "  ".join(filter(None, parts))
+
+
+def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> dict[Any, list[Frame]]:
+    groups = defaultdict(list)
+    for frame in frames:
+        groups[key(frame)].append(frame)
+    return groups
+
+
+def _by_orientation(frames: list[Frame]) -> Iterator[list[Frame]]:
+    axes = np.array([plane_axes(frame) for frame in frames])
+    left = np.arange(len(frames))
+    while left.size:
+        alike = np.abs(axes[left] - axes[left[0]]).max(axis=(1, 2)) < _SAME_COSINE
+        yield [frames[position] for position in left[alike]]
+        left = left[~alike]
+
+
+def _by_position(frames: list[Frame]) -> list[list[Frame]]:
+    """The frames at each distinct position, in order along the normal."""
+    levels = heights(frames)
+    order = np.argsort(levels, kind="stable")
+    tolerance = min(_SAME_HEIGHT_MM, _SAME_HEIGHT_PIXELS * min(frames[0].values["PixelSpacing"]))
+    starts = np.flatnonzero(np.diff(levels[order]) > tolerance) + 1
+    return [[frames[position] for position in run] for run in np.split(order, starts)]
+
+
+def _depth(frames: list[Frame]) -> int:
+    return max(map(len, _by_position(frames)))
+
+
+def _are_volumes(parts: list[list[Frame]], depth: int) -> bool:
+    """Whether `parts` cover the same anatomy. Some attributes merely count up along one scan."""
+    if len(parts) < 2:
+        return False
+    if depth > 1:
+        return len(parts) <= depth and all(_depth(part) < depth for part in parts)
+    spans = sorted((levels.min(), levels.max()) for levels in map(heights, parts))
+    return min(map(len, parts)) > 1 and any(later[0] < earlier[1] for earlier, later in pairwise(spans))
+
+
+def _without_copies(frames: list[Frame]) -> list[Frame]:
+    """Of frames at one height, those that differ in their pixels, place or scale."""
+    if len(frames) == 1:
+        return frames
+    distinct = {}
+    for frame, pixels in stored_frames(frames):
+        stated = map(frame.get, ("ImagePositionPatient", "RescaleSlope", "RescaleIntercept"))
+        distinct[hashlib.sha256(pixels).digest(), *stated] = frame
+    return list(distinct.values())
+
+
+def _order_taken(frame: Frame) -> tuple[float, ...]:
+    return frame.number("TriggerTime"), frame.number("InstanceNumber"), frame.index
+
+
+def _by_order_taken(positions: list[list[Frame]], traits: tuple[str, ...]) -> Iterator[Stack]:
+    """The first frame taken at each position makes one volume, the second another, and so on."""
+    crowded = max(positions, key=len)
+    if any(len(set(map(_order_taken, frames))) != len(crowded) for frames in positions):
+        problem = (
+            f"{crowded[0].file} and {crowded[1].file} are different images at one position, and nothing "
+            "tells which volume each belongs to. Move one of them away."
+        )
+        yield Stack([frame for frames in positions for frame in frames], traits, problem)
+        return
+    volumes = zip(*(sorted(frames, key=_order_taken) for frames in positions), strict=True)
+    for number, frames in enumerate(volumes, start=1):
+        yield Stack(list(frames), (*traits, f"repeat {number}"))
+
+
+def _split_at_gaps(stack: Stack) -> Iterator[Stack]:
+    gaps = np.diff(levels := heights(stack.frames))
+    usual = np.quantile(gaps, 0.75, method="lower") if gaps.size else 0
+    bounds = [0, *np.flatnonzero(gaps > _MAX_GAP_IN_STEPS * usual) + 1, len(levels)]
+    for start, stop in pairwise(bounds):
+        span = f"from {levels[start]:.1f} to {levels[stop - 1]:.1f} mm, apart from the rest"
+        yield replace(
+            stack, frames=stack.frames[start:stop], traits=stack.traits + (span,) * (len(bounds) > 2)
+        )
+
+
+def _volumes(frames: list[Frame], traits: tuple[str, ...] = ()) -> Iterator[Stack]:
+    """Split parallel frames of one series into echoes, phases and acquisitions."""
+    positions = _by_position(frames)
+    depth = max(map(len, positions))
+    if depth > 1 or not is_even(heights([alike[0] for alike in positions])):
+        for keyword, word in VOLUME_ATTRIBUTES.items():
+            parts = _grouped(frames, methodcaller("get", keyword))
+            if _are_volumes(list(parts.values()), depth):
+                for value in sorted(
+                    parts, key=lambda value: (isinstance(value, int | float) and value, str(value))
+                ):
+                    shown = " ".join(map(str, value)) if isinstance(value, tuple) else value
+                    yield from _volumes(parts[value], (*traits, f"{word} {shown}"))
+                return
+    positions = list(map(_without_copies, positions))
+    if max(map(len, positions)) > 1:
+        yield from _by_order_taken(positions, traits)
+    else:
+        yield from _split_at_gaps(
+            Stack([alike[0] for alike in positions], traits, copies=len(frames) - len(positions))
+        )
+
+
+def _stacks_of_series(frames: list[Frame]) -> Iterator[Stack]:
+    groups = _grouped(frames, lambda frame: (frame.is_typed("LOCALIZER"), why_unplaced(frame), frame.shape))
+    for (localizer, reason, _), alike in groups.items():
+        traits = ("localizer",) * localizer
+        if reason:
+            yield Stack(sorted(alike, key=_order_taken), traits, f"{alike[0].file} {reason}")
+        else:
+            for parallel in _by_orientation(alike):
+                yield from _volumes(parallel, traits)
+
+
+def find_stacks(survey: Survey) -> list[Stack]:
+    """Each has its series number as its key, with ".1", ".2" and so on where several share a number."""
+    series = _grouped(survey.frames, lambda frame: frame.series).values()
+    stacks = [stack for frames in series for stack in _stacks_of_series(frames)]
+    stacks.sort(
+        key=lambda stack: (stack.first.number("SeriesNumber"), str(stack.first.series), -len(stack.frames))
+    )
+    numbers = [f"{stack.first.number('SeriesNumber'):.0f}" for stack in stacks]
+    totals, seen = Counter(numbers), Counter[str]()
+    for position, number in enumerate(numbers):
+        seen[number] += 1
+        stacks[position] = replace(
+            stacks[position], key=number if totals[number] == 1 else f"{number}.{seen[number]}"
+        )
+    return stacks
+
+
+def _is_stray(stack: Stack, largest_of_series: int) -> bool:
+    """A localizer, a screen capture, or a few odd images in a larger series."""
+    count, frame = len(stack.frames), stack.first
+    captured = stack.problem is not None and frame.is_typed("SECONDARY") and not frame.is_typed("MOSAIC")
+    odd = count <= _MAX_STRAYS and 2 * count < largest_of_series
+    return count == 1 or odd or captured or frame.is_typed("LOCALIZER")
+
+
+def main_stacks(stacks: list[Stack]) -> list[Stack]:
+    largest = Counter[Any]()
+    for stack in stacks:
+        largest[stack.first.series] = max(largest[stack.first.series], len(stack.frames))
+    return [stack for stack in stacks if not _is_stray(stack, largest[stack.first.series])] or stacks
+
+
+def _called(stacks: list[Stack], series: str) -> list[Stack]:
+    wanted = series.strip().casefold()
+
+    def names(stack: Stack) -> Iterator[str]:
+        yield stack.key.partition(".")[0]
+        for keyword in ("SeriesInstanceUID", "SeriesDescription", "Modality"):
+            yield str(stack.first.get(keyword)).strip().casefold()
+
+    return [stack for stack in stacks if stack.key == wanted] or [
+        stack for stack in stacks if wanted in names(stack)
+    ]
+
+
+def _listing(stacks: list[Stack]) -> str:
+    more = [f"and {len(stacks) - _MAX_LISTED} more: see `volseg info`"] * (len(stacks) > _MAX_LISTED)
+    return "".join(f"\n  {line}" for line in (*stacks[:_MAX_LISTED], *more))
+
+
+def _refuse_missing_slices(chosen: Stack, stacks: list[Stack], survey: Survey) -> None:
+    for file, series_uid in survey.damaged.items():
+        if series_uid in (None, chosen.first.get("SeriesInstanceUID")):
+            raise InputError(f"{file} is truncated or damaged. Copy it again, or remove it to do without it.")
+    for other in stacks:
+        alike = (other.first.series, other.first.shape) == (chosen.first.series, chosen.first.shape)
+        aside = other.first.is_typed("SECONDARY") or other.first.is_typed("LOCALIZER")
+        if alike and not aside and other is not chosen and why_unplaced(other.first):
+            raise InputError(other.problem)
+
+
+def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
+    """The stack that `series` names, or else the only one that is a scan."""
+    stacks = find_stacks(survey)
+    if not stacks:
+        for file in survey.damaged:
+            raise InputError(f"{file} is truncated or damaged. Copy or export it again.")
+        raise InputError(
+            f"{path} holds no DICOM images, and is not named as another image format. Give a DICOM folder or "
+            "zip file, or a NIfTI, NRRD, MetaImage, TIFF, .npy, PNG or JPEG file."
+        )
+    matching = stacks if series is None else _called(stacks, str(series))
+    if not matching:
+        raise InputError(f"{path} has no series {series}. Choose one with --series:{_listing(stacks)}")
+    chosen, *rivals = main_stacks(matching)
+    if rivals:
+        raise InputError(
+            f"{path} holds several series, phases or echoes. Choose one, as in --series {chosen.key}:"
+            + _listing(matching)
+        )
+    _refuse_missing_slices(chosen, stacks, survey)
+    if left_out := [stack for stack in matching if stack is not chosen]:
+        names = ", ".join(stack.first.file.path.name for stack in left_out[:_MAX_LISTED])
+        note(
+            f"Series {chosen.key} is read. Localizers and odd images ({names}) are left out:{_listing(left_out)}"
+        )
+    if chosen.copies:
+        note(f"Exact copies of slices are left out: {chosen.copies} duplicate(s).")
+    if strays := [file.path.name for file in survey.others if has_suffix(file.path, ".dcm", ".ima")]:
+        note(f"{len(strays)} file(s) hold no image, and are left out: {', '.join(strays[:_MAX_STRAYS])}.")
+    return chosen

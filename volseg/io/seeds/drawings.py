@@ -1,0 +1,45 @@
+"""Seed files that hold shapes, not voxels."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from volseg.errors import InputError
+from volseg.grid import Grid
+from volseg.io.inputs import has_suffix
+from volseg.io.seeds import points
+from volseg.io.seeds.shapes import Drawing
+from volseg.io.text import read_json
+
+
+def read_drawing(path: Path, grid: Grid) -> Drawing:
+    if has_suffix(path, ".fcsv"):
+        return Drawing(points.read_fcsv(path))
+    if not has_suffix(path, ".json"):
+        return Drawing(points.read_csv(path, grid))
+    content = read_json(path)
+    if isinstance(content, dict) and "markups" in content:
+        from volseg.io.seeds import markups
+
+        return Drawing(markups.read(content, path))
+    from volseg.io.seeds import strokes
+
+    return strokes.read(content, path, grid)
+
+
+def read_drawings(folder: Path, grid: Grid) -> Drawing:
+    """Slicer saves a file for each list or curve. One that holds a single label gives it the file's name."""
+    files = [
+        path
+        for path in sorted(folder.iterdir())
+        if has_suffix(path, ".mrk.json", ".fcsv") and not path.name.startswith(".")
+    ]
+    if not files:
+        raise InputError(f"{folder} is a folder without .mrk.json or .fcsv files. Name a seed file.")
+    marks = []
+    for path in files:
+        own = read_drawing(path, grid).marks
+        name = points.file_label(path)
+        marks += (
+            [replace(mark, label=name) for mark in own] if len({mark.label for mark in own}) == 1 else own
+        )
+    return Drawing(marks)
