@@ -109,7 +109,8 @@ def normal_error(mesh, centre):
 
 
 def volume_error(mesh, labels):
-    return f"{round(abs(mesh.volume) / np.count_nonzero(labels.array) / labels.grid.voxel_volume - 1, 3) + 0:+.1%}"
+    ratio = abs(mesh.volume) / np.count_nonzero(labels.array) / labels.grid.voxel_volume
+    return f"{ratio - 1:+z.1%}"
 
 
 def compare_with_peers(liver):

@@ -25,14 +25,17 @@ def outlines(picture, colour):
 
 
 def test_a_ball_on_thick_slices_is_round_in_all_three_panels():
-    boxes = outlines(draw_preview(*balls((40, 40, 38), radius=24)), RED)
+    volume, labels = balls((40, 40, 38), radius=24)
+    narrow = np.s_[:, 12:68, :]  # The panels then differ in width.
+    scan = Volume(volume.array[narrow], GRID.crop(narrow))
+    boxes = outlines(draw_preview(scan, LabelMap(labels.array[narrow], scan.grid, colours={1: RED})), RED)
     assert len(boxes) == 3
     for rows, columns in boxes:
         assert rows.stop - rows.start == pytest.approx(columns.stop - columns.start, rel=0.05)
 
 
 def test_left_is_on_the_right_and_the_head_and_front_are_up():
-    # The green ball is to the patient's left, towards the back and towards the head; they overlap in every plane.
+    # The green ball is to the patient's left, towards the back and towards the head.
     picture = draw_preview(*balls((31, 31, 31), (49, 49, 49), radius=15))
     assert len(outlines(picture, RED)) == len(outlines(picture, GREEN)) == 3
     shifts = [

@@ -1,5 +1,6 @@
 """Measurements of labels, and scores of labels and meshes against a truth."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -123,6 +124,19 @@ def _border_distances(first: np.ndarray, second: np.ndarray, grid: Grid) -> dict
         "hd95_mm": max(float(np.percentile(one_way, 95)) for one_way in distances),
         "mean_distance_mm": float(np.concatenate(distances).mean()),
     }
+
+
+def parse_pairs(text: str) -> dict[int, list[int]]:
+    """The `pairs` of `compare_labels`, from text such as "1=5 2=3+4"."""
+    pairs: dict[int, list[int]] = {}
+    for pair in re.findall(r"[^\s,;]+", re.sub(r" *([=+]) *", r"\1", text)):
+        if not re.fullmatch(r"\d{1,5}=\d{1,5}(\+\d{1,5})*", pair):
+            raise InputError(
+                f"\"{pair}\" is no pair of labels. Write the result's, then the truth's: 1=5, or 1=2+3."
+            )
+        value, *true_values = map(int, re.split("[=+]", pair))
+        pairs.setdefault(value, []).extend(true_values)
+    return pairs
 
 
 def _default_pairs(found: list[int], expected: list[int]) -> dict[int, list[int]]:

@@ -19,6 +19,7 @@ _OUTLINE_REACH = 2  # Oversampled pixels to each side of a border.
 _TINT = 0.14
 _SEED_SHADE = 0.72  # Strokes are darker than the outline of their label.
 _CONTEXT = 1.45  # The field of view over the objects' size.
+_MARGIN = 0.07  # Room for the marks, beyond the scan.
 _MAX_LEGEND_ENTRIES = 24
 _PAPER, _INK, _BACKGROUND_SEEDS = (22, 24, 29), (228, 231, 236), (70, 205, 235)
 # For a cut across each standard axis: its name, and what lies to the left, right, top and bottom.
@@ -37,8 +38,10 @@ class _Slice:
     pixel_mm: float | None = None
 
     def enlarge(self, array: np.ndarray, method: Image.Resampling) -> np.ndarray:
-        size = tuple(_OVERSAMPLING * side for side in self.size)
-        return np.asarray(Image.fromarray(array).transform(size, Image.Transform.EXTENT, self.view, method))
+        size = _OVERSAMPLING * self.size[0], _OVERSAMPLING * self.size[1]
+        (left, top), (right, bottom) = np.floor(self.view[:2]), np.ceil(self.view[2:])
+        covering = Image.fromarray(array).crop((left, top, right, bottom))  # Black beyond the scan.
+        return np.asarray(covering.resize(size, method, tuple(np.subtract(self.view, [left, top] * 2))))
 
 
 def _best_slice(labels: np.ndarray, seeds: np.ndarray, extents: dict[int, Extent], axis: int) -> int:
@@ -52,13 +55,14 @@ def _best_slice(labels: np.ndarray, seeds: np.ndarray, extents: dict[int, Extent
 
 
 def _field_of_view(grid: Grid, extents: dict[int, Extent]) -> tuple[np.ndarray, np.ndarray]:
-    """The low and high corners, in mm, of a box around the objects, within the scan."""
+    """The low and high corners, in mm, of a box around the objects."""
     whole = grid.spacing * grid.shape
     boxes = [[(along.start, along.stop) for along in box] for _, box in extents.values()]
     spans = np.array(boxes or [[(0, size) for size in grid.shape]]) * grid.spacing[:, None]
     low, high = spans[..., 0].min(axis=0), spans[..., 1].max(axis=0)
-    sides = np.minimum(whole, max(_CONTEXT * (high - low).max(), 0.35 * whole.max()))
-    corner = np.clip((low + high - sides) / 2, 0, whole - sides)
+    margin = _MARGIN * whole.min()
+    sides = np.minimum(whole + 2 * margin, max(_CONTEXT * (high - low).max(), 0.35 * whole.max()))
+    corner = np.clip((low + high - sides) / 2, -margin, whole + margin - sides)
     return corner, corner + sides
 
 
@@ -89,7 +93,7 @@ def _only_slice(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> list[_
 
 
 def _window(slices: list[_Slice]) -> tuple[float, float]:
-    """Grey levels that show the objects against their surroundings, as a soft-tissue window does for a liver."""
+    """Grey levels that show the objects against their surroundings, like a liver's soft-tissue window."""
     values = np.concatenate([piece.values[..., 0].ravel() for piece in slices]).astype(np.float32)
     finite = np.isfinite(values)
     inside = finite & np.concatenate([piece.labels.ravel() != 0 for piece in slices])
@@ -142,7 +146,7 @@ def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette:
         (strokes, seed_palette, 0.85),
         (_outlines(regions), palette, 1),
     ):
-        pixels, marked = canvas.reshape(-1, 3), np.flatnonzero(layer)
+        pixels, marked = canvas.reshape(-1, 3), np.flatnonzero(layer != 0)
         below, above = pixels.take(marked, axis=0), colours.take(layer.take(marked), axis=0)
         pixels[marked] = below + np.float32(opacity) * (above - below)
     return Image.fromarray(canvas).reduce(_OVERSAMPLING)
@@ -170,7 +174,8 @@ def _annotate(panel: Image.Image, axis: int, pixel_mm: float) -> None:
 def _compose(panels: list[Image.Image], entries: list[tuple[str, Colour]]) -> np.ndarray:
     """The panels side by side, over a legend."""
     width, top = sum(panel.width + _GAP for panel in panels) + _GAP, panels[0].height + _GAP
-    font, places, x, y = ImageFont.load_default(15), [], 2 * _GAP, top + _GAP // 2 + _LEGEND_LINE // 2
+    places: list[tuple[int, int]] = []
+    font, x, y = ImageFont.load_default(15), 2 * _GAP, top + _GAP // 2 + _LEGEND_LINE // 2
     for text, _ in entries:
         length = 44 + round(font.getlength(text))
         if places and x + length > width:
@@ -178,8 +183,10 @@ def _compose(panels: list[Image.Image], entries: list[tuple[str, Colour]]) -> np
         places.append((x, y))
         x += length
     sheet = Image.new("RGB", (width, y + _GAP // 2 + _LEGEND_LINE // 2 if entries else top + _GAP), _PAPER)
-    for position, panel in enumerate(panels):
-        sheet.paste(panel, (_GAP + position * (panel.width + _GAP), _GAP))
+    left = _GAP
+    for panel in panels:
+        sheet.paste(panel, (left, _GAP))
+        left += panel.width + _GAP
     for (text, colour), (x, y) in zip(entries, places, strict=True):
         ImageDraw.Draw(sheet).rounded_rectangle((x, y - 6, x + 12, y + 6), 3, colour)
         _write(sheet, (x + 20, y), text, "lm", 15)

@@ -41,7 +41,7 @@ class Crossings:
     signs: np.ndarray
     faces: np.ndarray
 
-    def positions(self, fractions: np.ndarray | float) -> np.ndarray:
+    def positions(self, fractions: np.ndarray | np.floating | float) -> np.ndarray:
         """Array indices of the points at `fractions` of the way from inside to outside."""
         points = self.voxels.astype(np.result_type(fractions))
         points.ravel()[np.arange(0, points.size, 3) + self.axes] += self.signs * fractions
@@ -156,8 +156,8 @@ def _join_vertices(
     # The cells are sorted, so the one at each corner is found by a cursor that only moves forward.
     # Unsigned indices spare Numba its test for negative ones.
     cursors = np.empty(8, np.uint64)
-    for corner in range(8):
-        cursors[corner] = start
+    for each in range(8):
+        cursors[each] = start
     for cell in range(start, stop):
         here, code, first = cells[cell], codes[cell], first_corner[cell]
         for slot in range(first_corner[cell + 1] - first):
@@ -184,7 +184,7 @@ def march(inside: np.ndarray) -> Crossings:
     codes = np.empty(padded.size - offsets[-1], np.uint8)
     map_ranges(_encode_cells, len(codes), padded.ravel(), plane, row, codes)
     crossed = np.not_equal(codes, 0, out=padded.ravel()[: len(codes)].view(bool))
-    require_memory(_BYTES_PER_SURFACE_CELL * np.count_nonzero(crossed), "This object's surface", remedy)
+    require_memory(_BYTES_PER_SURFACE_CELL * int(np.count_nonzero(crossed)), "This object's surface", remedy)
     cells = np.flatnonzero(crossed)
     codes = codes[cells]
 

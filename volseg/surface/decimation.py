@@ -58,7 +58,7 @@ def _rank_edges(
     partners: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """Each vertex's cheapest edge. A non-zero `salt` takes them in turn, for when the cheapest are all barred."""
+    """Each vertex's cheapest edge. A non-zero `salt` takes them in turn, as the cheapest may be barred."""
     for vertex in range(start, stop):
         first, count = rings.starts[vertex], rings.starts[vertex + 1] - rings.starts[vertex]
         costs[vertex] = np.inf
@@ -168,13 +168,10 @@ def decimate(mesh: Mesh, max_faces: int) -> Mesh:
         a, b, c = faces.T
         whole = np.flatnonzero((a != b) & (b != c) & (c != a))
         faces, kept_faces = faces.take(whole, axis=0), kept_faces.take(whole)
-        points, quadrics, kept_vertices = (
-            array.take(alive, axis=0) for array in (points, quadrics, kept_vertices)
-        )
+        points, quadrics = points.take(alive, axis=0), quadrics.take(alive, axis=0)
+        kept_vertices = kept_vertices.take(alive)
     if len(faces) > max_faces:
-        note(
-            f"The mesh has {len(faces):,} faces, not {max_faces:,}: its separate pieces and tunnels need that many."
-        )
+        note(f"The mesh keeps {len(faces):,} faces, as its separate pieces and tunnels need that many.")
     return replace(
         mesh,
         vertices=points + centre,

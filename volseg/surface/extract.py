@@ -48,7 +48,7 @@ def isosurface(field: np.ndarray, grid: Grid, level: float = 0.0) -> Mesh:
 
 
 class _Shell:
-    """One label's surface in array indices. `contacts` are its vertices on edges that lead to another label."""
+    """One label's surface in array indices. `contacts` are its vertices on edges to another label."""
 
     def __init__(
         self, array: np.ndarray, spacing: np.ndarray, value: int, extent: Extent, smooth: bool
@@ -81,7 +81,7 @@ class _Shell:
 
 
 def _shells(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_Shell]:
-    """Each label's surface, by increasing value. Where two labels touch, both take the smaller one's shape."""
+    """Each label's surface, by increasing value. Where two touch, both take the smaller one's shape."""
     largest_first = sorted(label_extents(array).items(), key=lambda item: -item[1].voxels)
     shells = map_threads(lambda item: _Shell(array, spacing, *item, smooth), largest_first)
     edges, first = np.unique(
@@ -93,7 +93,7 @@ def _shells(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_Shell
 
 
 def _standard_crop(labels: LabelMap) -> tuple[np.ndarray, Grid]:
-    """The labelled part with a margin, its axes turned so that the mesh does not depend on how it was stored."""
+    """The labelled part with a margin, turned so that the mesh does not depend on how it was stored."""
     box = bounding_box(labels.array)
     if box is None:
         raise InputError(
@@ -122,7 +122,8 @@ def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None =
     cut_off = [labels.name_of(shell.value) for shell in shells if shell.capped.any()]
     if cut_off and not labels.grid.is_picture:
         note(
-            f"The edge of the image cuts off {shorten(', '.join(cut_off), 120)}. The surface is closed there with a flat cap."
+            f"The edge of the image cuts off {shorten(', '.join(cut_off), 120)}. "
+            "The surface is closed there with a flat cap."
         )
     if max_faces is None or len(mesh.faces) <= max_faces:
         return mesh

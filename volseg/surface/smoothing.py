@@ -90,7 +90,7 @@ def _push(
 
 
 class Smoother:
-    """Vertices, as `points`, that move on leashes from the middles of their edges and enclose `volume` voxels.
+    """`points` move on leashes from the middles of their edges, and enclose `volume` voxels.
 
     Those that are `capped` stay in the plane of the array's edge.
     """
@@ -131,7 +131,7 @@ class Smoother:
         self._normals = spare
 
     def _undo_shrinkage(self) -> None:
-        """Give back each neighbourhood's mean loss. Bumps cancel out in it; the thinning of a tube does not."""
+        """Give back each neighbourhood's mean loss. Bumps cancel out in it; a tube's thinning does not."""
         self._update_normals()
         losses = np.einsum("ij,ij->i", self._sloped - self.points, self._normals)
         spare = np.empty_like(losses)

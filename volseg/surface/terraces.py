@@ -65,7 +65,7 @@ def _spread_rims(
     rim: np.ndarray,
     squares: np.ndarray,
 ) -> None:
-    """Pass the nearest rim vertex inward, breadth first, lowering `squares` to the squared distance in the plane."""
+    """Pass the nearest rim vertex inward, and lower `squares` to its squared distance in the plane."""
     queue, head, tail = np.empty(len(axes), np.uint32), 0, 0
     for vertex in range(len(axes)):
         if rim[vertex] >= 0:
@@ -91,7 +91,7 @@ def _spread_rims(
 
 
 def slope_fractions(crossings: Crossings, rings: Rings, spacing: np.ndarray) -> np.ndarray:
-    """How far along its edge each vertex belongs. Each terrace keeps a mean near a half, and so its volume."""
+    """How far along its edge each vertex belongs. A terrace keeps a mean near a half, and so its volume."""
     graph = rings.starts, rings.neighbours, crossings.axes
     spacing = (spacing / spacing.min()).astype(np.float32)
     points = crossings.positions(np.float32(0.5)) * spacing

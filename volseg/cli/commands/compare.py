@@ -1,6 +1,5 @@
 """volseg compare"""
 
-import re
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -9,16 +8,6 @@ import typer
 
 from volseg.cli.options import Json, Threads
 from volseg.errors import InputError
-
-
-def _parse_pairs(texts: list[str]) -> dict[int, list[int]]:
-    pairs: dict[int, list[int]] = {}
-    for text in texts:
-        if not re.fullmatch(r"\d+=\d+(\+\d+)*", text.replace(" ", "")):
-            raise typer.BadParameter(f"give values as in 1=5 or 1=2+3, not {text!r}", param_hint="--pair")
-        value, *true_values = map(int, re.split("[=+]", text.replace(" ", "")))
-        pairs.setdefault(value, []).extend(true_values)
-    return pairs
 
 
 def command(
@@ -39,10 +28,10 @@ def command(
     as_json: Json = False,
     threads: Threads = None,
 ) -> None:
-    """Score labels (Dice, HD95, mean distance) or a mesh (accuracy, completeness, Chamfer) against a truth."""
+    """Score labels (Dice, HD95, mean distance) or a mesh (accuracy, completeness, Chamfer)."""
     from volseg.cli.console import print_report, running
     from volseg.io.meshes import MESH_SUFFIXES, read_mesh
-    from volseg.metrics import compare_labels, compare_meshes
+    from volseg.metrics import compare_labels, compare_meshes, parse_pairs
 
     is_mesh, truth_is_mesh = (path.suffix.lower() in MESH_SUFFIXES for path in (result, truth))
     if is_mesh != truth_is_mesh:
@@ -58,7 +47,9 @@ def command(
         else:
             from volseg.io.labels import read_labels
 
-            rows = compare_labels(read_labels(result), read_labels(truth), pairs=_parse_pairs(pair or []))
+            rows = compare_labels(
+                read_labels(result), read_labels(truth), pairs=parse_pairs(" ".join(pair or []))
+            )
             if not rows:
                 raise InputError("Neither file holds a label: every voxel is 0.")
             report = {"labels": rows, "mean_dice": fmean(row["dice"] for row in rows)}
