@@ -17,7 +17,7 @@ from volseg.progress import note, stage
 from volseg.reconstruct.bounds import Survey, checked_bounds, find_bounds, grid_over
 from volseg.reconstruct.cones import Cones
 from volseg.reconstruct.diagnosis import DOUBTFUL, agreement, check_coverage, check_polarity, explain_misfit
-from volseg.reconstruct.mending import mend_masks
+from volseg.reconstruct.mending import mend
 from volseg.reconstruct.silhouettes import with_silhouettes
 from volseg.surface import isosurface
 from volseg.views import View, Views
@@ -63,16 +63,16 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
         check_polarity(cameras, masks)
         cones = Cones.of(cameras, masks)
         survey = _survey(cones, masks, given)
-        mended = mend_masks(cones, masks, survey)
+        cones, mended = mend(cones, masks, survey)
         grid = grid_over(survey.bounds, resolution)
         require_memory(_BYTES_PER_VOXEL * grid.size, f"A resolution of {resolution}", "Lower the resolution.")
-        field = cones.with_masks(mended).carve(grid)
+        field = cones.carve(grid)
         if not field.max() > 0:
             raise InputError(_why_empty(cones, resolution, given))
         outvoted = [
-            names[index]
-            for index, mask in sorted(mended.items())
-            if np.count_nonzero(mask) > _NOTABLE_GROWTH * np.count_nonzero(masks[index])
+            name
+            for name, before, after in zip(names, masks, mended, strict=True)
+            if after is not before and np.count_nonzero(after) > _NOTABLE_GROWTH * np.count_nonzero(before)
         ]
         return Hull(grid, field, views, tuple(outvoted))
 

@@ -1,7 +1,8 @@
 """Keeps one view's faulty mask from carving what the other views show to be there.
 
 Two faults can be told from true shape. A bite out of an outline leaves parts of the other silhouettes
-with nothing to cast them. A false hole bores a tunnel that no other view sees into.
+with nothing to cast them. A false hole or slot bores a tunnel that no other view sees into.
+Each is painted over, so that the other views decide there.
 """
 
 from collections.abc import Sequence
@@ -17,36 +18,48 @@ from volseg.reconstruct.cones import Cones
 
 _CLEAR = -1.0  # A voxel whose centre is this many voxels outside a cone holds none of it.
 _PATCH_RADIUS = 2.0  # Voxels.
-_VIEWS_TO_DOUBT_HOLES = 8  # With fewer views, a true hole often shows in only one.
-_LONE_SHARE = 0.7  # A hole is false if no other view carves this share of the tunnel behind it.
-_MAX_TESTED_HOLES = 40  # In one mask. Holes after the largest so many are noise.
+_MAX_BITTEN_VIEWS = 8
+_LONE_SHARE = 0.7  # An opening is false if no other view carves this share of the tunnel behind it.
+_SLOT_WIDTH = 0.05  # Of the silhouette's longer side.
+_SLOT_DEPTH = 2.0  # Voxels inside the other views' hull. Shallower ones are creases.
+_MAX_TESTED_OPENINGS = 40  # In one mask. Those after the largest so many are noise.
 
 
-def mend_masks(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, np.ndarray]:
-    """Copies of the faulty masks, by index, with each fault painted over so that the other views decide there."""
+def mend(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> tuple[Cones, list[np.ndarray]]:
+    """The cones and masks with their faults mended. The given masks are not changed."""
+    mended = list(masks)
     if cones.tolerance == 0:
-        return {}
-    mended = _patch_bites(cones, masks, survey)
-    if len(masks) >= _VIEWS_TO_DOUBT_HOLES:
-        for index, outlines in _false_holes(cones, masks, survey).items():
-            mended[index] = _filled(mended.get(index, masks[index]), outlines)
-    return mended
+        return cones, mended
+    # One view at a time, as the worst mask makes its neighbours look guilty too.
+    for _ in range(_MAX_BITTEN_VIEWS):
+        if (bite := _worst_bite(cones, survey)) is None:
+            break
+        index, patch = bite
+        mended[index] = mended[index] | patch
+        cones = cones.with_masks({index: mended[index]})
+        survey = Survey.of(cones, survey.bounds)
+    plugged = {
+        index: _filled(mended[index], outlines)
+        for index, outlines in _false_openings(cones, mended, survey).items()
+    }
+    return cones.with_masks(plugged), [plugged.get(index, mask) for index, mask in enumerate(mended)]
 
 
-def _patch_bites(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, np.ndarray]:
-    grid, strict, lenient = survey.grid, survey.strict, survey.lenient
-    disputed = np.argwhere((strict < _CLEAR / 2) & (lenient > _CLEAR / 2))
+def _worst_bite(cones: Cones, survey: Survey) -> tuple[int, np.ndarray] | None:
+    """The view that carves most of what more views need, and a patch for its mask."""
+    grid = survey.grid
+    disputed = np.ascontiguousarray(np.argwhere((survey.strict < _CLEAR / 2) & (survey.lenient > _CLEAR / 2)))
     depths = cones.depths_inside(grid, disputed)
     centres = grid.to_index([camera.centre for camera in cones.cameras])
-    witnesses = _count_unexplained(np.ascontiguousarray(disputed), depths, centres, strict)
-    needed = witnesses > np.maximum((depths < _CLEAR).sum(axis=1), 1)
-    patched = {}
-    for index in np.flatnonzero((depths[needed] < _CLEAR).any(axis=0)).tolist():
-        vetoed = depths[:, index] < _CLEAR / 2
-        points = grid.to_world(disputed[vetoed])
-        radius = _PATCH_RADIUS * grid.spacing[0]
-        patched[index] = masks[index] | _patch(cones.cameras[index], points, needed[vetoed], radius)
-    return patched
+    vetoes = depths < _CLEAR
+    needed = _count_unexplained(disputed, depths, centres, survey.strict) > np.maximum(vetoes.sum(axis=1), 1)
+    blame = vetoes[needed].sum(axis=0)
+    if not blame.any():
+        return None
+    index = int(blame.argmax())
+    carved = depths[:, index] < _CLEAR / 2
+    points, radius = grid.to_world(disputed[carved]), _PATCH_RADIUS * grid.spacing[0]
+    return index, _patch(cones.cameras[index], points, needed[carved], radius)
 
 
 def _patch(camera: Camera, points: np.ndarray, needed: np.ndarray, radius: float) -> np.ndarray:
@@ -93,56 +106,67 @@ def _line_hits(
     return False
 
 
-def _false_holes(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, list[np.ndarray]]:
-    holes = map_threads(lambda index: _hole_outlines(masks[index], cones.windows[index]), range(len(masks)))
-    holed = [index for index, outlines in enumerate(holes) if outlines]
-    if not holed:
-        return {}
+def _false_openings(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> dict[int, list[np.ndarray]]:
+    """For each view that has any, the outlines of the holes and slots that it alone sees through."""
     solid = replace(cones, distances=cones.distances.copy())
-    rays = map_threads(lambda index: _plug_and_aim(solid, index, holes[index], survey), holed)
-    false_holes = {}
-    for index, samples in zip(holed, rays, strict=True):
-        points = samples.reshape(-1, 3)
-        in_solid = solid.contains(survey.grid, points)
-        lone = np.zeros(len(points), bool)
-        lone[in_solid] = (
-            np.delete(cones.depths_inside(survey.grid, points[in_solid]), index, axis=1) > 0
-        ).all(axis=1)
-        lone_length, length = (flags.reshape(len(samples), -1).sum(axis=1) for flags in (lone, in_solid))
-        doubted = [
-            holes[index][at] for at in np.flatnonzero(lone_length > np.maximum(_LONE_SHARE * length, 2))
-        ]
-        if outlines := doubted + holes[index][_MAX_TESTED_HOLES:]:
-            false_holes[index] = outlines
-    return false_holes
+
+    def plug(index: int) -> tuple[list[np.ndarray], int, np.ndarray]:
+        holes, slots = _openings(masks[index], cones.windows[index])
+        middles = [_plug(solid.window(index), outline) for outline in slots + holes]
+        pixels = np.reshape(middles[:_MAX_TESTED_OPENINGS], (-1, 2)) + cones.windows[index, 1:3]
+        return slots + holes, len(slots), pixels
+
+    found = {}
+    for index, (outlines, slot_count, pixels) in enumerate(map_threads(plug, range(len(masks)))):
+        if outlines:
+            lone, depth = _test_tunnels(cones, solid, survey, index, pixels)
+            lone[:slot_count] &= depth[:slot_count] > _SLOT_DEPTH
+            if false := [outlines[at] for at in np.flatnonzero(lone)] + outlines[_MAX_TESTED_OPENINGS:]:
+                found[index] = [outline + cones.windows[index, 1:3].astype(np.int32) for outline in false]
+    return found
 
 
-def _hole_outlines(mask: np.ndarray, window: np.ndarray) -> list[np.ndarray]:
-    """Largest first."""
+def _test_tunnels(
+    cones: Cones, solid: Cones, survey: Survey, index: int, pixels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel's ray through `solid`: whether view `index` alone carves it, and how deep in the rest it runs."""
+    samples = survey.along_rays(cones.cameras[index], pixels)
+    in_solid = solid.contains(survey.grid, samples.reshape(-1, 3)).reshape(samples.shape[:2])
+    depths = np.zeros(in_solid.shape)
+    depths[in_solid] = np.delete(cones.depths_inside(survey.grid, samples[in_solid]), index, axis=1).min(
+        axis=1
+    )
+    return (depths > 0).sum(axis=1) > np.maximum(_LONE_SHARE * in_solid.sum(axis=1), 2), depths.max(axis=1)
+
+
+def _openings(mask: np.ndarray, window: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Outlines, within the window, of the mask's holes (largest first) and of its long, narrow slots."""
     import cv2
 
     _, left, top, columns, rows = window.tolist()
     part = mask[top : top + rows, left : left + columns].view(np.uint8)
-    outlines, tree = cv2.findContours(part, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
-    inner = [outline for outline, links in zip(outlines, tree[0], strict=True) if links[3] >= 0]
-    return sorted(inner, key=cv2.contourArea, reverse=True)
+    outlines, tree = cv2.findContours(part, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    holes = [outline for outline, links in zip(outlines, tree[0], strict=True) if links[3] >= 0]
+    whole = cv2.fillPoly(part.copy(), holes, 1) | part
+    side = int(_SLOT_WIDTH * max(rows, columns)) | 1
+    square = np.ones((side, side), np.uint8)
+    closed = cv2.morphologyEx(whole, cv2.MORPH_CLOSE, square, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+    gaps, _ = cv2.findContours(cv2.subtract(closed, whole), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    slots = [gap for gap in gaps if max(cv2.boundingRect(gap)[2:]) > 1.5 * side]
+    return sorted(holes, key=cv2.contourArea, reverse=True), slots
 
 
-def _plug_and_aim(solid: Cones, index: int, outlines: list[np.ndarray], survey: Survey) -> np.ndarray:
-    """Fill one view's holes in `solid`. Returns grid indices (holes, samples, 3) on a ray through each."""
+def _plug(distances: np.ndarray, outline: np.ndarray) -> tuple[int, int]:
+    """Mark an opening as object in a view's distances. Returns a pixel x, y in the thick of it."""
     import cv2
 
-    distances, corner = solid.window(index), solid.windows[index, 1:3]
-    middles = []
-    for outline in outlines:
-        left, top, columns, rows = cv2.boundingRect(outline - corner.astype(np.int32))
-        part = distances[top : top + rows, left : left + columns]
-        hole = cv2.fillPoly(
-            np.zeros(part.shape, np.uint8), [outline], 1, offset=(-corner - (left, top)).tolist()
-        )
-        middles.append(corner + (left, top) + cv2.minMaxLoc(part, hole)[2])
-        part[hole > 0] = 1
-    return survey.along_rays(solid.cameras[index], middles[:_MAX_TESTED_HOLES])
+    left, top, columns, rows = cv2.boundingRect(outline)
+    part = distances[top : top + rows, left : left + columns]
+    opening = cv2.fillPoly(np.zeros(part.shape, np.uint8), [outline], 1, offset=(-left, -top)).view(bool)
+    y, x = np.nonzero(opening & (part <= 0.5 * part[opening].min()) if part[opening].min() < 0 else opening)
+    nearest = np.argmin((x - columns / 2) ** 2 + (y - rows / 2) ** 2)
+    part[opening] = 1
+    return left + x[nearest], top + y[nearest]
 
 
 def _filled(mask: np.ndarray, outlines: list[np.ndarray]) -> np.ndarray:

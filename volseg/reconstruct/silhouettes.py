@@ -14,6 +14,7 @@ from volseg.cut import forward_offsets, min_cut
 from volseg.cut.contrast import contrast_weights
 from volseg.parallel import map_threads
 from volseg.progress import stage
+from volseg.reconstruct.backdrop import Backdrop
 from volseg.views import View, Views
 
 _THUMBNAIL_SIDE = 128
@@ -32,10 +33,6 @@ _CENTRAL_RATIO = 5.0
 _PLAIN_STEP = 3  # Tones across three pixels of a thumbnail.
 _CLEAR_STEP = 20.0  # RGB levels between object and backdrop, below which mixtures are too noisy to judge.
 _HALF_COVERED = 0.4  # Under a half, as objects darken towards their outline and too little mask carves them.
-_BAY_RADIUS = 0.07  # Of the square root of the object's area.
-_BACKDROP_NOISE = 4.0  # Tones.
-_UNLIKE = 2.5  # Standard deviations.
-_SHADOW_EVIDENCE = 1.5
 _CAPACITY_PER_NAT = 64
 _BINS = (64, 32, 32)
 _OFFSETS = forward_offsets(8)
@@ -195,45 +192,11 @@ def _find_mask(image: np.ndarray, odds: np.ndarray) -> np.ndarray:
     evidence = odds.take(_bins(tones))
     left, top, columns, rows = cv2.boundingRect((cv2.blur(evidence, (3, 3)) > 0).view(np.uint8))
     box = np.s_[max(top - 4, 0) : top + rows + 4, max(left - 4, 0) : left + columns + 4]
-    _vouch_for_shadows(evidence, tones)
+    backdrop = Backdrop.behind(_main_pieces(_shrunk(evidence, _THUMBNAIL_SIDE) > 0), tones)
+    backdrop.vouch_for_shadows(evidence, tones)
     mask = np.zeros(evidence.shape, bool)
     mask[box] = _cut(evidence[box], _contrast(tones[box]), _FINAL_SMOOTHNESS)
-    return _sharpened(_main_pieces(mask), small, image)
-
-
-def _vouch_for_shadows(evidence: np.ndarray, tones: np.ndarray) -> None:
-    """In the object's holes and bays, raise the evidence of pixels unlike the backdrop that should show there.
-
-    A shadow on the object may have the colour of a cloth elsewhere in the picture, but not of the wall behind it.
-    """
-    import cv2
-
-    factor = _factor(tones, _THUMBNAIL_SIDE)
-    rough = _main_pieces(_shrunk(evidence, _THUMBNAIL_SIDE) > 0).view(np.uint8)
-    reach = round(_BAY_RADIUS * np.sqrt(np.count_nonzero(rough)))
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
-    zone = cv2.morphologyEx(rough, cv2.MORPH_CLOSE, disc)
-    cv2.drawContours(zone, cv2.findContours(zone, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
-    outside = cv2.dilate(zone, np.ones((5, 5), np.uint8)) == 0
-    if not outside.any():
-        return
-    samples = cv2.resize(tones, zone.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
-    mean, mean_square = (_spread_inwards(samples**power, outside) for power in (1, 2))
-    variance = (mean_square - mean**2).clip(0).sum(axis=2) + _BACKDROP_NOISE**2
-    enclosed = cv2.resize(zone, evidence.shape[::-1], interpolation=cv2.INTER_NEAREST).view(bool)
-    y, x = np.divmod(np.flatnonzero(enclosed & (evidence < _SHADOW_EVIDENCE)), evidence.shape[1])
-    cell = np.minimum(y // factor, len(zone) - 1), np.minimum(x // factor, zone.shape[1] - 1)
-    deviations = np.sqrt(((tones[y, x] - mean[cell]) ** 2).sum(axis=1) / variance[cell])
-    evidence[y, x] = np.maximum(evidence[y, x], np.minimum(2 * (deviations - _UNLIKE), _SHADOW_EVIDENCE))
-
-
-def _spread_inwards(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Everywhere, the mean of the known `values` (y, x, 3) nearby, or farther off if there are none near."""
-    import cv2
-
-    weighted = cv2.merge([values * known[..., None], known.astype(np.float32)])
-    total = sum(share * cv2.blur(weighted, (side, side)) for side, share in ((15, 1), (41, 0.03), (255, 1e-4)))
-    return total[..., :3] / np.maximum(total[..., 3:], 1e-12)
+    return _sharpened(backdrop.close_slots(_main_pieces(mask)), small, image)
 
 
 def _sharpened(mask: np.ndarray, small: np.ndarray, image: np.ndarray) -> np.ndarray:
