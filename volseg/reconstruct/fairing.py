@@ -1,46 +1,76 @@
-"""Moves a mesh's vertices along their normals as they are pulled, while it bends like a thin plate."""
+"""Moves a mesh's vertices along their normals as they are pulled and tilted, while it bends like a plate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
 
-_ITERATIONS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Rings:
-    """The faces around each vertex of a closed mesh: `corners[starts[v]:starts[v + 1]]` are their other two."""
+    """The edges out of each vertex v of a closed mesh, numbered from `starts[v]` up to `starts[v + 1]`.
+
+    `ends` gives each edge's far vertex, and `wings` the third corners of the faces to its left and right.
+    """
 
     starts: np.ndarray
-    corners: np.ndarray
+    ends: np.ndarray
+    wings: np.ndarray
 
     @classmethod
     def of(cls, faces: np.ndarray) -> "Rings":
-        order = np.argsort(faces.ravel(), kind="stable")
-        corners = np.array([faces[:, turn].ravel()[order] for turn in ([1, 2, 0], [2, 0, 1])], np.uint32)
-        return cls(np.append(0, np.cumsum(np.bincount(faces.ravel()))).astype(np.uint32), corners)
+        here, ahead, behind = (np.roll(faces, -turn, axis=1).ravel().astype(np.int64) for turn in range(3))
+        left, right = np.argsort(here << 32 | ahead), np.argsort(here << 32 | behind)
+        arrays = np.append(0, np.cumsum(np.bincount(here))), ahead[left], [behind[left], ahead[right]]
+        return cls(*(np.array(array, np.uint32) for array in arrays))
 
     def shape_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Unit normals, and each vertex's offset to the mean of its neighbours."""
-        normals, offsets = np.empty_like(points), np.empty_like(points)
-        map_ranges(_measure, len(points), self.starts, self.corners, points, normals, offsets)
-        return normals, offsets
+        """Each vertex's unit normal and two tangents (n, 3, 3), and its offset to its neighbours' mean."""
+        frames, offsets = np.empty((len(points), 3, 3), np.float32), np.empty_like(points)
+        map_ranges(_measure, len(points), self.starts, self.ends, self.wings, points, frames, offsets)
+        return frames, offsets
 
-    def even_out(self, points: np.ndarray, rounds: int) -> np.ndarray:
-        """Slide the vertices within the surface, so that the triangles become regular."""
-        for _ in range(rounds):
-            normals, offsets = self.shape_of(points)
-            points = points + 0.7 * (offsets - normals * np.einsum("ij,ij->i", normals, offsets)[:, None])
-        return points
+    def even_out(self, points: np.ndarray) -> np.ndarray:
+        """Slide the vertices within the surface, so that the triangles become more regular."""
+        frames, offsets = self.shape_of(points)
+        normals = frames[:, 0]
+        return points + 0.7 * (offsets - normals * np.einsum("ij,ij->i", normals, offsets)[:, None])
 
-    def bend(self, pull: np.ndarray, bulges: np.ndarray, rigidity: np.ndarray) -> np.ndarray:
-        """The moves d that minimise the sum of `pull[0] d^2 - 2 pull[1] d + rigidity (bulge after d)^2`."""
-        valence = np.diff(self.starts)
-        arrays = pull[:, 0], pull[:, 1], bulges * valence, rigidity / valence**2
-        return _solve(self.starts, self.corners[0], *(array.astype(np.float32) for array in arrays))
+    def bend(
+        self,
+        points: np.ndarray,
+        frames: np.ndarray,
+        pull: np.ndarray,
+        bulges: np.ndarray,
+        rigidity: np.ndarray,
+        guess: np.ndarray,
+        iterations: int,
+    ) -> np.ndarray:
+        """The moves along the normals that best meet `pull` while keeping `rigidity * bulges**2` small.
+
+        `pull` (n, 3, 4) holds normal equations in each vertex's move and that move's slopes along the
+        tangents. A bulge is the height of a vertex's neighbours above it. The search starts along `guess`.
+        """
+        edges = np.empty((len(self.ends), 3), np.float32)
+        map_ranges(_edge_weights, len(points), self.starts, self.ends, self.wings, points, frames, edges)
+        valence = np.diff(self.starts).astype(np.float32)
+        plate = (rigidity / valence**2).astype(np.float32)
+        graph = self.starts, self.ends, edges
+        residual, moves, direction, response = np.zeros((4, len(points)), np.float32)
+        _apply_loads(graph, pull, (-plate * valence * bulges).astype(np.float32), residual)
+        scale = 1 / (pull[:, 0, 0] + 0.5 * (pull[:, 1, 1] + pull[:, 2, 2]) + plate * valence * (valence + 1))
+        _resist(graph, pull, plate, guess, response)
+        _advance(guess, response, moves, residual)
+        previous = 1.0
+        for _ in range(iterations):  # Conjugate gradients, scaled by an estimate of the diagonal.
+            previous = _turn(residual, scale, previous, direction)
+            _resist(graph, pull, plate, direction, response)
+            _advance(direction, response, moves, residual)
+        return moves
 
 
 @kernel(fastmath=True)
@@ -48,76 +78,121 @@ def _measure(
     first: int,
     last: int,
     starts: np.ndarray,
-    corners: np.ndarray,
+    ends: np.ndarray,
+    wings: np.ndarray,
     points: np.ndarray,
-    normals: np.ndarray,
+    frames: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    for vertex in range(first, last):
-        n0 = n1 = n2 = s0 = s1 = s2 = 0.0
-        p0, p1, p2 = points[vertex, 0], points[vertex, 1], points[vertex, 2]
-        for edge in range(starts[vertex], starts[vertex + 1]):
-            a, b = corners[0, edge], corners[1, edge]
-            a0, a1, a2 = points[a, 0] - p0, points[a, 1] - p1, points[a, 2] - p2
-            b0, b1, b2 = points[b, 0] - p0, points[b, 1] - p1, points[b, 2] - p2
+    for v in range(first, last):
+        n0 = n1 = s0 = s1 = s2 = 0.0
+        n2 = 1e-12
+        for edge in range(starts[v], starts[v + 1]):
+            a0, a1, a2 = _between(points, v, ends[edge])
+            b0, b1, b2 = _between(points, v, wings[0, edge])
             n0, n1, n2 = n0 + a1 * b2 - a2 * b1, n1 + a2 * b0 - a0 * b2, n2 + a0 * b1 - a1 * b0
             s0, s1, s2 = s0 + a0, s1 + a1, s2 + a2
-        length, count = np.sqrt(n0**2 + n1**2 + n2**2) + 1e-12, starts[vertex + 1] - starts[vertex]
-        normals[vertex, 0], normals[vertex, 1], normals[vertex, 2] = n0 / length, n1 / length, n2 / length
-        offsets[vertex, 0], offsets[vertex, 1], offsets[vertex, 2] = s0 / count, s1 / count, s2 / count
+        length, count = np.sqrt(n0**2 + n1**2 + n2**2), starts[v + 1] - starts[v]
+        n0, n1, n2 = n0 / length, n1 / length, n2 / length
+        t0, t1, t2 = (n1, -n0, 0.0) if abs(n2) < 0.7 else (0.0, n2, -n1)
+        length = np.sqrt(t0**2 + t1**2 + t2**2)
+        t0, t1, t2 = t0 / length, t1 / length, t2 / length
+        frames[v, 0, 0], frames[v, 0, 1], frames[v, 0, 2] = n0, n1, n2
+        frames[v, 1, 0], frames[v, 1, 1], frames[v, 1, 2] = t0, t1, t2
+        frames[v, 2, 0], frames[v, 2, 1], frames[v, 2, 2] = n1 * t2 - n2 * t1, n2 * t0 - n0 * t2, n0 * t1 - n1 * t0
+        offsets[v, 0], offsets[v, 1], offsets[v, 2] = s0 / count, s1 / count, s2 / count
+
+
+@kernel(fastmath=True, inline="always")
+def _between(points: np.ndarray, a: int, b: int) -> tuple[float, float, float]:
+    return points[b, 0] - points[a, 0], points[b, 1] - points[a, 1], points[b, 2] - points[a, 2]
 
 
 @kernel(fastmath=True)
-def _laplacian(starts: np.ndarray, neighbours: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    for vertex in range(len(values)):
-        total = np.float32(0)
-        edge, stop = starts[vertex], starts[vertex + 1]
-        while edge < stop:
-            total += values[neighbours[edge]] - values[vertex]
-            edge += np.uint32(1)
-        out[vertex] = total
-
-
-@kernel(fastmath=True)
-def _solve(
+def _edge_weights(
+    first: int,
+    last: int,
     starts: np.ndarray,
-    neighbours: np.ndarray,
-    stiffness: np.ndarray,
-    force: np.ndarray,
-    bulges: np.ndarray,
-    rigidity: np.ndarray,
-) -> np.ndarray:
-    """Conjugate gradients, scaled by the diagonal."""
-    count = len(force)
-    moves, direction, bent = (
-        np.zeros(count, np.float32),
-        np.zeros(count, np.float32),
-        np.empty(count, np.float32),
-    )
-    residual, response, scale = np.empty_like(moves), np.empty_like(moves), np.empty_like(moves)
-    for v in range(count):
-        bent[v] = rigidity[v] * bulges[v]
-    _laplacian(starts, neighbours, bent, residual)
-    for v in range(count):
-        valence = starts[v + 1] - starts[v]
-        residual[v] = force[v] - residual[v]
-        scale[v] = 1 / (stiffness[v] + rigidity[v] * valence * (valence + 1))
-    previous = 1.0
-    for _ in range(_ITERATIONS):
-        size = curvature = 1e-30
-        for v in range(count):
-            size += residual[v] ** 2 * scale[v]
-        for v in range(count):
-            direction[v] = residual[v] * scale[v] + np.float32(size / previous) * direction[v]
-        _laplacian(starts, neighbours, direction, bent)
-        for v in range(count):
-            bent[v] *= rigidity[v]
-        _laplacian(starts, neighbours, bent, response)
-        for v in range(count):
-            response[v] += stiffness[v] * direction[v]
-            curvature += response[v] * direction[v]
-        step, previous = np.float32(size / curvature), size
-        for v in range(count):
-            moves[v] += step * direction[v]
-            residual[v] -= step * response[v]
-    return moves
+    ends: np.ndarray,
+    wings: np.ndarray,
+    points: np.ndarray,
+    frames: np.ndarray,
+    edges: np.ndarray,
+) -> None:
+    """What moving each neighbour adds to the two slopes at a vertex (by Green's theorem), and to its bulge."""
+    for v in range(first, last):
+        squares = 0.0
+        for edge in range(starts[v], starts[v + 1]):
+            b0, b1, b2 = _between(points, wings[1, edge], wings[0, edge])
+            edges[edge, 0] = b0 * frames[v, 2, 0] + b1 * frames[v, 2, 1] + b2 * frames[v, 2, 2]
+            edges[edge, 1] = -(b0 * frames[v, 1, 0] + b1 * frames[v, 1, 1] + b2 * frames[v, 1, 2])
+            squares += edges[edge, 0] ** 2 + edges[edge, 1] ** 2
+        twice_area = squares / np.sqrt(12) + 0.1  # Exact for a regular ring, and safe for a folded one.
+        for edge in range(starts[v], starts[v + 1]):
+            w = ends[edge]
+            edges[edge, 0] /= twice_area
+            edges[edge, 1] /= twice_area
+            edges[edge, 2] = (
+                frames[v, 0, 0] * frames[w, 0, 0] + frames[v, 0, 1] * frames[w, 0, 1] + frames[v, 0, 2] * frames[w, 0, 2]
+            )
+
+
+@kernel(fastmath=True)
+def _apply_loads(graph: Any, pull: np.ndarray, moments: np.ndarray, forces: np.ndarray) -> None:
+    starts, ends, edges = graph
+    for v in range(len(forces)):
+        _spread(starts, ends, edges, v, (pull[v, 0, 3], pull[v, 1, 3], pull[v, 2, 3], moments[v]), forces)
+
+
+@kernel(fastmath=True)
+def _resist(graph: Any, pull: np.ndarray, plate: np.ndarray, moves: np.ndarray, forces: np.ndarray) -> None:
+    """The forces with which the surface resists `moves`."""
+    starts, ends, edges = graph
+    forces.fill(0)
+    for v in range(len(moves)):
+        move = moves[v]
+        first = second = bend = np.float32(0)
+        for edge in range(starts[v], starts[v + 1]):
+            other = moves[ends[edge]]
+            first += edges[edge, 0] * other
+            second += edges[edge, 1] * other
+            bend += edges[edge, 2] * other - move
+        loads = (
+            pull[v, 0, 0] * move + pull[v, 0, 1] * first + pull[v, 0, 2] * second,
+            pull[v, 1, 0] * move + pull[v, 1, 1] * first + pull[v, 1, 2] * second,
+            pull[v, 2, 0] * move + pull[v, 2, 1] * first + pull[v, 2, 2] * second,
+            plate[v] * bend,
+        )
+        _spread(starts, ends, edges, v, loads, forces)
+
+
+@kernel(fastmath=True, inline="always")
+def _spread(starts: np.ndarray, ends: np.ndarray, edges: np.ndarray, v: int, loads: Any, forces: np.ndarray) -> None:
+    """Turn the force, two torques and bending moment at a vertex into forces on it and its neighbours."""
+    force, first, second, bend = loads
+    for edge in range(starts[v], starts[v + 1]):
+        forces[ends[edge]] += edges[edge, 0] * first + edges[edge, 1] * second + edges[edge, 2] * bend
+        force -= bend
+    forces[v] += force
+
+
+@kernel(fastmath=True)
+def _turn(residual: np.ndarray, scale: np.ndarray, previous: float, direction: np.ndarray) -> float:
+    size = 1e-30
+    for v in range(len(scale)):
+        size += residual[v] ** 2 * scale[v]
+    for v in range(len(scale)):
+        direction[v] = residual[v] * scale[v] + np.float32(size / previous) * direction[v]
+    return size
+
+
+@kernel(fastmath=True)
+def _advance(direction: np.ndarray, response: np.ndarray, moves: np.ndarray, residual: np.ndarray) -> None:
+    """Step to the least energy along `direction`."""
+    fall, curvature = 0.0, 1e-30
+    for v in range(len(moves)):
+        fall += direction[v] * residual[v]
+        curvature += direction[v] * response[v]
+    for v in range(len(moves)):
+        moves[v] += np.float32(fall / curvature) * direction[v]
+        residual[v] -= np.float32(fall / curvature) * response[v]

@@ -41,9 +41,8 @@ class Photos:
         greys, silhouettes, crops = zip(
             *map_threads(lambda index: _crop(views[index], scales[index]), range(len(views))), strict=True
         )
-        grey = _stack(greys)
-        cameras = [_resampled(*pair, grey.shape) for pair in zip(cameras, crops, strict=True)]
-        return cls(grey, _stack(silhouettes), cameras, pixel)
+        cameras = [_resampled(*each, grey.shape) for *each, grey in zip(cameras, crops, greys, strict=True)]
+        return cls(stack(greys), stack(silhouettes), cameras, pixel)
 
     def __len__(self) -> int:
         return len(self.grey)
@@ -108,7 +107,7 @@ def _crop(view: View, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return grey, silhouette, new_from_old
 
 
-def _stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
+def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
     shape = np.max([picture.shape for picture in pictures], axis=0)
     stack = np.zeros((len(pictures), *shape), pictures[0].dtype)
     for layer, picture in zip(stack, pictures, strict=True):
@@ -124,3 +123,12 @@ def project(projections: np.ndarray, view: int, z: float, y: float, x: float) ->
     column = p[view, 0, 0] * z + p[view, 0, 1] * y + p[view, 0, 2] * x + p[view, 0, 3]
     row = p[view, 1, 0] * z + p[view, 1, 1] * y + p[view, 1, 2] * x + p[view, 1, 3]
     return column / depth, row / depth, depth
+
+
+@kernel(fastmath=True, inline="always")
+def interpolate(picture: np.ndarray, column: float, row: float) -> tuple[float, float, float]:
+    """The value between pixels, and its change per column and per row. The point must be in the picture."""
+    r, c = np.uint32(row), np.uint32(column)
+    upper, lower = picture[r, c + 1] - picture[r, c], picture[r + 1, c + 1] - picture[r + 1, c]
+    down = picture[r + 1, c] - picture[r, c] + (lower - upper) * (column - c)
+    return picture[r, c] + upper * (column - c) + down * (row - r), upper + (lower - upper) * (row - r), down

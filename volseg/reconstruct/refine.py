@@ -52,7 +52,7 @@ def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity
             f"{len(photographed)} of the {len(views)} views have a photograph of the object, and no two of those "
             "look from similar directions. The result is the visual hull, which has no hollows."
         )
-        mesh = hull.mesh
+        mesh = without_specks(hull.mesh)
     return Reconstruction(*colour_mesh(mesh, views))
 
 
@@ -76,14 +76,14 @@ def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Me
         maps = estimate_depths(photos, hull.field)
     with stage("cut"):
         level = cut_solid(hull.field, count_votes(maps, hull.field), connectivity)
-        mesh = _without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
+        mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
     with stage("polish"):
         mesh = polish(mesh, photos)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
     return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces)
 
 
-def _without_specks(mesh: Mesh) -> Mesh:
+def without_specks(mesh: Mesh) -> Mesh:
     """Drop the crumbs that carving leaves in the air, and sealed cavities, whose volume is negative."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
