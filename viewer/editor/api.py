@@ -1,0 +1,224 @@
+"""What the page may ask of the editor, and what it is told. Nothing here takes a path.
+
+Indices are those of `Planes.grid`, and points on a slice are (row, column).
+"""
+
+import asyncio
+import io
+import zlib
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from PIL import Image
+from pydantic import Field, FiniteFloat, PositiveInt, validate_call
+
+from volseg.errors import InputError
+from volseg.viewer.editor.document import MAX_NAME_LENGTH
+from volseg.viewer.editor.session import Session
+from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, outlines
+from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
+
+_MAX_POINTS = 200_000
+_SUGGESTIONS = 5
+
+Axis = Literal[0, 1, 2]
+Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
+Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=_MAX_POINTS)]
+Size = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+HexColour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
+    return buffer.getvalue()
+
+
+def _packed_outlines(labels: np.ndarray) -> list[tuple[int, list[bytes]]]:
+    return [
+        (value, [loop.astype("<f4").tobytes() for loop in loops]) for value, loops in outlines(labels).items()
+    ]
+
+
+class Api:
+    ACTIONS = (
+        *("describe", "slice", "probe", "suggest", "wire"),
+        *("paint", "fill", "undo", "redo", "add_label", "change_label", "remove_label", "save"),
+    )
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._document = session, session.document
+        self._planes = session.document.planes
+        self._scissors: tuple[Any, Any] = (None, None)
+        self._anchor: tuple[Any, Any] = (None, None)
+        self._tracing = asyncio.Lock()
+
+    def describe(self) -> dict[str, Any]:
+        """What stays the same while the editor runs."""
+        session, grid = self._session, self._planes.grid
+        channels = range(channel_count(session.volume))
+        return {
+            "name": session.image.resolve().name,
+            "shape": grid.shape,
+            "spacing": grid.spacing.tolist(),
+            "unit": "px" if self._in_pixels else "mm",
+            "indexFromWorld": grid.index_from_world[:3].tolist(),
+            "planes": [self._describe_plane(axis) for axis in self._planes.axes],
+            "presets": [presets_for(session.volume, channel) for channel in channels],
+            "outputs": [str(path) for path in session.outputs.paths if path != session.outputs.journal],
+            "maxNameLength": MAX_NAME_LENGTH,
+        }
+
+    def _describe_plane(self, axis: int) -> dict[str, Any]:
+        name = "Picture" if self._planes.source.is_picture else PLANE_NAMES[axis]
+        return {"axis": axis, "name": name, "colour": PLANE_COLOURS[axis], "marks": self._planes.marks(axis)}
+
+    @property
+    def _in_pixels(self) -> bool:
+        grid = self._planes.grid
+        return grid.is_picture and bool((grid.spacing[1:] == 1).all())
+
+    def status(self) -> dict[str, Any]:
+        """What changes with each edit and each cut."""
+        document, outcome = self._document, self._session.live.outcome
+        counts = outcome.result.labels.counts if outcome.result else {}
+        labels = [
+            {
+                "value": value,
+                "name": label.name,
+                "colour": f"#{bytes(label.colour).hex()}",
+                "isBackground": value == document.background,
+                "size": self._size_of(counts[value]) if value in counts else "",
+            }
+            for value, label in document.labels.items()
+        ]
+        return {
+            "labels": sorted(labels, key=lambda label: (label["isBackground"], label["value"])),
+            "revision": document.revision,
+            "cutRevision": outcome.revision,
+            "surfaceRevision": self._session.live.preview.revision,
+            "hasResult": outcome.result is not None,
+            "notes": outcome.notes,
+            "failed": outcome.failed,
+            "canUndo": document.journal.position > 0,
+            "canRedo": document.journal.position < document.journal.length,
+            "isSaved": self._session.is_saved,
+        }
+
+    def _size_of(self, voxels: int) -> str:
+        grid = self._planes.grid
+        if grid.is_picture:
+            return f"{voxels * grid.spacing[1:].prod():,.0f} {'px' if self._in_pixels else 'mm²'}"
+        ml = voxels * grid.voxel_volume / 1000
+        return f"{ml:,.1f} ml" if ml >= 10 else f"{ml:.3g} ml"
+
+    def _check_slice(self, axis: int, index: int) -> None:
+        if not 0 <= index < self._planes.grid.shape[axis]:
+            raise InputError(f"There is no slice {index} along axis {axis}.")
+
+    def _pixels(self, axis: int, index: int, channel: int) -> np.ndarray:
+        self._check_slice(axis, index)
+        if not 0 <= channel < channel_count(self._session.volume):
+            raise InputError(f"There is no channel {channel}.")
+        return self._planes.slice_of(shown_voxels(self._session.volume, channel), axis, index)
+
+    @validate_call
+    def slice(
+        self, axis: Axis, index: int, channel: int, window: tuple[FiniteFloat, Size] | None
+    ) -> dict[str, Any]:
+        """A slice's seeds and result as outlines, and with a `window` its picture too."""
+        pixels, outcome = self._pixels(axis, index, channel), self._session.live.outcome
+        result = outcome.result and self._planes.slice_of(outcome.result.labels.array, axis, index)
+        return {
+            "picture": window and _png(apply_window(pixels, Window(*window))),
+            "seeds": _packed_outlines(self._planes.slice_of(self._document.array, axis, index)),
+            "result": [] if result is None else _packed_outlines(result),
+            "revision": self._document.revision,
+            "cutRevision": outcome.revision,
+        }
+
+    @validate_call
+    def probe(self, index: tuple[int, int, int], channel: int) -> str:
+        """A voxel's index in the file, its position and its value, in words."""
+        for axis, along in enumerate(index):
+            self._check_slice(axis, along)
+        values = ", ".join(f"{value:g}" for value in self._pixels(0, index[0], channel)[index[1:]].ravel())
+        z, y, x = self._planes.source_index(index)
+        if self._planes.source.is_picture:
+            return f"pixel {x}, {y} · value {values}"
+        position = ", ".join(f"{along:.1f}" for along in self._planes.grid.to_world(index))
+        return f"voxel {x}, {y}, {z} · {position} mm LPS · value {values}"
+
+    async def suggest(self) -> list[dict[str, Any]]:
+        """The places where a stroke would help most."""
+        live = self._session.live
+
+        def find() -> list[Any]:
+            return live.outcome.result.suggest_strokes(_SUGGESTIONS) if live.outcome.result else []
+
+        voxel_ml = self._planes.grid.voxel_volume / 1000
+        return [
+            {
+                "index": np.rint(self._planes.grid.to_index(place.position)).astype(int).tolist(),
+                "size": self._size_of(round(place.doubt_ml / voxel_ml)),
+            }
+            for place in await asyncio.wrap_future(live.after_cut(find))
+        ]
+
+    @validate_call
+    async def wire(
+        self,
+        axis: Axis,
+        index: int,
+        channel: int,
+        window: tuple[FiniteFloat, Size],
+        ends: tuple[tuple[int, int], tuple[int, int]],
+    ) -> list[list[int]]:
+        """The path between two pixels that keeps best to the edges of the picture as it is shown."""
+        pixels = self._pixels(axis, index, channel)
+        anchor, target = map(tuple, np.clip(ends, 0, np.subtract(pixels.shape[:2], 1)).tolist())
+
+        def trace() -> list[list[int]]:
+            from volseg.methods import LiveWire
+
+            if self._scissors[0] != (picture := (axis, index, channel, window)):
+                self._scissors = picture, LiveWire(apply_window(pixels, Window(*window)))
+            if self._anchor[0] != (picture, anchor):
+                self._anchor = (picture, anchor), self._scissors[1].from_anchor(anchor)
+            return np.asarray(self._anchor[1].path_to(target)).tolist()
+
+        async with self._tracing:
+            return await asyncio.to_thread(trace)
+
+    @validate_call
+    def paint(self, axis: Axis, index: int, points: Points, radius: Size, value: int) -> int:
+        self._check_slice(axis, index)
+        self._document.paint(axis, index, np.array(points), radius, value)
+        return self._document.revision
+
+    @validate_call
+    def fill(self, axis: Axis, index: int, points: Points, value: PositiveInt) -> int:
+        self._check_slice(axis, index)
+        self._document.fill_contour(axis, index, np.array(points), value)
+        return self._document.revision
+
+    def undo(self) -> None:
+        self._document.undo()
+
+    def redo(self) -> None:
+        self._document.redo()
+
+    def add_label(self) -> int:
+        return self._document.add_label()
+
+    @validate_call
+    def change_label(self, value: int, name: str, colour: HexColour) -> None:
+        red, green, blue = bytes.fromhex(colour[1:])
+        self._document.change_label(value, name, (red, green, blue))
+
+    @validate_call
+    def remove_label(self, value: int) -> None:
+        self._document.remove_label(value)
+
+    async def save(self) -> list[str]:
+        return [str(path) for path in await asyncio.wrap_future(self._session.save())]

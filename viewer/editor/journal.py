@@ -1,0 +1,140 @@
+"""The stroke journal: every edit, committed to disk as it is made. It is also the undo history.
+
+It is an SQLite file, so an edit is stored whole or not at all, and only one editor has it open at a time.
+"""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.grid import Box
+from volseg.volume import Colour
+
+VERSION = 1
+
+_CREATE = f"""
+BEGIN;
+CREATE TABLE session (image TEXT NOT NULL, position INTEGER NOT NULL);
+CREATE TABLE edits (number INTEGER PRIMARY KEY, box TEXT NOT NULL, flips BLOB NOT NULL, labels TEXT NOT NULL);
+CREATE TABLE known_files (role TEXT PRIMARY KEY, fingerprint TEXT NOT NULL);
+PRAGMA user_version = {VERSION};
+"""
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    colour: Colour
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """`seeds[box] ^= flips` both makes and undoes the edit. `labels` are those in use after it."""
+
+    box: Box
+    flips: np.ndarray
+    labels: dict[int, Label]
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, zlib.error) as error:
+        if getattr(error, "sqlite_errorname", None) == "SQLITE_BUSY":
+            raise InputError(
+                f"Another editor has {path} open. Stop it, or choose another output name with -o."
+            ) from error
+        raise InputError(
+            f"Cannot keep strokes in {path}: {error}. "
+            "Check the free space and the folder's permissions, or choose another output name with -o."
+        ) from error
+
+
+def _image_of(database: sqlite3.Connection, path: Path) -> str | None:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > VERSION:
+        raise InputError(
+            f"{path} is a version {version} stroke journal, and this volseg reads version {VERSION}. "
+            "Upgrade volseg, or choose another output name with -o."
+        )
+    return database.execute("SELECT image FROM session").fetchone()[0] if version else None
+
+
+def journalled_image(path: Path) -> str | None:
+    """The fingerprint of the image that the journal at `path` was drawn on, if there is one."""
+    if not path.exists():
+        return None
+    with _explained(path), closing(sqlite3.connect(path, timeout=0)) as database:
+        return _image_of(database, path)
+
+
+class Journal:
+    """Edits numbered from 1, of which the first `position` are in force and the rest can be redone."""
+
+    def __init__(self, path: Path, image: str) -> None:
+        self.path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with _explained(path):
+            self._database = sqlite3.connect(path, timeout=0)
+            self._database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+            with self._database:
+                if _image_of(self._database, path) is None:
+                    self._database.executescript(_CREATE)
+                    self._database.execute("INSERT INTO session VALUES (?, 0)", [image])
+            query = "SELECT position, (SELECT count(*) FROM edits) FROM session"
+            self.position, self.length = self._database.execute(query).fetchone()
+
+    def read(self, number: int) -> Edit:
+        with _explained(self.path):
+            query = "SELECT box, flips, labels FROM edits WHERE number = ?"
+            spans, packed, listed = self._database.execute(query, [number]).fetchone()
+            flips = np.frombuffer(zlib.decompress(packed), "<u2")
+        box = tuple(slice(*span) for span in json.loads(spans))
+        labels = {value: Label(name, tuple(colour)) for value, name, colour in json.loads(listed)}
+        return Edit(box, flips.reshape([part.stop - part.start for part in box]), labels)
+
+    def append(self, edit: Edit) -> None:
+        """Record `edit` as the next one, in place of any that were undone."""
+        row = (
+            self.position + 1,
+            json.dumps([(part.start, part.stop) for part in edit.box]),
+            zlib.compress(edit.flips.astype("<u2", copy=False).tobytes(), 1),
+            json.dumps([(value, label.name, label.colour) for value, label in edit.labels.items()]),
+        )
+        with _explained(self.path), self._database:
+            self._database.execute("DELETE FROM edits WHERE number > ?", [self.position])
+            self._database.execute("INSERT INTO edits VALUES (?, ?, ?, ?)", row)
+            self._database.execute("UPDATE session SET position = position + 1")
+        self.position = self.length = self.position + 1
+
+    def move_to(self, position: int) -> None:
+        with _explained(self.path), self._database:
+            self._database.execute("UPDATE session SET position = ?", [position])
+        self.position = position
+
+    def knows(self, fingerprint: str) -> bool:
+        """Whether these are the seeds that were last loaded into the journal, or last saved from it."""
+        with _explained(self.path):
+            query = "SELECT 1 FROM known_files WHERE fingerprint = ?"
+            return self._database.execute(query, [fingerprint]).fetchone() is not None
+
+    def remember(self, role: Literal["loaded", "saved"], fingerprint: str) -> None:
+        with _explained(self.path), self._database:
+            if role == "loaded":  # What was saved before is no longer part of the strokes.
+                self._database.execute("DELETE FROM known_files")
+            self._database.execute("REPLACE INTO known_files VALUES (?, ?)", [role, fingerprint])
+
+    def close(self) -> None:
+        """Release the file, and remove it if nothing was ever drawn."""
+        self._database.close()
+        if self.length == 0:
+            self.path.unlink(missing_ok=True)

@@ -1,0 +1,101 @@
+"""Keeps the cut and its surface up with the seeds, off the caller's thread. Newer work cancels older."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any
+
+from volseg.errors import VolsegError
+from volseg.mesh import Mesh
+from volseg.progress import Cancelled, Observer, checkpoint, observed_by
+from volseg.seeds import Seeds
+from volseg.segment.segmenter import Segmentation, Segmenter
+from volseg.surface import extract_surface
+from volseg.volume import Volume
+
+_PREVIEW_FACES = 150_000
+_log = logging.getLogger("volseg")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The cut of one revision of the seeds; or, without a `result`, what stands in its way."""
+
+    revision: int
+    result: Segmentation | None = None
+    notes: tuple[str, ...] = ()
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Preview:
+    revision: int
+    mesh: Mesh | None = None
+
+
+class LiveCut:
+    """`on_change` is called on a worker thread each time that `outcome` or `preview` is replaced."""
+
+    def __init__(self, volume: Volume) -> None:
+        self.outcome = Outcome(0)
+        self.preview = Preview(0)
+        self.on_change: Callable[[], Any] = lambda: None
+        self._segmenter = Segmenter(volume)
+        self._observer = Observer()
+        # Meshing has a thread of its own, so that it never holds up the next cut.
+        self._cutter, self._mesher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    def request(self, seeds: Seeds, revision: int, background: int) -> None:
+        self._observer.cancelled = True
+        self._observer = Observer()
+        self._cutter.submit(copy_context().run, self._cut, seeds, revision, background, self._observer)
+
+    def after_cut(self, work: Callable[[], Any]) -> Future[Any]:
+        """Run `work` straight after the last cut requested, which later requests will no longer cancel."""
+        self._observer = Observer()
+        return self._cutter.submit(copy_context().run, work)
+
+    def close(self) -> None:
+        self.on_change = lambda: None
+        self._observer.cancelled = True
+        self._cutter.shutdown()
+        self._mesher.shutdown(cancel_futures=True)
+
+    def _cut(self, seeds: Seeds, revision: int, background: int, observer: Observer) -> None:
+        try:
+            with observed_by(observer):
+                checkpoint()
+                self.outcome = self._solve(seeds, revision, background, observer)
+        except Cancelled:
+            return
+        except Exception as error:  # Nobody awaits this thread, so the page must be told.
+            if not isinstance(error, VolsegError):
+                _log.exception("The cut failed")
+            self.outcome = Outcome(revision, notes=(str(error) or type(error).__name__,), failed=True)
+        self.on_change()
+        self._mesher.submit(copy_context().run, self._mesh, self.outcome, observer)
+
+    def _solve(self, seeds: Seeds, revision: int, background: int, observer: Observer) -> Outcome:
+        values = seeds.marks[1]
+        if not (values != background).any():
+            return Outcome(revision, notes=("Paint a stroke inside the object.",))
+        if not (values == background).any():
+            return Outcome(revision, notes=("Now choose the background, and paint around the object.",))
+        result = self._segmenter.update(seeds)
+        return Outcome(revision, result, tuple(observer.notes))
+
+    def _mesh(self, outcome: Outcome, observer: Observer) -> None:
+        mesh = None
+        try:
+            with observed_by(observer):
+                checkpoint()
+                if outcome.result is not None and not outcome.result.labels.grid.is_picture:
+                    mesh = extract_surface(outcome.result.labels, max_faces=_PREVIEW_FACES)
+        except Cancelled:
+            return
+        except Exception:
+            _log.exception("The surface could not be made")
+        self.preview = Preview(outcome.revision, mesh)
+        self.on_change()

@@ -1,0 +1,130 @@
+// What the buttons and keys do.
+import { call, clamp, newestOnly, store, toast } from "./store.js";
+
+const CROSSHAIR_REST_MS = 300;
+
+export const TOOLS = [
+  { name: "brush", title: "Brush", key: "B" },
+  { name: "eraser", title: "Eraser", key: "E" },
+  { name: "wire", title: "Live-wire", key: "L" },
+  { name: "navigate", title: "Crosshair", key: "C" },
+];
+
+export const undo = () => (store.panes.some((pane) => pane.wire.takeBack()) ? null : call("undo"));
+export const redo = () => call("redo");
+export const removeLabel = (label) => call("remove_label", { value: label.value });
+export const presets = () => store.image.presets[store.channel];
+export const presetName = () => Object.keys(presets()).find((name) => `${presets()[name]}` === `${store.window}`) ?? "";
+export const choosePreset = (name) => (store.window = [...presets()[name]]);
+export const enlarge = (pane) => (store.enlarged = store.enlarged === pane ? null : pane);
+export const fitSurface = () => trame.refs.volseg_scene.resetCamera();
+
+export function brushRange() {
+  const { shape, spacing } = store.image;
+  const axes = shape[0] > 1 ? [0, 1, 2] : [1, 2];
+  return [Math.min(...axes.map((axis) => spacing[axis])), Math.max(...axes.map((axis) => shape[axis] * spacing[axis])) / 4];
+}
+
+export function setDiameter(diameter) {
+  if (diameter > 0) store.diameter = Number(clamp(diameter, ...brushRange()).toPrecision(2));
+}
+
+export function setWindow(level, width) {
+  if (Number.isFinite(level) && Number.isFinite(width) && width > 0) store.window = [level, width];
+}
+
+export function moveCursor(index) {
+  store.cursor = index.map((along, axis) => clamp(Math.round(along), 0, store.image.shape[axis] - 1));
+}
+
+// The 3D pane reports a click after a drag too, which must not move the crosshair.
+let surfacePress = null;
+let wasSurfaceDragged = false;
+export const pressSurface = (event) => (surfacePress = event);
+export const releaseSurface = ({ x, y }) => (wasSurfaceDragged = Math.hypot(x - surfacePress?.x, y - surfacePress?.y) > 3);
+
+export function pickSurface(hit) {
+  if (!hit || wasSurfaceDragged) return;
+  const [x, y, z] = hit.worldPosition;
+  moveCursor(store.image.indexFromWorld.map((row) => row[0] * x + row[1] * y + row[2] * z + row[3]));
+  store.panes.forEach((pane) => pane.revealCursor());
+}
+
+export function chooseLabel(label) {
+  if (!label) return;
+  store.label = label.value;
+  if (store.tool !== "wire") store.tool = "brush";
+}
+
+// From an object to the background, and back to that object.
+let lastObject = null;
+export function swapLabel() {
+  const { labels } = store.status;
+  const background = labels.at(-1);
+  if (store.label === background.value) return chooseLabel(labels.find(({ value }) => value === lastObject) ?? labels[0]);
+  lastObject = store.label;
+  chooseLabel(background);
+}
+
+export async function addLabel() {
+  const value = await call("add_label");
+  if (value === undefined) return;
+  chooseLabel({ value });
+  store.renaming = value;
+}
+
+export function changeLabel({ value, name, colour }, changes) {
+  store.renaming = null;
+  return call("change_label", { value, name, colour, ...changes });
+}
+
+export function focusName(input) {
+  if (input && document.activeElement !== input) Vue.nextTick(() => (input.focus(), input.select()));
+}
+
+// Each press goes on to the next place, until the cut changes.
+export async function suggest() {
+  const { cutRevision } = store.status;
+  const earlier = store.suggestion?.cutRevision === cutRevision ? store.suggestion : null;
+  const places = earlier?.places ?? (await call("suggest"));
+  if (!places) return;
+  if (!places.length) return toast("No place is in much doubt.");
+  const rank = earlier ? (earlier.rank + 1) % places.length : 0;
+  store.suggestion = { cutRevision, places, rank, ...places[rank] };
+  moveCursor(places[rank].index);
+  store.panes.forEach((pane) => pane.revealCursor());
+  toast(`About ${places[rank].size} is in doubt at the ring (${rank + 1} of ${places.length}). Paint it with the right label.`);
+}
+
+export async function save() {
+  if (store.isSaving) return;
+  store.isSaving = true;
+  const files = await call("save");
+  store.isSaving = false;
+  if (files) toast(`Saved ${files.join(", ")}${files.length === 1 ? ". There is no result to save yet." : ""}`);
+}
+
+export const readProbe = newestOnly(async () => {
+  const index = store.hovered?.voxelUnderPointer();
+  store.probe = (index && (await call("probe", { index, channel: store.channel }))) || "";
+});
+
+export function start() {
+  moveCursor(store.image.shape.map((size) => Math.floor(size / 2)));
+  setDiameter(brushRange()[1] / 12);
+  Vue.watch(() => store.channel, () => choosePreset(Object.keys(presets())[0]), { immediate: true });
+  Vue.watch(
+    () => store.status.labels,
+    (labels) => labels.some(({ value }) => value === store.label) || (store.label = labels[0].value),
+    { immediate: true },
+  );
+  Vue.watch(() => store.status.revision, () => (store.suggestion = null));
+  if (store.image.planes.length > 1) followCursorIn3d();
+}
+
+// Redrawing the surface can be slow, so its crosshair waits for scrolling to pause.
+function followCursorIn3d() {
+  let timer;
+  const send = () => trame.trigger("volseg_crosshair", [[...store.cursor]]);
+  Vue.watch(() => `${store.cursor}`, () => (clearTimeout(timer), (timer = setTimeout(send, CROSSHAIR_REST_MS))), { immediate: true });
+}

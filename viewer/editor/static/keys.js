@@ -1,0 +1,75 @@
+// Keyboard shortcuts, and the help that lists them.
+import { chooseLabel, enlarge, redo, save, setDiameter, suggest, swapLabel, TOOLS, undo } from "./actions.js";
+import { store } from "./store.js";
+
+export const KEY_HELP = {
+  Drawing: [
+    ["Drag", "Paint with the chosen label"],
+    ["1 … 9, 0", "Choose an object, or the background"],
+    ["X", "Swap object and background"],
+    ["B, E, L, C", "Brush, eraser, live-wire, crosshair"],
+    ["[, ]", "Smaller, larger brush"],
+    ["Enter, Esc", "Close, or drop, a live-wire contour"],
+    ["Ctrl+Z, Ctrl+Y", "Undo, redo"],
+    ["N", "Go where a stroke would help most"],
+    ["Ctrl+S", "Save"],
+  ],
+  Looking: [
+    ["Wheel, ↑, ↓", "Next slice (Page keys: ten slices)"],
+    ["Shift+move", "Bring the other slices to the pointer"],
+    ["Click in 3D", "Bring the slices to that point"],
+    ["Ctrl+wheel, +, -", "Zoom"],
+    ["Space+drag", "Pan; so does the middle button"],
+    ["Right drag", "Window (sideways) and level"],
+    ["F", "Fit the pictures to their panes"],
+    ["M", "Enlarge the pane under the pointer"],
+    ["H", "Hold to hide strokes and outlines"],
+    ["?", "This help"],
+  ],
+};
+
+const pane = () => store.hovered ?? store.panes[store.enlarged] ?? store.panes[0];
+const objects = () => store.status.labels.slice(0, -1);
+
+const WITH_CONTROL = { z: (event) => (event.shiftKey ? redo() : undo()), y: redo, s: save };
+const ALONE = {
+  ...Object.fromEntries(TOOLS.map(({ name, key }) => [key.toLowerCase(), () => (store.tool = name)])),
+  ...Object.fromEntries([..."123456789"].map((digit) => [digit, () => chooseLabel(objects()[digit - 1])])),
+  0: () => chooseLabel(store.status.labels.at(-1)),
+  x: swapLabel,
+  n: suggest,
+  "[": () => setDiameter(store.diameter / 1.25),
+  "]": () => setDiameter(store.diameter * 1.25),
+  arrowup: () => pane().step(-1),
+  arrowdown: () => pane().step(1),
+  pageup: () => pane().step(-10),
+  pagedown: () => pane().step(10),
+  "+": () => pane().zoomBy(1.25),
+  "=": () => pane().zoomBy(1.25),
+  "-": () => pane().zoomBy(0.8),
+  f: () => store.panes.forEach((each) => each.fit()),
+  m: () => enlarge(store.enlarged ?? pane().axis),
+  h: () => (store.isPeeking = true),
+  " ": () => (store.isPanning = true),
+  enter: () => store.panes.forEach((each) => each.wire.close()),
+  backspace: () => store.panes.forEach((each) => each.wire.takeBack()),
+  escape: () => ((store.showsHelp = false), store.panes.forEach((each) => each.wire.cancel())),
+  "?": () => (store.showsHelp = !store.showsHelp),
+};
+
+export function onKeyDown(event) {
+  const key = event.key.toLowerCase();
+  const hasControl = (event.ctrlKey || event.metaKey) && !event.altKey; // AltGr, as for [, reports both.
+  const isTyping = event.target.matches("input[type=text], input[type=number], select") && !(hasControl && key === "s");
+  const isPressing = event.target.matches("button:focus-visible, input:focus-visible") && ["enter", " "].includes(key);
+  const action = (hasControl ? WITH_CONTROL : ALONE)[key];
+  if (!action || isTyping || isPressing) return;
+  event.preventDefault();
+  event.stopPropagation();
+  action(event);
+}
+
+export function onKeyUp({ key }) {
+  if (key.toLowerCase() === "h") store.isPeeking = false;
+  if (key === " ") store.isPanning = false;
+}

@@ -1,0 +1,52 @@
+// Registers the editor with trame's Vue application, and binds page.html to the store.
+import * as actions from "./actions.js";
+import { ICONS } from "./icons.js";
+import { KEY_HELP, onKeyDown, onKeyUp } from "./keys.js";
+import { Pane } from "./pane.js";
+import { connect, store } from "./store.js";
+
+const { computed, defineAsyncComponent, h, onMounted, onUnmounted, ref } = Vue;
+
+const Icon = {
+  props: ["name"],
+  render() {
+    return h("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": true }, h("path", { d: ICONS[this.name] }));
+  },
+};
+
+const SliceCanvas = {
+  props: ["axis"],
+  setup(props) {
+    const canvas = ref();
+    onMounted(() => new Pane(canvas.value, props.axis));
+    return () => h("canvas", { ref: canvas });
+  },
+};
+
+function setup() {
+  const listeners = new AbortController();
+  addEventListener("keydown", onKeyDown, { capture: true, signal: listeners.signal });
+  addEventListener("keyup", onKeyUp, { capture: true, signal: listeners.signal });
+  onUnmounted(() => listeners.abort());
+  return {
+    ...actions,
+    store,
+    KEY_HELP,
+    isPicture: store.image.planes.length === 1,
+    isCutting: computed(() => store.status.cutRevision !== store.status.revision),
+    isMeshing: computed(() => store.status.surfaceRevision !== store.status.revision),
+    rounded: (value) => Number(value.toPrecision(4)),
+  };
+}
+
+async function loadEditor() {
+  const [page] = await Promise.all([fetch(new URL("page.html", import.meta.url)), connect()]);
+  actions.start();
+  return { template: await page.text(), components: { Icon, SliceCanvas }, setup };
+}
+
+window.volseg = {
+  store,
+  pickSurface: actions.pickSurface,
+  install: (app) => app.component("volseg-editor", defineAsyncComponent(loadEditor)),
+};

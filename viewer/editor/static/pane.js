@@ -1,0 +1,142 @@
+// One slice on a canvas: where it lies on the screen, and keeping it up with the server.
+// A point is [row, column] of the slice, with pixel centres at whole numbers.
+import { moveCursor } from "./actions.js";
+import { drawPane, pathOf } from "./draw.js";
+import { listen } from "./pointer.js";
+import { call, clamp, newestOnly, store } from "./store.js";
+import { Wire } from "./wire.js";
+
+const FIT_SHARE = 0.94;
+const MAX_ZOOM = 64;
+
+function unpack(outlines) {
+  const toPath = (loops) => pathOf(loops.map((bytes) => new Float32Array(bytes.slice().buffer)));
+  return outlines.map(([value, loops]) => ({ value, path: toPath(loops) }));
+}
+
+export class Pane {
+  constructor(canvas, axis) {
+    this.canvas = canvas;
+    this.axis = axis;
+    this.axes = [0, 1, 2].filter((other) => other !== axis);
+    this.shape = this.axes.map((along) => store.image.shape[along]);
+    this.spacing = this.axes.map((along) => store.image.spacing[along]);
+    this.slice = null;
+    this.strokes = []; // Drawn here until the server's seeds include them.
+    this.pointer = null;
+    this.wire = new Wire(this);
+    store.panes[axis] = Vue.markRaw(this);
+    this.fit();
+    listen(this);
+    new ResizeObserver(() => this.draw()).observe(canvas);
+    const wanted = () => `${this.pictureKey} ${store.status.revision} ${store.status.cutRevision}`;
+    Vue.watch(wanted, newestOnly(() => this.load()), { immediate: true });
+    const looks = ["cursor", "shown", "seedOpacity", "isPeeking", "diameter", "tool", "label", "suggestion", "status"];
+    Vue.watch(() => looks.map((name) => store[name]), () => this.redraw(), { deep: true });
+    Vue.watch(() => `${this.index} ${store.tool}`, () => this.wire.cancel());
+  }
+
+  get index() {
+    return store.cursor[this.axis];
+  }
+
+  get pictureKey() {
+    return `${this.index} ${store.channel} ${store.window}`;
+  }
+
+  async load() {
+    const { axis, index, pictureKey } = this;
+    const window = pictureKey === this.slice?.pictureKey ? null : store.window;
+    const answer = await call("slice", { axis, index, channel: store.channel, window });
+    if (!answer) return;
+    const picture = window ? await createImageBitmap(new Blob([answer.picture])) : this.slice.picture;
+    if (window) this.slice?.picture.close();
+    this.slice = { ...answer, index, pictureKey, picture, seeds: unpack(answer.seeds), result: unpack(answer.result) };
+    this.redraw();
+  }
+
+  async send(action, stroke) {
+    const { index, points, radius, value } = stroke;
+    const revision = await call(action, { axis: this.axis, index, points, value, radius });
+    stroke.revision = revision ?? 0;
+    this.redraw();
+  }
+
+  redraw() {
+    this.frame ??= requestAnimationFrame(() => {
+      this.frame = null;
+      this.draw();
+    });
+  }
+
+  draw() {
+    if (!this.slice || !this.canvas.clientWidth) return;
+    this.strokes = this.strokes.filter(({ revision }) => !(revision <= this.slice.revision));
+    drawPane(this);
+    const { index, revision, cutRevision } = this.slice;
+    Object.assign(this.canvas.dataset, { index, revision, cutRevision });
+  }
+
+  // Screen pixels to a millimetre.
+  get scale() {
+    const fits = this.size.map((length, along) => length / (this.shape[along] * this.spacing[along]));
+    return this.zoom * FIT_SHARE * Math.min(...fits);
+  }
+
+  get size() {
+    return [this.canvas.clientHeight, this.canvas.clientWidth];
+  }
+
+  // Screen positions are [down, across], like points.
+  toScreen(point) {
+    const { scale, size } = this;
+    return point.map((at, along) => size[along] / 2 + (at - this.centre[along]) * this.spacing[along] * scale);
+  }
+
+  toPoint(screen) {
+    const { scale, size } = this;
+    return screen.map((at, along) => this.centre[along] + (at - size[along] / 2) / (this.spacing[along] * scale));
+  }
+
+  pointOf(voxel) {
+    return this.axes.map((along) => voxel[along]);
+  }
+
+  voxelOf(point) {
+    return point.map(Math.round).toSpliced(this.axis, 0, this.index);
+  }
+
+  voxelUnderPointer() {
+    const voxel = this.pointer && this.voxelOf(this.toPoint(this.pointer));
+    return voxel?.every((at, along) => at >= 0 && at < store.image.shape[along]) ? voxel : null;
+  }
+
+  step(slices) {
+    moveCursor(store.cursor.with(this.axis, this.index + slices));
+  }
+
+  fit() {
+    this.zoom = 1;
+    this.centre = this.shape.map((length) => (length - 1) / 2);
+    this.redraw();
+  }
+
+  // Moves the picture so that `point` comes to lie at `screen`.
+  hold(point, screen) {
+    const there = this.toPoint(screen);
+    this.centre = this.centre.map((at, along) => clamp(at + point[along] - there[along], 0, this.shape[along] - 1));
+    this.redraw();
+  }
+
+  zoomBy(factor) {
+    const screen = this.pointer ?? this.size.map((length) => length / 2);
+    const point = this.toPoint(screen);
+    this.zoom = clamp(this.zoom * factor, 0.5, MAX_ZOOM);
+    this.hold(point, screen);
+  }
+
+  revealCursor() {
+    if (this.zoom > 1) this.centre = this.pointOf(store.cursor);
+    this.redraw();
+  }
+}

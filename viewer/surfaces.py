@@ -1,0 +1,102 @@
+"""Meshes in a scene."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyvista
+
+from volseg.mesh import Mesh
+from volseg.viewer.layer import Layer
+from volseg.volume import Colour
+
+_WHITE = (255, 255, 255)
+
+
+def label_meshes(mesh: Mesh) -> dict[int, Mesh]:
+    """The part of a labelled mesh that each label has."""
+    assert mesh.labels is not None
+    values = np.flatnonzero(np.bincount(mesh.labels)).tolist()
+    return {value: mesh if len(values) == 1 else mesh.select(mesh.labels == value) for value in values}
+
+
+def own_colour(mesh: Mesh) -> Colour | None:
+    """The colour of all of a mesh's vertices, if they have just one."""
+    if mesh.colours is None or (mesh.colours != mesh.colours[0]).any():
+        return None
+    red, green, blue = mesh.colours[0].tolist()
+    return red, green, blue
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+class Surface(Layer):
+    """Drawn in `colour`, unless it has colours of its own at its vertices, or distances."""
+
+    def __init__(self, plotter: Any, mesh: Mesh, name: str, colour: Colour) -> None:
+        self._data = pyvista.PolyData()
+        self.actor = pyvista.Actor(mapper=pyvista.DataSetMapper(self._data))
+        super().__init__(name, colour, [self.actor])
+        self.actor.prop.interpolation = "phong"
+        self.actor.prop.specular_power = 30
+        self._distances: np.ndarray | None = None
+        self.mesh = mesh
+        self._load()
+        plotter.add_actor(self.actor, reset_camera=False, render=False)
+
+    def set_mesh(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+        self._load()
+
+    def _load(self) -> None:
+        data = replace(self.mesh, colours=None, labels=None).to_pyvista()
+        data.points = data.points.astype(np.float32)
+        data.point_data.active_normals = self.mesh.vertex_normals.astype(np.float32)
+        self._data.copy_from(data, deep=False)
+        self.has_colours = self.mesh.colours is not None and own_colour(self.mesh) is None
+        self.paint(plain=False)
+
+    def set_colour(self, colour: Colour) -> None:
+        self.colour = colour
+        self.paint(plain=True)
+
+    def paint(self, plain: bool) -> None:
+        """Show distances or vertex colours if there are any, unless `plain`."""
+        mapper, material = self.actor.mapper, self.actor.prop
+        self.is_plain = plain or not self.has_colours
+        mapper.SetScalarVisibility(not self.is_plain)
+        material.color = self.colour if self.is_plain else _WHITE
+        # A photograph's colours hold its lighting already.
+        material.ambient, material.diffuse, material.specular = (
+            (0.14, 0.86, 0.16) if self.is_plain else (0.55, 0.6, 0)
+        )
+        if not self.is_plain:
+            self._data.point_data["shown"] = self.mesh.colours if self._distances is None else self._distances
+            self._data.point_data.active_scalars_name = "shown"
+
+    def colour_by(self, distances: np.ndarray, table: Any) -> None:
+        self._distances, self.has_colours = distances, True
+        self.actor.mapper.SetLookupTable(table)
+        self.actor.mapper.UseLookupTableScalarRangeOn()
+        self.paint(plain=False)
+
+    @property
+    def wireframe(self) -> bool:
+        return self.actor.prop.style == "Wireframe"
+
+    @wireframe.setter
+    def wireframe(self, wireframe: bool) -> None:
+        self.actor.prop.style = "wireframe" if wireframe else "surface"
+
+    @property
+    def summary(self) -> str:
+        mesh = self.mesh
+        if mesh.space is None:
+            volume, area = f"volume {_figure(abs(mesh.volume))}", f"area {_figure(mesh.area)}"
+        else:
+            volume, area = f"{_figure(abs(mesh.volume) / 1000)} ml", f"{_figure(mesh.area / 100)} cm²"
+        if not mesh.is_closed:
+            return f"{area} · not closed"
+        return f"{volume} · {area} · closed{', inside out' if mesh.volume < 0 else ''}"

@@ -1,0 +1,71 @@
+"""`show`: files and values in a window, a picture or an animation."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from volseg.errors import InputError
+from volseg.io.atomic import PathLike, output_group
+from volseg.progress import stage
+from volseg.viewer.opengl import has_display, require_opengl
+
+_SMALLEST_SIDE, _LARGEST_SIDE = 200, 8192
+
+
+def _check(
+    sources: Sequence[Any], screenshot: PathLike | None, orbit: PathLike | None, size: Sequence[int]
+) -> None:
+    if not sources:
+        raise InputError(
+            "There is nothing to show. Give a mesh, a volume, labels or a folder of photographs."
+        )
+    for path, endings in ((screenshot, (".png", ".jpg", ".jpeg")), (orbit, (".gif",))):
+        if path is not None and Path(path).suffix.lower() not in endings:
+            raise InputError(f"Cannot save {path}. Its name must end in {' or '.join(endings)}.")
+    if len(size) != 2 or not all(_SMALLEST_SIDE <= side <= _LARGEST_SIDE for side in size):
+        raise InputError(
+            f"The size must be a width and a height of {_SMALLEST_SIDE} to {_LARGEST_SIDE} pixels."
+        )
+
+
+def show(
+    *sources: Any,
+    reference: Any = None,
+    camera: int | str | None = None,
+    screenshot: PathLike | None = None,
+    orbit: PathLike | None = None,
+    size: Sequence[int] = (1280, 800),
+    window: bool = True,
+    **reading: Any,
+) -> Any:
+    """Show files, volumes, labels, seeds, meshes, views and results together, and return the `pyvista.Plotter`.
+
+    `reference` is a mesh or labels by distance to which the surfaces are coloured. `camera` is the name, or
+    the number from 1, of a photograph to look through. With a `screenshot` (PNG) or an `orbit` (GIF) to save,
+    no window opens and no display is needed. With `window=False` the plotter comes back unshown, to be added
+    to. `reading` goes to `read_volume`: `series`, `frame` and `spacing`.
+    """
+    _check(sources, screenshot, orbit, size)
+    saving = screenshot is not None or orbit is not None
+    on_screen = not saving and (window or has_display())
+    # The trial of OpenGL takes as long as reading most files, so both go on at once.
+    with output_group([screenshot, orbit]), ThreadPoolExecutor(1) as pool:
+        trial = pool.submit(require_opengl, on_screen)
+        from volseg.viewer.assembly import assemble
+        from volseg.viewer.contents import load
+        from volseg.viewer.snapshot import save_orbit, save_screenshot
+
+        with stage("read"):
+            items = load(sources, reading)
+            compared = None if reference is None else load([reference], reading)[0]
+        trial.result()
+        with stage("build"):
+            plotter = assemble(items, compared, camera, size, on_screen, with_help=not saving)
+        if screenshot is not None:
+            save_screenshot(plotter, screenshot)
+        if orbit is not None:
+            save_orbit(plotter, orbit)
+    if window and not saving:
+        plotter.show(auto_close=False)
+    return plotter

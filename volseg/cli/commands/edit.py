@@ -1,0 +1,72 @@
+"""`volseg edit`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from volseg.cli import options
+
+
+def command(
+    image: Annotated[Path, typer.Argument(help="A scan, a DICOM folder or a photograph.")],
+    seeds: Annotated[Path | None, typer.Option(help="Seeds to start from.")] = None,
+    mend: Annotated[Path | None, typer.Option(help="A label image or silhouette to start from.")] = None,
+    background: Annotated[
+        str | None, typer.Option(help="The value or name of the background label in --seeds.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Where to save the labels.", show_default="NAME_labels.nii.gz"),
+    ] = None,
+    mesh: Annotated[
+        Path | None, typer.Option(help="Where to save the surface.", show_default="NAME_surface.stl")
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on.", show_default="any free one")
+    ] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page, where there is a display.")] = True,
+    series: options.Series = None,
+    frame: options.Frame = None,
+    spacing: options.Spacing = None,
+    as_json: options.Json = False,
+    threads: options.Threads = None,
+) -> None:
+    """Paint seeds in the browser, and watch the segmentation follow."""
+    from volseg.cli.console import print_report, printable, running
+    from volseg.errors import import_extra
+    from volseg.parallel import use_threads
+    from volseg.viewer.editor.session import Session
+    from volseg.viewer.opengl import has_display
+
+    for module in ("trame", "trame_vtk"):
+        import_extra(module, "editor")
+    from volseg.viewer.editor.server import HOST, EditorServer
+
+    with running(threads) as observer:
+        reading = {"series": series, "frame": frame, "spacing": options.array_spacing(spacing)}
+        session = Session.open(
+            image, seeds=seeds, mend=mend, background=background, output=output, mesh=mesh, **reading
+        )
+
+    def announce(url: str, bound_port: int) -> None:
+        files = {name: path and str(path) for name, path in vars(session.outputs).items()}
+        if as_json:
+            print_report({"url": url, **files}, as_json, observer)
+        else:
+            print_report(files, as_json)
+            print(f"\nThe editor is at {url}")  # On one line, for copying.
+            if not has_display():
+                print(f"From another computer, first run: ssh -L {bound_port}:{HOST}:{bound_port} THIS_HOST")
+            print("Ctrl-C stops it.")
+        sys.stdout.flush()
+
+    try:
+        with use_threads(threads):
+            EditorServer(session).run(port, announce, open_browser=browser and has_display())
+    finally:
+        session.close()
+    if not session.is_saved:
+        journal = printable(str(session.outputs.journal))
+        print(f"Unsaved strokes are kept in {journal}. Run the same command to carry on.", file=sys.stderr)
