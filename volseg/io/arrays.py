@@ -7,7 +7,7 @@ import numpy as np
 from volseg.errors import InputError
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding
-from volseg.io.stored import Stored, choose_frame, require_room
+from volseg.io.stored import Extent, Stored, choose_frame, require_room
 from volseg.volume import Volume
 
 _MAX_CHANNELS = 4
@@ -25,8 +25,9 @@ def _frames(path: Path) -> np.ndarray:
     return mapped if mapped.ndim == 4 and mapped.shape[3] > _MAX_CHANNELS else mapped[None]
 
 
-def frame_count(path: Path) -> int:
-    return len(_frames(path))
+def measure(path: Path) -> Extent:
+    frames = _frames(path)
+    return Extent(len(frames), frames[0].size)
 
 
 def read(path: Path, frame: int | None) -> Stored:

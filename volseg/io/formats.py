@@ -10,7 +10,7 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
 from volseg.io.inputs import has_suffix
-from volseg.io.stored import Stored, choose_frame
+from volseg.io.stored import Extent, Stored, choose_frame
 from volseg.progress import note
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm", ".pgm", ".pbm", ".pnm")
@@ -44,9 +44,13 @@ def is_dicom_file(path: Path) -> bool:
         return stream.read(132)[128:] == b"DICM"
 
 
-def frame_count(path: Path) -> int:
-    """The number of 3D frames in an image file."""
-    return 1 if has_suffix(path, *PICTURE_SUFFIXES) else _module(path).frame_count(path)
+def is_image_file(path: Path) -> bool:
+    return path.is_file() and has_suffix(path, *IMAGE_SUFFIXES) and not is_dicom_file(path)
+
+
+def measure(path: Path) -> Extent:
+    """How much an image file holds, by its header."""
+    return _module(path).measure(path)
 
 
 def read_stored(path: Path, frame: int | None = None, *, indexed: bool = False) -> Stored:

@@ -1,5 +1,6 @@
 """NRRD and MetaImage files, through SimpleITK."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import atomic_output, protect_inputs
 from volseg.io.inputs import decoding, has_suffix
-from volseg.io.stored import Stored, choose_frame, is_flat, require_room
+from volseg.io.slicer import is_segmentation
+from volseg.io.stored import Extent, Stored, choose_frame, is_flat, require_room
 
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile\s*=)\s*(.+?)\s*$", re.MULTILINE)
 _HEADER_BYTES = 2**16
@@ -24,10 +26,6 @@ class _Buffer:
         self._image = image
         interface = sitk.GetArrayViewFromImage(image).__array_interface__
         self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
-
-
-def voxels_of(image: Any) -> np.ndarray:
-    return np.asarray(_Buffer(image))
 
 
 def _open(path: Path) -> Any:
@@ -59,15 +57,19 @@ def _grid(reader: Any) -> Grid:
 
 
 def _frame_count(reader: Any) -> int:
+    if is_segmentation(reader.GetMetaDataKeys()):
+        return 1
     if reader.GetDimension() == 4:
         return reader.GetSize()[3]
     kinds = [reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.startswith("NRRD_kinds")]
     return reader.GetNumberOfComponents() if "list" in kinds else 1
 
 
-def frame_count(path: Path) -> int:
+def measure(path: Path) -> Extent:
     with decoding(path, _format_name(path)):
-        return _frame_count(_open(path))
+        reader = _open(path)
+    frames = _frame_count(reader)
+    return Extent(frames, math.prod(reader.GetSize()) * reader.GetNumberOfComponents() // frames)
 
 
 def read(path: Path, frame: int | None) -> Stored:
@@ -78,12 +80,11 @@ def read(path: Path, frame: int | None) -> Stored:
         if not 2 <= reader.GetDimension() <= 4:
             raise InputError(f"{path} has {reader.GetDimension()} dimensions. Export a 2D, 3D or 4D image.")
         fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        layered = "Segment0_ID" in fields
-        frames = 1 if layered else _frame_count(reader)
+        frames = _frame_count(reader)
         chosen = choose_frame(path, frames, frame)
         value_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
         require_room(path, (reader.GetNumberOfComponents(), *reader.GetSize()[::-1]), value_bytes)
-        array = voxels_of(reader.Execute())
+        array = np.asarray(_Buffer(reader.Execute()))
         if reader.GetDimension() == 4:
             array = np.moveaxis(array, 0, 3)
         elif reader.GetDimension() == 2:

@@ -74,18 +74,18 @@ def locate(own: Grid, placed: bool, grid: Grid, path: Path) -> Grid:
     return grid
 
 
-def read_label_image(path: Path, grid: Grid | None, frame: int | None = None) -> Seeds:
+def read_label_image(path: Path, grid: Grid | None) -> Seeds:
     """The labels, not yet moved. `grid` places a file that cannot place itself."""
     if has_suffix(path, ".dcm") or is_dicom_file(path):
         from volseg.io.dicom.segmentation import read_segmentation
 
         return Seeds.of(read_segmentation(path))
-    stored = read_stored(path, frame, indexed=True)
+    stored = read_stored(path, indexed=True)
     found = labels_in(stored, path)
     return found if grid is None else replace(found, grid=locate(found.grid, stored.placed, grid, path))
 
 
-def move_to_grid(labels: LabelMap, grid: Grid, name: object) -> LabelMap:
+def _move_to_grid(labels: LabelMap, grid: Grid, name: object) -> LabelMap:
     moved, exact = move_labels(labels, grid)
     if not moved.any() and labels.array.any():
         raise InputError(f"The labels of {name} ({labels.grid}) lie outside {grid}. Are both of one scan?")
@@ -105,7 +105,7 @@ def read_labels(path: PathLike, grid: Grid | None = None, *, label_file: PathLik
     found = read_label_image(source, grid)
     legend = found if label_file is None else read_label_file(label_file)
     labels = LabelMap(found.array, found.grid, legend.names, legend.colours)
-    return labels if grid is None else move_to_grid(labels, grid, source)
+    return labels if grid is None else _move_to_grid(labels, grid, source)
 
 
 def check_labels_path(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike
+from volseg.io.inputs import has_suffix
 from volseg.io.stored import LEGEND_FIELD
 from volseg.io.text import parse_json, read_text, write_text
 from volseg.seeds import Seeds
@@ -94,15 +95,18 @@ def read_label_file(path: PathLike) -> Legend:
     return Legend(names, colours)
 
 
+def is_label_file(path: Path) -> bool:
+    """A .label file, or a .txt file that ITK-SNAP wrote."""
+    if not path.is_file() or not has_suffix(path, *LABEL_FILE_SUFFIXES):
+        return False
+    with path.open("rb") as stream:
+        return has_suffix(path, ".label") or b"itk-snap label" in stream.read(200).lower()
+
+
 def label_file_beside(path: Path) -> Path | None:
-    """`seeds.label` beside `seeds.nii.gz`, or a `seeds.txt` that ITK-SNAP wrote."""
-    stem = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-    if (beside := stem.with_suffix(".label")).is_file():
-        return beside
-    if (beside := stem.with_suffix(".txt")).is_file():
-        with beside.open("rb") as stream:
-            return beside if b"itk-snap label" in stream.read(200).lower() else None
-    return None
+    """`seeds.label` or `seeds.txt` beside `seeds.nii.gz`."""
+    stem = path.with_suffix("") if has_suffix(path, ".gz") else path
+    return next(filter(is_label_file, map(stem.with_suffix, LABEL_FILE_SUFFIXES)), None)
 
 
 def write_label_file(path: PathLike, labels: LabelMap) -> None:

@@ -1,18 +1,19 @@
 """NIfTI files, plain or gzipped, single or as a .hdr and .img pair."""
 
-import gzip
 import math
+import re
 import struct
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from isal import igzip
 
 from volseg.errors import InputError
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.nifti_header import NIFTI_1, NIFTI_2, grid_of, place
-from volseg.io.stored import LEGEND_FIELD, Stored, choose_frame, require_room, rescale
+from volseg.io.stored import LEGEND_FIELD, Extent, Stored, choose_frame, require_room, rescale
 from volseg.progress import checkpoint
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
@@ -32,7 +33,7 @@ def _open(path: Path) -> Any:
     """Browsers unpack downloads without renaming them, so the content says whether it is gzipped."""
     with path.open("rb") as stream:
         packed = stream.read(2) == _GZIP_MAGIC
-    return gzip.open(path) if packed else path.open("rb")
+    return igzip.open(path) if packed else path.open("rb")
 
 
 def _read_header(stream: IO[bytes]) -> np.void:
@@ -78,13 +79,13 @@ def _element(header: np.void, path: Path) -> np.dtype:
     return np.dtype(_byte_order(header) + _TYPES[code])
 
 
-def _fill(array: np.ndarray, stream: IO[bytes]) -> None:
+def _fill(array: np.ndarray, stream: Any) -> None:
     """Decompress in pieces, straight into the array, so that no second copy is ever held."""
     target = array.reshape(-1).view(np.uint8)
     for start in range(0, target.size, _CHUNK_BYTES):
         checkpoint()
         piece = target[start : start + _CHUNK_BYTES]
-        if stream.readinto(piece) < piece.size:  # type: ignore[attr-defined]
+        if stream.readinto(piece) < piece.size:
             raise EOFError("the voxels end early")
 
 
@@ -96,7 +97,7 @@ def _read_voxels(path: Path, stream: Any, header: np.void, frame: int | None) ->
     if header["magic"].startswith(b"n+"):
         offset = max(offset, header.dtype.itemsize + 4)
     end = offset + frame_bytes * frames * channels
-    if end > path.stat().st_size * (_MAX_DEFLATE_RATIO if isinstance(stream, gzip.GzipFile) else 1):
+    if end > path.stat().st_size * (_MAX_DEFLATE_RATIO if isinstance(stream, igzip.IGzipFile) else 1):
         raise EOFError(f"it is too short for the {width} x {height} x {depth} voxels that it claims")
     chosen = choose_frame(path, frames, frame)
     require_room(path, (channels, depth, height, width), element.itemsize)
@@ -120,18 +121,17 @@ def _rescaled(array: np.ndarray, header: np.void, path: Path) -> np.ndarray:
 
 def _pair(path: Path) -> tuple[Path, Path]:
     """The header's file and the voxels' file."""
-    stem, _, ending = path.name.rpartition(".")
-    if ending.lower() == "gz":
-        return tuple(part.with_name(f"{part.name}.{ending}") for part in _pair(path.with_name(stem)))  # type: ignore[return-value]
-    if ending.lower() not in ("hdr", "img"):
+    if (parts := re.fullmatch(r"(.*\.)(hdr|img)(\.gz)?", path.name, re.IGNORECASE)) is None:
         return path, path
-    header, voxels = (".HDR", ".IMG") if ending.isupper() else (".hdr", ".img")
-    return path.with_suffix(header), path.with_suffix(voxels)
+    stem, ending, packing = parts.groups("")
+    header, voxels = ("HDR", "IMG") if ending.isupper() else ("hdr", "img")
+    return path.with_name(stem + header + packing), path.with_name(stem + voxels + packing)
 
 
-def frame_count(path: Path) -> int:
+def measure(path: Path) -> Extent:
     with decoding(path, "NIfTI"), _open(input_path(_pair(path)[0])) as stream:
-        return _sizes(_read_header(stream))[3]
+        width, height, depth, frames, channels = _sizes(_read_header(stream))
+    return Extent(frames, width * height * depth * channels)
 
 
 def read(path: Path, frame: int | None) -> Stored:
@@ -153,6 +153,11 @@ def _extensions(stored: Stored) -> bytes:
     return struct.pack(f"<4Bii{size - 8}s", 1, 0, 0, 0, size, _COMMENT_EXTENSION, text)
 
 
+def _packed(file: IO[bytes], path: Path) -> Any:
+    # With no name or time in it, the same voxels always give the same bytes.
+    return igzip.IGzipFile("", "wb", 1, file, mtime=0) if has_suffix(path, ".gz") else file
+
+
 def write(path: Path, stored: Stored) -> None:
     array = stored.array
     if max(array.shape) > _MAX_SIZE:
@@ -168,10 +173,8 @@ def write(path: Path, stored: Stored) -> None:
     place(header, stored.grid)
     if channels > 1:
         header["dim"][0], header["intent_code"] = 5, _VECTOR_INTENT
-    with atomic_output(path) as draft, draft.open("wb") as file:
-        # With no name or time in it, the same voxels always give the same bytes.
-        with gzip.GzipFile("", "wb", 1, file, mtime=0) if has_suffix(path, ".gz") else file as stream:
-            stream.write(header.base.tobytes() + extensions)
-            for channel in np.moveaxis(array, -1, 0) if array.ndim == 4 else [array]:
-                for plane in channel:
-                    stream.write(np.ascontiguousarray(plane, array.dtype.newbyteorder("<")).data)
+    with atomic_output(path) as draft, draft.open("wb") as file, _packed(file, path) as stream:
+        stream.write(header.base.tobytes() + extensions)
+        for channel in np.moveaxis(array, -1, 0) if array.ndim == 4 else [array]:
+            for plane in channel:
+                stream.write(np.ascontiguousarray(plane, array.dtype.newbyteorder("<")).data)

@@ -12,7 +12,7 @@ from volseg.errors import InputError, TooLargeError
 from volseg.io.atomic import PathLike, atomic_output
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from volseg.io.inputs import decoding, has_suffix, input_path
-from volseg.io.stored import LEGEND_FIELD, Stored, require_room
+from volseg.io.stored import LEGEND_FIELD, Extent, Stored, require_room
 
 # Only raster formats: left to itself, Pillow hands some files to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
@@ -69,6 +69,11 @@ def write_picture(path: PathLike, array: np.ndarray, fields: Mapping[str, str] |
         text.add_text(key, value)
     with atomic_output(path) as draft:
         Image.fromarray(array).save(draft, pnginfo=text, quality=95)
+
+
+def measure(path: Path) -> Extent:
+    with open_picture(path) as picture:
+        return Extent(1, picture.width * picture.height * len(picture.getbands()))
 
 
 def read(path: Path, *, indexed: bool = False) -> Stored:

@@ -1,7 +1,7 @@
 """3D Slicer's segmentations: NRRD files whose header describes each segment."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +23,7 @@ class _Segment:
     value: int | None  # Early files give each segment a layer, in which any value but 0 counts.
 
 
-def is_segmentation(fields: Mapping[str, str]) -> bool:
+def is_segmentation(fields: Container[str]) -> bool:
     return "Segment0_ID" in fields
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +31,13 @@ class Stored:
     @classmethod
     def bare(cls, array: np.ndarray, fields: Mapping[str, str] | None = None) -> "Stored":
         return cls(array, Grid.regular(array.shape[:3]), fields or {}, placed=False, measured=False)
+
+
+class Extent(NamedTuple):
+    """A file's number of 3D frames, and of values in each."""
+
+    frames: int
+    values: int
 
 
 def is_flat(grid: Grid) -> bool:

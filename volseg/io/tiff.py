@@ -12,7 +12,7 @@ from volseg.grid import Grid
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding
 from volseg.io.pictures import open_picture
-from volseg.io.stored import LEGEND_FIELD, Stored, choose_frame, require_room
+from volseg.io.stored import LEGEND_FIELD, Extent, Stored, choose_frame, require_room
 
 _MILLIMETRES_PER_UNIT = {"nm": 1e-6, "mm": 1.0, "cm": 10.0}
 _MILLIMETRES_PER_UNIT |= dict.fromkeys(("um", "micron", "microns", "\\u00B5m", "\N{MICRO SIGN}m"), 1e-3)
@@ -54,9 +54,10 @@ def _size(axes: str, shape: tuple[int, ...], letters: str) -> int:
     return math.prod(size for letter, size in zip(axes, shape, strict=True) if letter in letters)
 
 
-def frame_count(path: Path) -> int:
+def measure(path: Path) -> Extent:
     with decoding(path, "TIFF"), tifffile.TiffFile(path) as tiff:
-        return _size(*_axes(tiff, path), "T")
+        axes, shape = _axes(tiff, path)
+    return Extent(_size(axes, shape, "T"), _size(axes, shape, "ZYXCS"))
 
 
 def read(path: Path, frame: int | None) -> Stored:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
-from volseg.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, is_dicom_file, read_stored, write_stored
+from volseg.io.formats import PICTURE_SUFFIXES, is_image_file, measure, read_stored, write_stored
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.resample import inside, is_sheared, move_volume, skew, straightened
 from volseg.io.slices import read_slice_files, slice_files
@@ -24,7 +24,8 @@ from volseg.volume import Volume
 _NOTABLE_SKEW = 1e-4
 
 
-def _grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
+def spaced_grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
+    """The file's grid, with the user's `spacing` if the format cannot place it."""
     if spacing is None:
         if not stored.measured and not stored.grid.is_picture:
             note(f"{path} holds no voxel size, so 1 mm is assumed. Give the true size with --spacing.")
@@ -37,7 +38,7 @@ def _grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
 
 def _read_stored(path: Path, series: str | int | None, frame: int | None, has_spacing: bool) -> Stored:
     files = slice_files(path) if path.is_dir() else []
-    if files or (path.is_file() and has_suffix(path, *IMAGE_SUFFIXES) and not is_dicom_file(path)):
+    if files or is_image_file(path):
         if series is not None:
             raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")
         if not files:
@@ -53,9 +54,9 @@ def _read_stored(path: Path, series: str | int | None, frame: int | None, has_sp
     return read_series(path, series, as_stored=has_spacing)
 
 
-def _read_one(path: Path, series: str | int | None, frame: int | None, spacing: ArrayLike | None) -> Volume:
-    stored = _read_stored(path, series, frame, spacing is not None)
-    volume = Volume(stored.array, _grid(stored, path, spacing))
+def volume_in(stored: Stored, path: Path, spacing: ArrayLike | None) -> Volume:
+    """What a file holds, as a scan with perpendicular axes."""
+    volume = Volume(stored.array, spaced_grid(stored, path, spacing))
     if volume.array.shape[3:] == (4,) and has_suffix(path, *PICTURE_SUFFIXES):
         return Volume(np.ascontiguousarray(volume.array[..., :3]), volume.grid)  # Opacity is no colour.
     if not is_sheared(volume.grid):
@@ -98,7 +99,9 @@ def read_volume(
     if not names:
         raise InputError("No image was given. Name at least one file.")
     paths = [input_path(name, folder_too=True) for name in names]
-    first, *others = (_read_one(each, series, frame, spacing) for each in paths)
+    first, *others = (
+        volume_in(_read_stored(each, series, frame, spacing is not None), each, spacing) for each in paths
+    )
     if not others:
         return first
     channels = [first.channels, *map(_as_channel, others, repeat(first.grid), paths[1:])]
@@ -107,6 +110,18 @@ def read_volume(
         "The images together", (sum(each.shape[3] for each in channels), *first.grid.shape), itemsize
     )
     return Volume(np.concatenate(channels, axis=3), first.grid)
+
+
+def value_count(path: PathLike) -> int:
+    """Voxels times channels in one frame, from headers alone. Of several DICOM series, the largest counts."""
+    source = input_path(path, folder_too=True)
+    if is_image_file(source):
+        return measure(source).values
+    if source.is_dir() and (files := slice_files(source)):
+        return len(files) * measure(files[0]).values
+    from volseg.io.dicom.series import largest_series
+
+    return largest_series(source)
 
 
 def write_volume(path: PathLike, volume: Any) -> None:

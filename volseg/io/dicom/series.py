@@ -1,9 +1,11 @@
 """Reads one DICOM series as a volume."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from volseg.errors import InputError
 from volseg.grid import Grid
@@ -11,7 +13,7 @@ from volseg.io.dicom.files import files_in
 from volseg.io.dicom.geometry import lay_out, report_resampling, resample_slices, why_unplaced
 from volseg.io.dicom.headers import Survey, quietly, survey_files
 from volseg.io.dicom.pixels import read_slices
-from volseg.io.dicom.stacks import choose_stack
+from volseg.io.dicom.stacks import choose_stack, find_stacks
 from volseg.io.stored import Stored
 from volseg.progress import note
 
@@ -22,6 +24,7 @@ class DicomGrid(Grid):
 
     source: Path
     series: str
+    facts: dict[str, Any]
 
 
 @contextmanager
@@ -29,6 +32,14 @@ def surveyed(path: Path) -> Iterator[Survey]:
     """The headers of a file, folder or zip archive, whose files stay readable meanwhile."""
     with quietly(), files_in(path) as files:
         yield survey_files(files)
+
+
+def largest_series(path: Path) -> int:
+    """The number of stored values in the largest stack."""
+    with surveyed(path) as survey:
+        return max(
+            (len(stack.frames) * math.prod(stack.first.shape) for stack in find_stacks(survey)), default=0
+        )
 
 
 def read_series(path: Path, series: str | int | None, *, as_stored: bool = False) -> Stored:
@@ -42,9 +53,10 @@ def read_series(path: Path, series: str | int | None, *, as_stored: bool = False
             return Stored.bare(read_slices(stack.frames, path))
         layout = lay_out(stack.frames)
         voxels = resample_slices(read_slices(stack.frames, path), layout, path)
+    facts = {key: stack.describe()[key] for key in ("series", "modality", "description")}
     report_resampling(stack.frames, layout)
     if len(stack.frames) == 1 and stack.first.file.path == path:
         note(f"{path} is a single slice. To read its whole series, give its folder.")
     return Stored(
-        voxels, DicomGrid(layout.grid.shape, layout.grid.world_from_index, path.absolute(), stack.key)
+        voxels, DicomGrid(layout.grid.shape, layout.grid.world_from_index, path.absolute(), stack.key, facts)
     )

@@ -1,6 +1,8 @@
 """Sorts frames into stacks, each of which can be one volume, and picks the stack to read."""
 
 import hashlib
+import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import InputError
+from volseg.io.dicom import SeveralSeriesError
 from volseg.io.dicom.geometry import heights, is_even, plane_axes, why_unplaced
 from volseg.io.dicom.headers import VOLUME_ATTRIBUTES, Frame, Survey
 from volseg.io.dicom.pixels import stored_frames
@@ -42,6 +45,7 @@ class Stack:
 
     def describe(self) -> dict[str, Any]:
         values, (rows, columns, *_) = self.first.values, self.first.shape
+        folder = f"{self.first.file.path.parent}{os.sep}"
         steps = self.first.numbers("PixelSpacing", 2)
         spacing = [] if steps is None else steps[::-1].tolist()
         if self.problem is None and len(self.frames) > 1:
@@ -52,13 +56,13 @@ class Stack:
             "description": ", ".join(filter(None, (str(values.get("SeriesDescription", "")), *self.traits))),
             "size": f"{columns} x {rows} x {len(self.frames)}",
             "spacing_mm": " x ".join(f"{step:.4g}" for step in spacing),
-            "problem": self.problem,
+            "problem": self.problem and re.split(r"[.:,] ", self.problem.replace(folder, ""))[0],
         }
 
     def __str__(self) -> str:
         row = self.describe()
         spacing = row["spacing_mm"] and f"of {row['spacing_mm']} mm"
-        parts = (f"{self.key}:", row["modality"], row["description"], row["size"], spacing, self.problem)
+        parts = (f"{self.key}:", row["modality"], row["description"], row["size"], spacing, row["problem"])
         return "  ".join(filter(None, parts))
 
 
@@ -121,7 +125,7 @@ def _by_order_taken(positions: list[list[Frame]], traits: tuple[str, ...]) -> It
     crowded = max(positions, key=len)
     if any(len(set(map(_order_taken, frames))) != len(crowded) for frames in positions):
         problem = (
-            f"{crowded[0].file} and {crowded[1].file} are different images at one position, and nothing "
+            f"{crowded[0].file} and {crowded[1].file} are different images at one position. Nothing "
             "tells which volume each belongs to. Move one of them away."
         )
         yield Stack([frame for frames in positions for frame in frames], traits, problem)
@@ -252,10 +256,12 @@ def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
         raise InputError(f"{path} has no series {series}. Choose one with --series:{_listing(stacks)}")
     chosen, *rivals = main_stacks(matching)
     if rivals:
-        raise InputError(
+        error = SeveralSeriesError(
             f"{path} holds several series, phases or echoes. Choose one, as in --series {chosen.key}:"
             + _listing(matching)
         )
+        error.rows = [stack.describe() for stack in matching]
+        raise error
     _refuse_missing_slices(chosen, stacks, survey)
     if left_out := [stack for stack in matching if stack is not chosen]:
         names = ", ".join(stack.first.file.path.name for stack in left_out[:_MAX_LISTED])

@@ -32,10 +32,10 @@ def read_seeds(
     image = None if isinstance(grid, Grid) else Volume.of(grid)
     target = grid if isinstance(grid, Grid) else Volume.of(image).grid
     if source.is_dir() or has_suffix(source, *DRAWING_SUFFIXES):
-        from volseg.io.seeds.drawings import read_drawing, read_drawings
+        from volseg.io.seeds.drawings import read_drawing
         from volseg.io.seeds.shapes import paint
 
-        seeds = paint((read_drawings if source.is_dir() else read_drawing)(source, target), target)
+        seeds = paint(read_drawing(source, target), target)
     else:
         seeds = read_seed_image(source, target, image)
     if label_file is not None:

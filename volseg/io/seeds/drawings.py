@@ -11,7 +11,10 @@ from volseg.io.seeds.shapes import Drawing
 from volseg.io.text import read_json
 
 
-def read_drawing(path: Path, grid: Grid) -> Drawing:
+def read_drawing(path: Path, grid: Grid | None) -> Drawing:
+    """Without the image's `grid`, the shapes are good only for listing."""
+    if path.is_dir():
+        return _read_folder(path, grid)
     if has_suffix(path, ".fcsv"):
         return Drawing(points.read_fcsv(path))
     if not has_suffix(path, ".json"):
@@ -26,11 +29,11 @@ def read_drawing(path: Path, grid: Grid) -> Drawing:
     return strokes.read(content, path, grid)
 
 
-def read_drawings(folder: Path, grid: Grid) -> Drawing:
+def _read_folder(folder: Path, grid: Grid | None) -> Drawing:
     """Slicer saves a file for each list or curve. One that holds a single label gives it the file's name."""
     files = [
         path
-        for path in sorted(folder.iterdir())
+        for path in sorted(filter(Path.is_file, folder.iterdir()))
         if has_suffix(path, ".mrk.json", ".fcsv") and not path.name.startswith(".")
     ]
     if not files:

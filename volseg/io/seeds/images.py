@@ -9,14 +9,15 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored
 from volseg.io.inputs import has_suffix
-from volseg.io.labels import locate, read_label_image, labels_in
-from volseg.io.stored import LEGEND_FIELD, Stored
-from volseg.volume import Volume
+from volseg.io.labels import labels_in, locate, read_label_image
 from volseg.io.resample import inside, move_labels
+from volseg.io.stored import LEGEND_FIELD, Stored
 from volseg.progress import note
 from volseg.seeds import Seeds
+from volseg.volume import Volume
 
 _MAX_GREY_LABELS = 32
+_NEARLY_ALL = 0.9
 
 
 def _count_outside(seeds: Seeds, grid: Grid, path: Path) -> None:
@@ -85,4 +86,9 @@ def _read_picture(path: Path, grid: Grid, image: Volume | None) -> Seeds:
 def read_seed_image(path: Path, grid: Grid, image: Volume | None) -> Seeds:
     if grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES):
         return _read_picture(path, grid, image)
-    return _move_seeds(read_label_image(path, grid), grid, path)
+    seeds = read_label_image(path, grid)
+    if np.count_nonzero(seeds.array) > _NEARLY_ALL * seeds.array.size:
+        note(
+            f"Nearly every voxel of {path} is a seed. Only 0 means unmarked: check that no other value does."
+        )
+    return _move_seeds(seeds, grid, path)

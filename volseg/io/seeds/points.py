@@ -79,15 +79,15 @@ def _radius(row: Row) -> float:
     return radius
 
 
-def read_csv(path: Path, grid: Grid) -> list[Mark]:
-    headers = _HEADERS | _PICTURE_HEADERS if grid.is_picture else _HEADERS
+def read_csv(path: Path, grid: Grid | None) -> list[Mark]:
+    headers = _HEADERS | _PICTURE_HEADERS if grid is None or grid.is_picture else _HEADERS
     rows = [row for row in read_table(path, *headers) if row.get("defined") != "0"]
     if not rows:
         return []
     columns = next(header for header in headers if set(header) <= set(rows[0]))
     points = np.array([[*map(row.number, columns), 0.0][:3] for row in rows])
     if (frame := headers[columns]) in (None, "world"):
-        frame = _unstated_frame(points, frame == "world", path, grid)
+        frame = _unstated_frame(points, frame == "world", path, grid) if grid else "not stated"
     labels = [_label(row, path) for row in rows]
     if "defined" in rows[0]:  # Slicer's own export.
         labels = without_counters(labels)

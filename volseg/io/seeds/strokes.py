@@ -59,13 +59,15 @@ class _SeedFile(BaseModel, extra="forbid"):
     comment: str = ""
 
 
-def _positions(points: Any, grid: Grid, place: str) -> np.ndarray:
-    if not grid.is_picture and any(len(point) == 2 for point in points):
+def _positions(points: Any, grid: Grid | None, place: str) -> np.ndarray:
+    if grid and not grid.is_picture and any(len(point) == 2 for point in points):
         raise InputError(f"{place} has two coordinates, but the image is 3D. Give x, y and z.")
     return np.array([[*point, 0.0][:3] for point in points])
 
 
-def _shapes(label: _Label, radius: float, grid: Grid, place: str) -> Iterator[tuple[Stroke | Block, str]]:
+def _shapes(
+    label: _Label, radius: float, grid: Grid | None, place: str
+) -> Iterator[tuple[Stroke | Block, str]]:
     for number, box in enumerate(label.boxes):
         first, last = _positions(box, grid, where := f"{place}.boxes[{number}]")
         yield Block((first + last) / 2, np.abs(last - first)), where
@@ -87,7 +89,7 @@ def _values(labels: list[_Label], path: Path) -> tuple[list[int], dict[int, str]
     return values, names
 
 
-def read(content: Any, path: Path, grid: Grid) -> Drawing:
+def read(content: Any, path: Path, grid: Grid | None) -> Drawing:
     version = content.get("version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise InputError(f"{path} is a seed file of version {version}. Upgrade volseg to read it.")

@@ -1,0 +1,44 @@
+"""volseg convert"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from volseg.cli.options import Frame, Json, Series, Spacing, Threads, array_spacing
+
+
+def command(
+    path: Annotated[Path, typer.Argument(help="A scan, DICOM folder, labels, seeds, mesh or image set.")],
+    output: Annotated[Path, typer.Argument(help="The new file. Its ending gives the format.")],
+    image: Annotated[
+        Path | None, typer.Option(help="Put labels or seeds on this image's grid. DICOM SEG needs it.")
+    ] = None,
+    label_file: Annotated[
+        Path | None, typer.Option(help="An ITK-SNAP file of label names and colours.")
+    ] = None,
+    space: Annotated[
+        str | None, typer.Option(metavar="LPS|RAS", help="The frame to write a mesh in.")
+    ] = None,
+    series: Series = None,
+    frame: Frame = None,
+    spacing: Spacing = None,
+    as_json: Json = False,
+    threads: Threads = None,
+) -> None:
+    """Write what volseg reads from a file or folder in another format."""
+    from volseg.cli.console import print_report, running
+    from volseg.jobs.convert import convert_file
+
+    with running(threads) as observer:
+        report = convert_file(
+            path,
+            output,
+            image=image,
+            label_file=label_file,
+            space=space,
+            series=series,
+            frame=frame,
+            spacing=array_spacing(spacing),
+        )
+    print_report(report, as_json, observer)

@@ -1,0 +1,187 @@
+"""Describes any input, without its patient's details."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.grid import Grid
+from volseg.io.atomic import PathLike
+from volseg.io.dicom import SeveralSeriesError
+from volseg.io.formats import is_image_file, measure
+from volseg.io.inputs import input_path
+from volseg.io.kinds import kind_without_voxels, read_voxels
+from volseg.io.legend import is_label_file, read_label_file
+from volseg.io.meshes import read_mesh
+from volseg.io.seeds import read_seeds
+from volseg.io.stored import is_flat
+from volseg.io.volumes import read_volume
+from volseg.seeds import Seeds
+from volseg.volume import LabelMap, Volume
+
+Report = dict[str, Any]
+
+_TOWARDS = ("RL", "AP", "IS")  # Along each world axis: down it, and up it.
+
+
+def _rounded(values: np.ndarray) -> list[Any]:
+    return (values.round(6) + 0.0).tolist()
+
+
+def describe_grid(grid: Grid) -> Report:
+    """Sizes are in x, y, z order. `axes` names the side of the patient towards which each runs."""
+    if is_flat(grid):
+        return {"size": list(grid.shape[:0:-1]), "spacing_mm": _rounded(grid.spacing[:0:-1])}
+    nearest = np.abs(grid.direction).argmax(axis=0)
+    cosines = grid.direction[nearest, range(3)]
+    return {
+        "size": list(grid.shape[::-1]),
+        "spacing_mm": _rounded(grid.spacing[::-1]),
+        "origin_mm": _rounded(grid.origin),
+        "axes": "".join(
+            _TOWARDS[axis][int(cosine > 0)] for axis, cosine in zip(nearest, cosines, strict=True)
+        ),
+        "oblique_degrees": round(math.degrees(math.acos(min(1.0, np.abs(cosines).min()))), 1),
+        "direction": _rounded(grid.direction.ravel()),
+    }
+
+
+def _describe_volume(volume: Volume) -> Report:
+    array = volume.array
+    finite = np.isfinite(array) if array.dtype.kind == "f" else np.True_
+    missing = finite.size - int(np.count_nonzero(finite))
+    values = array[finite] if missing else array
+    return {
+        "kind": "volume",
+        **describe_grid(volume.grid),
+        "channels": volume.channels.shape[3],
+        "type": array.dtype.name,
+        "range": [values.min().item(), values.max().item()] if values.size else None,
+        "voxels_not_finite": missing or None,
+    }
+
+
+def _describe_labels(labels: LabelMap) -> Report:
+    rows = [
+        {
+            "label": value,
+            "name": labels.name_of(value),
+            "colour": f"#{bytes(labels.colour_of(value)).hex()}",
+            "voxels": count,
+            "volume_ml": None if labels.grid.is_picture else count * labels.grid.voxel_volume / 1000,
+        }
+        for value, count in labels.counts.items()
+    ]
+    report = {"kind": "labels", **describe_grid(labels.grid), "labels": rows}
+    if isinstance(labels, Seeds):
+        try:
+            value, reason = labels.choose_background()
+            report |= {
+                "kind": "seeds",
+                "background": {"label": value, "name": labels.name_of(value), "reason": reason},
+            }
+        except InputError as error:
+            report |= {"kind": "seeds", "problem": str(error)}
+    return report
+
+
+def _describe_drawing(path: Path) -> Report:
+    from volseg.io.seeds.drawings import read_drawing
+    from volseg.io.seeds.shapes import Block
+
+    drawing = read_drawing(path, None)
+    counts: dict[Any, Counter[str]] = defaultdict(lambda: Counter(points=0, strokes=0, boxes=0))
+    for mark in drawing.marks:
+        shape = (
+            "boxes"
+            if isinstance(mark.shape, Block)
+            else "strokes"
+            if len(mark.shape.points) > 1
+            else "points"
+        )
+        counts[drawing.names.get(mark.label, mark.label) if isinstance(mark.label, int) else mark.label][
+            shape
+        ] += 1
+    return {
+        "kind": "seeds",
+        "coordinates": ", ".join(sorted({mark.frame for mark in drawing.marks})),
+        "labels": [{"label": label, **shapes} for label, shapes in counts.items()],
+    }
+
+
+def _describe_mesh(path: Path) -> Report:
+    mesh = read_mesh(path)
+    return {
+        "kind": "mesh",
+        "vertices": len(mesh.vertices),
+        "faces": len(mesh.faces),
+        "closed": mesh.is_closed,
+        "area": mesh.area,
+        "volume": mesh.volume if mesh.is_closed else None,
+        "lowest": _rounded(mesh.vertices.min(axis=0)),
+        "highest": _rounded(mesh.vertices.max(axis=0)),
+        "coloured": mesh.colours is not None,
+        "space": mesh.space,
+        "names": list(mesh.names.values()),
+    }
+
+
+def _describe_views(path: Path, **options: Any) -> Report:
+    from volseg.io.views import read_views
+
+    views = read_views(path, **options)
+    sizes = Counter(f"{view.camera.width} x {view.camera.height}" for view in views)
+    focal_lengths = [view.camera.focal_length for view in views]
+    return {
+        "kind": "views",
+        "cameras": views.source,
+        "views": len(views),
+        "with_photographs": sum(view.image is not None for view in views),
+        "with_masks": sum(view.mask is not None for view in views),
+        "without_pictures": len(views.skipped) or None,
+        "picture_sizes": [size for size, _ in sizes.most_common()],
+        "focal_length_pixels": sorted({round(min(focal_lengths), 1), round(max(focal_lengths), 1)}),
+        "lens_distortion": not all(view.camera.is_pinhole for view in views),
+    }
+
+
+def _describe_voxels(
+    path: Path, series: str | None, frame: int | None, spacing: Sequence[float] | None
+) -> Report:
+    frames = measure(path).frames if is_image_file(path) else 1
+    try:
+        found = read_voxels(path, series=series, frame=frame or 0, spacing=spacing)
+    except SeveralSeriesError as several:
+        return {"kind": "several series", "series": several.rows, "next": "Choose one with --series."}
+    report = _describe_volume(found) if isinstance(found, Volume) else _describe_labels(found)
+    return report | ({"frames": frames} if frames > 1 else {}) | getattr(found.grid, "facts", {})
+
+
+def describe(
+    path: PathLike,
+    *,
+    image: PathLike | None = None,
+    series: str | None = None,
+    frame: int | None = None,
+    spacing: Sequence[float] | None = None,
+    **view_options: Any,
+) -> Report:
+    """The report of `volseg info`. With `image`, `path` is seeds, described as they fall on that image."""
+    source = input_path(path, folder_too=True)
+    if image is not None:
+        return _describe_labels(
+            read_seeds(source, read_volume(image, series=series, frame=frame, spacing=spacing))
+        )
+    if is_label_file(source):
+        names = read_label_file(source).names
+        return {"kind": "label names", "labels": [{"label": value, "name": names[value]} for value in names]}
+    kind = "views" if any(view_options.values()) else kind_without_voxels(source)
+    if kind == "views":
+        return _describe_views(source, **view_options)
+    if kind is None:
+        return _describe_voxels(source, series, frame, spacing)
+    return _describe_mesh(source) if kind == "mesh" else _describe_drawing(source)
