@@ -169,9 +169,13 @@ def _from_trimesh(loaded: Any) -> Mesh:
 
 def _welded(mesh: Mesh) -> Mesh:
     """An STL file repeats each vertex for every face."""
-    rows = mesh.vertices.astype(np.float32) + 0  # The sum makes -0 equal to 0.
-    _, first, inverse = np.unique(rows.view("V12").ravel(), return_index=True, return_inverse=True)
-    return Mesh(mesh.vertices[first], inverse[mesh.faces])
+    # Two sorts of 64-bit keys are many times as fast as one of rows. The sum makes -0 equal to 0.
+    x, y, z = (mesh.vertices.astype(np.float32) + 0).view(np.uint32).T.astype(np.int64)
+    columns = np.unique(x << 32 | y, return_inverse=True)[1]
+    distinct, inverse = np.unique(columns << 32 | z, return_inverse=True)
+    vertices = np.empty((len(distinct), 3))
+    vertices[inverse] = mesh.vertices
+    return Mesh(vertices, inverse[mesh.faces])
 
 
 def _read_with_trimesh(path: Path) -> tuple[Mesh, str | None]:

@@ -6,11 +6,12 @@ from numpy.typing import ArrayLike
 from volseg.compiled import kernel
 from volseg.errors import InputError
 from volseg.mesh import Mesh
-from volseg.parallel import map_ranges
+from volseg.parallel import map_ranges, map_threads
 from volseg.surface.vectors import Vector, cross, dot, minus, row, times
 
 _LEAF_TRIANGLES = 4  # A leaf holds from this many to twice as many.
 _MAX_DEPTH = 64
+_SERIAL_LEVELS = 2
 
 
 def _median_split(centres: np.ndarray, depth: int) -> np.ndarray:
@@ -24,6 +25,14 @@ def _median_split(centres: np.ndarray, depth: int) -> np.ndarray:
         moves = (halved + size * np.arange(count)[:, None]).ravel()
         order, centres = order.take(moves), centres.take(moves, axis=1)
     return order
+
+
+def _threaded_split(centres: np.ndarray, depth: int) -> np.ndarray:
+    top = min(depth, _SERIAL_LEVELS)
+    parts = _median_split(centres, top).reshape(2**top, -1)
+    return np.concatenate(
+        map_threads(lambda part: part[_median_split(centres.take(part, axis=1), depth - top)], parts)
+    )
 
 
 @kernel
@@ -50,7 +59,7 @@ def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     slots = per_leaf * 2**depth
     faces = mesh.faces.take(np.arange(slots) * len(mesh.faces) // slots, axis=0)
     centres = sum(mesh.vertices.take(corner, axis=0) for corner in faces.T)
-    order = _median_split(np.ascontiguousarray(np.transpose(centres), np.float32), depth)
+    order = _threaded_split(np.ascontiguousarray(np.transpose(centres), np.float32), depth)
     leaves = mesh.vertices.take(faces.take(order, axis=0), axis=0).reshape(2**depth, -1, 3)
     boxes = np.empty((2 * len(leaves), 2, 3))
     _fit_boxes(leaves, boxes)
@@ -67,12 +76,14 @@ def _to_segment(a: Vector, b: Vector) -> float:
 
 
 @kernel
-def _to_triangle(a: Vector, b: Vector, c: Vector) -> float:
-    """The squared distance from the origin to a triangle."""
+def _to_triangle(a: Vector, b: Vector, c: Vector, best: float) -> float:
+    """The squared distance from the origin to a triangle, or `best` if that is less."""
     normal = cross(minus(b, a), minus(c, a))
+    if dot(normal, a) ** 2 > best * dot(normal, normal):
+        return best
     if dot(normal, cross(a, b)) > 0 and dot(normal, cross(b, c)) > 0 and dot(normal, cross(c, a)) > 0:
         return dot(normal, a) ** 2 / dot(normal, normal)
-    return min(_to_segment(a, b), min(_to_segment(b, c), _to_segment(c, a)))
+    return min(min(best, _to_segment(a, b)), min(_to_segment(b, c), _to_segment(c, a)))
 
 
 @kernel
@@ -85,13 +96,12 @@ def _to_box(boxes: np.ndarray, node: int, point: Vector) -> float:
 
 
 @kernel
-def _to_leaf(leaves: np.ndarray, leaf: int, point: Vector) -> float:
-    best = np.inf
+def _to_leaf(leaves: np.ndarray, leaf: int, point: Vector, best: float) -> float:
     for i in range(0, leaves.shape[1], 3):
         a = minus((leaves[leaf, i, 0], leaves[leaf, i, 1], leaves[leaf, i, 2]), point)
         b = minus((leaves[leaf, i + 1, 0], leaves[leaf, i + 1, 1], leaves[leaf, i + 1, 2]), point)
         c = minus((leaves[leaf, i + 2, 0], leaves[leaf, i + 2, 1], leaves[leaf, i + 2, 2]), point)
-        best = min(best, _to_triangle(a, b, c))
+        best = _to_triangle(a, b, c, best)
     return best
 
 
@@ -110,7 +120,7 @@ def _search(
             if bounds[top] >= best:
                 continue
             if node >= len(leaves):
-                best = min(best, _to_leaf(leaves, node - len(leaves), point))
+                best = _to_leaf(leaves, node - len(leaves), point, best)
                 continue
             left, right = _to_box(boxes, 2 * node, point), _to_box(boxes, 2 * node + 1, point)
             nearer = 2 * node + (right < left)
