@@ -1,0 +1,60 @@
+"""The throughput of `volseg batch` on one worker and on two, and its cost beside a plain loop."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import print_table, print_target, run_process, run_volseg
+from benchmarks.phantoms import write_cohort
+
+CASES = 100
+SHAPE = (48, 96, 96)
+
+PLAIN_LOOP = """
+import sys
+from pathlib import Path
+from volseg.batch.cases import read_cases
+from volseg.batch.work import run_case, survey_case
+for case in read_cases(Path(sys.argv[1]), Path(sys.argv[2])):
+    run_case(survey_case(case, 1), 1)
+"""
+
+
+def batch_row(name, table, output, workers):
+    run = run_volseg("batch", table, "-o", output, "--workers", workers, "--threads", workers, "--json")
+    return {
+        "run": name,
+        "cases run": run.report["done"],
+        "whole command, s": run.seconds,
+        "running cases, s": run.report["seconds"]["run cases"],
+        "largest process, GB": run.peak_gb,
+    }
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        few, table = write_cohort(folder / "few", CASES // 10, SHAPE), write_cohort(folder, CASES, SHAPE)
+        loop = run_process(
+            sys.executable, "-c", PLAIN_LOOP, few, folder / "loop"
+        )  # It also compiles the kernels.
+        rows = [
+            batch_row("1 worker", table, folder / "one", 1),
+            batch_row("2 workers", table, folder / "two", 2),
+            batch_row("2 workers, again", table, folder / "two", 2),
+            batch_row("2 workers, a tenth of the cases", few, folder / "tenth", 2),
+            {
+                "run": "one thread without Dask, a tenth",
+                "cases run": CASES // 10,
+                "whole command, s": loop.seconds,
+            },
+        ]
+    print_table(
+        f"{CASES} synthetic scans of {' x '.join(map(str, SHAPE[::-1]))} voxels, one thread a worker", rows
+    )
+    for column in ("whole command, s", "running cases, s"):
+        print_target(f"two workers over one ({column[:-3]})", rows[0][column] / rows[1][column], at_least=1.7)
+
+
+if __name__ == "__main__":
+    main()

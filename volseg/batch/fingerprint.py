@@ -1,0 +1,42 @@
+"""Tells whether a case's inputs and options are those of its last run."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from volseg.batch.cases import Case
+from volseg.io.inputs import input_path
+
+
+def _files_in(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+
+
+def _digest(file: Path) -> str | None:
+    if not file.is_file():
+        return None
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def fingerprint(case: Case) -> str:
+    """A digest of the inputs' contents, the options and volseg's version. Dates and places do not count."""
+    contents = {
+        column: [
+            (file.relative_to(path).as_posix(), _digest(file))
+            for file in _files_in(input_path(path, folder_too=True))
+        ]
+        for column, path in case.inputs.items()
+    }
+    described = json.dumps([version("volseg"), case.options, contents], sort_keys=True)
+    return hashlib.sha256(described.encode()).hexdigest()
+
+
+def companion_digests(case: Case, files: Iterable[Path]) -> dict[str, str | None]:
+    """Digests of those `files` that the table does not name, such as the .raw file of a .mhd header."""
+    named = {path.resolve() for path in case.inputs.values()}
+    others = {path for path in map(Path.resolve, files) if named.isdisjoint([path, *path.parents])}
+    return {os.path.relpath(path, case.folder): _digest(path) for path in sorted(others)}
