@@ -149,7 +149,8 @@ def nearest_centre(samples: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def histogram_costs(counts: np.ndarray, bins: np.ndarray, pseudocount: float = 1.0) -> np.ndarray:
     """-log of the share of a region's `counts` in each colour's bin, after adding `pseudocount` to every bin."""
     filled = np.bincount(bins, counts) + pseudocount
-    return -np.log(filled / filled.sum())[bins]
+    with np.errstate(divide="ignore"):
+        return -np.log(filled / filled.sum())[bins]
 
 
 class Mixture:

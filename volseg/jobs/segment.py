@@ -28,6 +28,7 @@ _FUNCTIONS = {
     "subtract": "subtract_background",
     "probability": "clean_probabilities",
     "kmeans": "kmeans",
+    "grabcut": "grabcut",
     "chan-vese": "chan_vese",
     "label-costs": "describe_regions",
     "kernel-cut": "kernel_cut",

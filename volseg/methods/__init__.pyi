@@ -1,3 +1,4 @@
+from .box import grabcut as grabcut
 from .classic import boykov_jolly as boykov_jolly
 from .classic import boykov_jolly_energy as boykov_jolly_energy
 from .clusters import chan_vese as chan_vese

@@ -67,6 +67,8 @@ class Boundary:
         areas = crofton_weights(offsets, grid.spacing / side)
         require_memory(2 * len(offsets) * grid.size, "Weighing the edges", SMALLER_IMAGE)
         weights = np.empty((len(offsets), *grid.shape), np.int16)
+        if smoothness == 0:  # The unit then only rounds the costs.
+            return cls(np.zeros_like(weights), offsets, 1 / _HEAVIEST_EDGE)
         likeness = np.ones(len(offsets)) if guide is None else contrast_weights(guide, offsets)
         for out, like, share in zip(weights, likeness, areas / areas.max(), strict=True):
             out[...] = np.rint(like * np.float32(share * _HEAVIEST_EDGE))
@@ -79,11 +81,18 @@ class Boundary:
 
 
 class Labeller:
-    """Minimises costs plus a rounded boundary, again and again, keeping the solver's flow."""
+    """Minimises costs plus a rounded boundary, again and again, keeping the solver's flow.
 
-    def __init__(self, boundary: Boundary, solver: str) -> None:
-        self.boundary = boundary
+    `surcharge` (z, y, x) is added to each cost of label 1.
+    """
+
+    def __init__(self, boundary: Boundary, solver: str, surcharge: np.ndarray | None = None) -> None:
+        self._boundary, self._surcharge = boundary, surcharge
         self._cut = DensePottsCut(boundary.weights, boundary.offsets, solver)
+
+    def _whole(self, costs: np.ndarray, limit: int) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.rint(np.minimum(costs / np.float32(self._boundary.unit), limit)).astype(np.int32)
 
     def minimise(
         self,
@@ -92,28 +101,30 @@ class Labeller:
         initial: np.ndarray | None = None,
         label_cost: float = 0.0,
     ) -> np.ndarray:
-        """The labels, as uint8. `costs` is (label, z, y, x), or (label, colour) with each voxel's `index`."""
-        if self.boundary.unit == 0 and not label_cost:
-            cheapest = costs.argmin(axis=0).astype(np.uint8)
-            return cheapest if index is None else cheapest.take(index)
-        require_memory(8 * len(costs) * self.boundary.weights[0].size, "The labels' costs", SMALLER_IMAGE)
+        """The labels. `costs` is (label, z, y, x), or (label, colour) with each voxel's `index`."""
+        require_memory(8 * len(costs) * self._boundary.weights[0].size, "The labels' costs", SMALLER_IMAGE)
         least, whole = costs.min(axis=0), np.empty(costs.shape, np.int32)
-        with np.errstate(over="ignore"):
-            for out, cost in zip(whole, costs, strict=True):
-                out[...] = np.rint(
-                    np.minimum((cost - least) / costs.dtype.type(self.boundary.unit), _FORBIDDEN)
-                )
-        label_costs = np.full(len(costs), round(label_cost / self.boundary.unit)) if label_cost else None
-        dense = whole if index is None else whole.take(index, axis=1)
-        return self._cut.minimise(dense, label_costs=label_costs, initial=initial).astype(
-            np.uint8, copy=False
-        )
+        for out, cost in zip(whole, costs, strict=True):
+            out[...] = self._whole(cost - least, _FORBIDDEN)
+        whole = whole if index is None else whole.take(index, axis=1)
+        if self._surcharge is not None:
+            whole[1] += self._whole(self._surcharge, _FORBIDDEN // 2)
+        label_costs = np.full(len(costs), round(label_cost / self._boundary.unit)) if label_cost else None
+        return self._cut.minimise(whole, label_costs=label_costs, initial=initial)
+
+    def fixed_parts(self, labels: np.ndarray) -> dict[str, float]:
+        """The parts of the energy that no refit changes."""
+        parts = {"boundary": self._boundary.cost(labels)}
+        if self._surcharge is not None:
+            parts["surcharge"] = float(self._surcharge.sum(where=labels == 1, dtype=float))
+        return parts
 
 
 def cut_once(costs: np.ndarray, boundary: Boundary, solver: str) -> tuple[np.ndarray, dict[str, float]]:
     """The labels that minimise `costs` (label, z, y, x) plus the boundary, and the parts of their energy."""
     with stage("cut"):
-        labels = Labeller(boundary, solver).minimise(costs)
+        labeller = Labeller(boundary, solver)
+        labels = labeller.minimise(costs) if boundary.weights.any() else costs.argmin(axis=0).astype(np.uint8)
         return labels, energy_parts(costs, boundary, labels)
 
 
@@ -184,7 +195,7 @@ def alternate(
             if not alive.all():
                 labels, counts = (np.cumsum(alive) - 1).astype(np.uint8)[labels], counts[alive]
             costs = refit(counts)
-            parts = {"regions": total_cost(counts, costs), "boundary": labeller.boundary.cost(labels)}
+            parts = {"regions": total_cost(counts, costs), **labeller.fixed_parts(labels)}
             parts |= {"labels": label_cost * len(costs)} if label_cost else {}
             if energies and sum(parts.values()) >= energies[-1]:
                 break  # Only rounding is left.
