@@ -22,11 +22,10 @@ class Seeds(LabelMap):
     @cached_property
     def marks(self) -> tuple[np.ndarray, np.ndarray]:
         """The array indices (n, 3) and the values (n,) of the marked voxels."""
-        marked_slices = np.flatnonzero(self.array.max(axis=(1, 2)))
-        slab = self.array[marked_slices]
-        flat = np.flatnonzero(slab != 0)
-        z, y, x = np.unravel_index(flat, slab.shape)
-        return np.column_stack([marked_slices[z], y, x]), slab.ravel()[flat]
+        z, y = np.nonzero(self.array.max(axis=2))  # Strokes are sparse, so most rows need no closer look.
+        rows = self.array[z, y]
+        row, x = np.divmod(np.flatnonzero(rows != 0), rows.shape[1])
+        return np.column_stack([z[row], y[row], x]), rows[row, x]
 
     def choose_background(self) -> tuple[int, str]:
         """The background's value, and the reason for it. Refuses seeds that cannot be segmented."""

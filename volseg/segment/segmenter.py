@@ -1,90 +1,183 @@
-"""Segmentation of a volume from seeds."""
+"""Segmentation of a volume from seeds: a coarse sketch of each object, then one cut near the outlines."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from volseg.cut import crofton_weights, forward_offsets, minimise_potts
-from volseg.grid import bounding_box
+from volseg.cut import PottsCut, crofton_weights, forward_offsets
+from volseg.errors import InputError, TooLargeError
+from volseg.grid import Box, Grid
+from volseg.io.resample import move_labels
+from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.seeds import Seeds
-from volseg.segment.geodesic import Metric
+from volseg.segment.band import Band
+from volseg.segment.guide import Guide
+from volseg.segment.memo import Memo
+from volseg.segment.scan import Scan
+from volseg.segment.sketcher import Sketch, Sketcher
+from volseg.segment.suggestions import Suggestion, suggest
+from volseg.segment.tuning import Tuning
 from volseg.volume import LabelMap, Volume
 
+MAX_OBJECTS = 250
 
-@dataclass(frozen=True)
-class Suggestion:
-    """A place where another stroke would help."""
-
-    index: tuple[int, ...]
-    position: tuple[float, ...]
-    doubt_ml: float
+_DEFAULT_CONNECTIVITY = 26
+_PICTURE_CONNECTIVITY = {4: 6, 8: 26}
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
+    """`labels` is 0 for the background, which in the seeds had the value `background`."""
+
     labels: LabelMap
     energy_parts: dict[str, float]
     background: int
     background_reason: str
-    _doubt: np.ndarray
+    _suggest: Callable[[int], list[Suggestion]] = field(repr=False)
 
     @property
     def energy(self) -> float:
         return sum(self.energy_parts.values())
 
     def suggest_strokes(self, count: int = 3) -> list[Suggestion]:
-        grid = self.labels.grid
-        index = tuple(map(int, np.unravel_index(self._doubt.argmax(), grid.shape)))
-        doubt = float(self._doubt.sum()) * grid.voxel_volume / 1000
-        return [Suggestion(index, tuple(grid.to_world(index).tolist()), doubt)][:count]
+        """Up to `count` places where another stroke would help most, best first."""
+        return self._suggest(count)
+
+
+def _on_grid(labels: LabelMap, grid: Grid) -> np.ndarray:
+    if labels.grid.matches(grid):
+        return labels.array
+    moved, _ = move_labels(labels, grid)
+    if labels.array.any() and not moved.any():
+        raise InputError(f"The marks ({labels.grid}) lie outside the image ({grid}). Are both of one scan?")
+    return moved
+
+
+def _offsets(connectivity: int | None, long_axes: np.ndarray) -> np.ndarray:
+    connectivity = _DEFAULT_CONNECTIVITY if connectivity is None else connectivity
+    if connectivity in _PICTURE_CONNECTIVITY and long_axes.all():
+        raise InputError(f"Connectivity {connectivity} is for pictures. For a volume, choose 6, 18 or 26.")
+    offsets = forward_offsets(_PICTURE_CONNECTIVITY.get(connectivity, connectivity))
+    return offsets[~offsets[:, ~long_axes].any(axis=1)]
+
+
+def _around(sketches: list[Sketch]) -> Box:
+    by_axis = zip(*(sketch.lattice.box for sketch in sketches), strict=True)
+    return tuple(
+        slice(min(part.start for part in parts), max(part.stop for part in parts)) for parts in by_axis
+    )
 
 
 class Segmenter:
+    """Segments one image again after each edit of the seeds, reusing the work that the edit leaves valid.
+
+    The options are those of `segment_volume`. A result depends on the seeds given, never on earlier ones.
+    """
+
     def __init__(
-        self, volume: Any, *, connectivity: int | None = None, solver: str = "grid", within: Any = None
+        self,
+        volume: Any,
+        *,
+        spacing: ArrayLike | None = None,
+        connectivity: int | None = None,
+        solver: str = "grid",
+        within: Any = None,
+        tuning: Tuning | None = None,
     ) -> None:
-        self._volume = Volume.of(volume)
-        self._offsets = np.array(forward_offsets(connectivity or 6))
-        self._solver = solver
-        self._within = None if within is None else LabelMap.of(within, self._volume.grid).array != 0
+        image = Volume.of(volume, spacing)
+        self._grid = image.grid
+        mask = None if within is None else _on_grid(LabelMap.of(within, self._grid), self._grid) != 0
+        self._scan = Scan(image, mask)
+        self._offsets = _offsets(connectivity, self._scan.long_axes)
+        self._solver, self._tuning = solver, tuning or Tuning()
+        self._sketchers: dict[int, Sketcher] = {}
+        self._memo = Memo()
 
     def update(self, seeds: Any) -> Segmentation:
-        grid = self._volume.grid
-        seeds = Seeds.of(seeds, grid)
-        background, reason = seeds.choose_background()
-        box = bounding_box(seeds.array)
-        marks, image = seeds.array[box], self._volume.channels[box].astype(np.float32)
-        values = [background, *(value for value in seeds.counts if value != background)]
-        with stage("distances"):
-            objects = image[(marks != 0) & (marks != background)]
-            scale = np.maximum(2 * objects.std(axis=0), 1e-3 * image.std() + 1e-12)
-            features = np.moveaxis(np.arcsinh((image - np.median(objects, axis=0)) / scale), -1, 0)
-            size = np.mean(grid.spacing * marks.shape) / 3
-            metric = Metric(np.ascontiguousarray(features), grid.spacing / size)
-            distances = np.stack([metric.distance_from(marks == value) for value in values])
-            costs = distances / distances.sum(axis=0)
-            doubt = np.zeros(grid.shape, np.float32)
-            doubt[box] = costs.min(axis=0)
-            for label, value in enumerate(values):
-                costs[label][(marks != 0) & (marks != value)] = 1000
-            if self._within is not None:
-                costs[1:, ~self._within[box]] = 2000
+        """The segmentation for `seeds`, which hold all the current strokes."""
+        seeds = Seeds.of(seeds, self._grid)
+        if (placed := _on_grid(seeds, self._grid)) is not seeds.array:
+            seeds = replace(seeds, array=placed, grid=self._grid)
+        with stage("sketch"):
+            background, reason = seeds.choose_background()
+            indices, values = self._scan.marks(seeds, background)
+            sketches = self._sketch_objects(indices, values, background)
         with stage("cut"):
-            weights = np.zeros((len(self._offsets), *marks.shape), np.float32)
-            weights += (0.02 * crofton_weights(self._offsets, np.ones(3)))[:, None, None, None]
-            chosen = minimise_potts(costs, weights, self._offsets, solver=self._solver)
-        labels = np.zeros_like(seeds.array)
-        labels[box] = np.array([0, *values[1:]])[chosen]
-        names, colours = (
-            {k: v for k, v in table.items() if k != background} for table in (seeds.names, seeds.colours)
+            labels, energy_parts = self._cut(sketches, indices, values, background)
+        names = {value: name for value, name in seeds.names.items() if value in sketches}
+        colours = {value: colour for value, colour in seeds.colours.items() if value in sketches}
+        suggestions = partial(suggest, sketches.values(), self._scan.grid, self._grid)
+        return Segmentation(
+            LabelMap(labels, self._grid, names, colours), energy_parts, background, reason, suggestions
         )
-        parts = {"regions": float(np.take_along_axis(costs, chosen[None].astype(int), 0).sum())}
-        return Segmentation(LabelMap(labels, grid, names, colours), parts, background, reason, doubt)
+
+    def _sketch_objects(self, indices: np.ndarray, values: np.ndarray, background: int) -> dict[int, Sketch]:
+        objects = [value for value in np.unique(values).tolist() if value != background]
+        if len(objects) > MAX_OBJECTS:
+            raise TooLargeError(
+                f"The seeds mark {len(objects)} objects, and the limit is {MAX_OBJECTS}. "
+                "Check that this is a seed file and not a scan, or segment the objects in groups."
+            )
+        self._sketchers = {
+            value: self._sketchers.get(value) or Sketcher(self._scan, self._tuning, self._solver)
+            for value in objects
+        }
+
+        def sketch(value: int) -> Sketch:
+            return self._sketchers[value].sketch(indices[values == value], indices[values != value])
+
+        return dict(zip(objects, map_threads(sketch, objects), strict=True))
+
+    def _cut(
+        self, sketches: dict[int, Sketch], indices: np.ndarray, values: np.ndarray, background: int
+    ) -> tuple[np.ndarray, dict[str, float]]:
+        box = _around(list(sketches.values()))
+        crop = self._memo.call("crop", self._scan.crop, box)
+        # The background's own value is not in the result, so until the cut it can mark the undecided voxels.
+        labels, free = np.zeros(crop.image.shape[:3], values.dtype), background
+        made = map_threads(lambda sketch: Guide(sketch, box, self._tuning), sketches.values())
+        guides = dict(zip(sketches, made, strict=True))
+        for value, guide in guides.items():
+            guide.claim(labels, value, free)
+        if crop.barred is not None:
+            labels[crop.barred] = 0
+        local = indices - [part.start for part in box]
+        in_box = ((local >= 0) & (local < labels.shape)).all(axis=1)
+        labels[tuple(local[in_box].T)] = np.where(values == background, 0, values)[in_box]
+
+        spacing = self._scan.spacing
+        cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
+        areas = self._tuning.smoothness * cell_size * crofton_weights(self._offsets, spacing)
+        areas /= spacing[self._scan.long_axes].prod()
+        band = Band.build(crop.image, labels, free, guides, self._offsets, areas, self._tuning)
+        cut = self._memo.call("cut", PottsCut, labels.shape, self._offsets, self._solver)
+        energy_parts = band.settle(labels, list(guides), cut)
+        return self._scan.stored(labels, box), energy_parts
 
 
 def segment_volume(
-    volume: Any, seeds: Any, *, connectivity: int | None = None, solver: str = "grid", within: Any = None
+    volume: Any,
+    seeds: Any,
+    *,
+    spacing: ArrayLike | None = None,
+    connectivity: int | None = None,
+    solver: str = "grid",
+    within: Any = None,
 ) -> Segmentation:
-    return Segmenter(volume, connectivity=connectivity, solver=solver, within=within).update(seeds)
+    """Label the objects that `seeds` mark.
+
+    `volume`, `seeds` and `within` may be volseg's own values, SimpleITK images or arrays.
+
+    - `spacing`: the voxel size of a plain array, in its axis order.
+    - `connectivity`: 6, 18 or 26 neighbours (4 or 8 in a picture). The default is the most.
+    - `solver`: "grid", or "pymaxflow", which gives the same labels more slowly.
+    - `within`: a mask outside which everything is background.
+    """
+    return Segmenter(volume, spacing=spacing, connectivity=connectivity, solver=solver, within=within).update(
+        seeds
+    )

@@ -1,0 +1,184 @@
+"""The final cut, at full resolution, of the voxels near the sketches' outlines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from volseg.compiled import kernel
+from volseg.cut import PottsCut
+from volseg.memory import require_memory
+from volseg.parallel import map_ranges
+from volseg.segment.guide import Guide
+from volseg.segment.memo import on_ladder
+from volseg.segment.scan import CROP_REMEDY
+from volseg.segment.sketch import LARGEST_WEIGHT
+from volseg.segment.tuning import Tuning
+
+_STEPS_PER_UNIT = 1000  # Costs are whole numbers, so that the minimum is exact.
+_NOISE_SAMPLES = 20_000
+
+
+@kernel(fastmath=True)
+def _fill_costs(
+    start: int,
+    stop: int,
+    scores: np.ndarray,
+    preferences: np.ndarray,
+    rivalry: float,
+    unit: float,
+    costs: np.ndarray,
+) -> None:
+    """Column 0 is the background. An object's score is lowered by how far another's sketch is surer."""
+    for i in range(start, stop):
+        surest = -1.0
+        for k in range(len(scores)):
+            surest = max(surest, preferences[k, i])
+        lowest = costs[i, 0] = 0
+        for k in range(len(scores)):
+            costs[i, k + 1] = int(unit * (rivalry * (surest - preferences[k, i]) - scores[k, i]))
+            lowest = min(lowest, costs[i, k + 1])
+        for column in range(costs.shape[1]):
+            costs[i, column] -= lowest
+
+
+@kernel(fastmath=True)
+def _fill_edges(
+    start: int,
+    stop: int,
+    voxels: np.ndarray,
+    image: np.ndarray,
+    labels: np.ndarray,
+    columns: np.ndarray,
+    offsets: np.ndarray,
+    areas: np.ndarray,
+    rates: np.ndarray,
+    floor: np.float32,
+    borders: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Edges between two free voxels go to `weights`. Those to a decided voxel go to `borders`, by label."""
+    depth, height, width = labels.shape
+    flat_labels, samples = labels.ravel(), image.reshape(-1, image.shape[3])
+    row_start, z, y = -width, 0, 0
+    for i in range(start, stop):
+        here = voxels[i]
+        if here >= row_start + width:
+            z, y = divmod(here // width, height)
+            row_start = (z * height + y) * width
+        x = here - row_start
+        at_face = not (0 < z < depth - 1 and 0 < y < height - 1 and 0 < x < width - 1)
+        for k in range(len(offsets)):
+            for sign in (1, -1):
+                dz, dy, dx = sign * offsets[k, 0], sign * offsets[k, 1], sign * offsets[k, 2]
+                if at_face and not (0 <= z + dz < depth and 0 <= y + dy < height and 0 <= x + dx < width):
+                    continue
+                there = np.uint64(here + (dz * height + dy) * width + dx)
+                column = columns[flat_labels[there]]
+                if column < 0 and sign < 0:
+                    continue
+                square = np.float32(1)
+                for channel in range(len(rates)):
+                    square += (
+                        rates[channel] * (samples[np.uint64(here), channel] - samples[there, channel])
+                    ) ** 2
+                weight = np.int32(areas[k] * (floor + np.float32(1) / square))
+                if column < 0:
+                    weights[i, k] = weight
+                else:
+                    for other in range(borders.shape[1]):
+                        borders[i, other] += weight * (other != column)
+
+
+@kernel
+def _add_up(
+    start: int,
+    stop: int,
+    voxels: np.ndarray,
+    chosen: np.ndarray,
+    labels: np.ndarray,
+    strides: np.ndarray,
+    regions: np.ndarray,
+    costs: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[int, int]:
+    """The region part of the energy, and all of it."""
+    region = total = 0
+    for i in range(start, stop):
+        region += regions[i, chosen[i]]
+        total += costs[i, chosen[i]]
+        for k in range(len(strides)):
+            if weights[i, k] and labels[voxels[i] + strides[k]] != labels[voxels[i]]:
+                total += weights[i, k]
+    return region, total
+
+
+def _noise_rates(image: np.ndarray, voxels: np.ndarray, tuning: Tuning) -> np.ndarray:
+    """1 / sigma for each channel, from the typical step between neighbours in the band."""
+    samples = image.reshape(-1, image.shape[3])
+    some = voxels[:: len(voxels) // _NOISE_SAMPLES + 1]
+    rates = []
+    for channel in samples.T:
+        steps = np.abs(channel[some] - channel[some - 1])
+        unit = float(channel[:: len(channel) // _NOISE_SAMPLES + 1].std()) or 1.0
+        typical = on_ladder(max(float(np.median(steps)), unit / 100), unit)
+        rates.append(1 / (1.5 * tuning.fsig * typical * np.sqrt(samples.shape[1])))
+    return np.array(rates, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """The energy over the free `voxels`, in whole numbers, `unit` of which make 1.
+
+    `regions` (voxel, label) are the labels' own costs; `costs` adds the edges to decided voxels.
+    """
+
+    voxels: np.ndarray
+    regions: np.ndarray
+    costs: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray
+    unit: float
+
+    @classmethod
+    def build(
+        cls,
+        image: np.ndarray,
+        labels: np.ndarray,
+        free: int,
+        guides: dict[int, Guide],
+        offsets: np.ndarray,
+        areas: np.ndarray,
+        tuning: Tuning,
+    ) -> "Band":
+        """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
+        voxels = np.flatnonzero(labels == free)
+        bytes_each = 8 + 16 * len(guides) + 8 + 2 * len(offsets) + 40 + 8 * len(offsets)
+        require_memory(len(voxels) * bytes_each, f"The cut of {len(voxels):,} voxels", CROP_REMEDY)
+        unit = min(_STEPS_PER_UNIT, LARGEST_WEIGHT / (areas.max() * (1 + tuning.ffloor)))
+        scores, preferences = np.empty((2, len(guides), len(voxels)), np.float32)
+        for row, guide in enumerate(guides.values()):
+            guide.score(voxels, image, scores[row], preferences[row])
+        regions = np.empty((len(voxels), len(guides) + 1), np.int32)
+        map_ranges(_fill_costs, len(voxels), scores, preferences, tuning.rivalry, float(unit), regions)
+        costs, weights = regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
+        columns = np.full(max(free, *guides) + 1, -1, np.int32)
+        columns[[0, *guides]] = range(len(guides) + 1)
+        if len(voxels):
+            edges = offsets, (unit * areas).astype(np.float32), _noise_rates(image, voxels, tuning)
+            floor = np.float32(tuning.ffloor)
+            map_ranges(
+                _fill_edges, len(voxels), voxels, image, labels, columns, *edges, floor, costs, weights
+            )
+        return cls(voxels, regions, costs, weights, offsets, unit)
+
+    def settle(self, labels: np.ndarray, values: list[int], cut: PottsCut) -> dict[str, float]:
+        """Give the free voxels the labels of least energy, and return that energy's parts."""
+        chosen = cut.minimise(self.voxels, self.costs, self.weights)
+        flat = labels.reshape(-1)
+        flat[self.voxels] = np.array([0, *values], labels.dtype).take(chosen)
+        strides = self.offsets @ labels.strides // labels.itemsize
+        terms = self.regions, self.costs, self.weights
+        region, total = np.sum(
+            map_ranges(_add_up, len(chosen), self.voxels, chosen, flat, strides, *terms), axis=0
+        )
+        return {"region": float(region / self.unit), "boundary": float((total - region) / self.unit)}

@@ -1,0 +1,168 @@
+"""What a sketch says about each voxel: whether it is decided, and if not, how much it looks like the object."""
+
+import numpy as np
+from scipy import ndimage
+
+from volseg.compiled import kernel
+from volseg.grid import Box
+from volseg.parallel import map_ranges
+from volseg.segment.sketcher import Sketch
+from volseg.segment.tuning import Tuning
+
+OUT_OF_REACH = -100.0
+
+# The blurred sketch runs from -1 to 1. It passes this level one cell from a flat outline.
+_DECIDED = 0.75
+_HOLD, _PREFERENCE, _OFFSET, _SLOPES = range(4)
+
+
+@kernel(inline="always")
+def _between(position: float, size: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    low = int(position)
+    return np.uint64(low), np.uint64(min(low + 1, size - 1)), np.float32(position - low)
+
+
+@kernel(fastmath=True)
+def _interpolate_row(fields: np.ndarray, z: float, y: float, row: np.ndarray) -> None:
+    """Fill `row` from `fields` (z, y, rest) at a fractional z and y."""
+    z0, z1, along_z = _between(z, fields.shape[0])
+    y0, y1, along_y = _between(y, fields.shape[1])
+    a, b, c, d = fields[z0, y0], fields[z0, y1], fields[z1, y0], fields[z1, y1]
+    for x in range(row.size):
+        near, far = a[x] + along_y * (b[x] - a[x]), c[x] + along_y * (d[x] - c[x])
+        row[x] = near + along_z * (far - near)
+
+
+@kernel(fastmath=True)
+def _claim(
+    start: int,
+    stop: int,
+    depth: np.ndarray,
+    positions: tuple[np.ndarray, ...],
+    corner: np.ndarray,
+    value: int,
+    free: int,
+    labels: np.ndarray,
+) -> None:
+    row, along = np.empty(depth.shape[2], np.float32), positions[2]
+    for z in range(start, stop):
+        for y in range(len(positions[1])):
+            _interpolate_row(depth, positions[0][z], positions[1][y], row)
+            first, last = 0, row.size - 1
+            while first <= last and row[first] <= -_DECIDED:
+                first += 1
+            while first <= last and row[last] <= -_DECIDED:
+                last -= 1
+            if first > last:
+                continue
+            out = labels[corner[0] + z, corner[1] + y, corner[2] :]
+            for x in range(np.uint64(np.searchsorted(along, first - 1)), np.uint64(len(along))):
+                if along[x] > last + 1:
+                    break
+                x0, x1, share = _between(along[x], row.size)
+                here = row[x0] + share * (row[x1] - row[x0])
+                if here > -_DECIDED:
+                    out[x] = value if here >= _DECIDED and out[x] == 0 else free
+
+
+@kernel(fastmath=True)
+def _score(
+    start: int,
+    stop: int,
+    voxels: np.ndarray,
+    image: np.ndarray,
+    fields: np.ndarray,
+    positions: tuple[np.ndarray, ...],
+    corner: np.ndarray,
+    appearance: float,
+    scores: np.ndarray,
+    preferences: np.ndarray,
+) -> None:
+    _, height, width, channels = image.shape
+    rows = fields.reshape(fields.shape[0], fields.shape[1], -1)
+    row = np.empty(fields.shape[2:], np.float32)
+    row_start, row_in_box, z, y = -width, False, 0, 0
+    for i in range(start, stop):
+        if voxels[i] >= row_start + width:
+            z, y = divmod(voxels[i] // width, height)
+            row_start = (z * height + y) * width
+            row_in_box = 0 <= z - corner[0] < len(positions[0]) and 0 <= y - corner[1] < len(positions[1])
+            if row_in_box:
+                _interpolate_row(rows, positions[0][z - corner[0]], positions[1][y - corner[1]], row.ravel())
+        x = voxels[i] - row_start
+        scores[i], preferences[i] = OUT_OF_REACH, -1
+        if not (row_in_box and 0 <= x - corner[2] < len(positions[2])):
+            continue
+        x0, x1, share = _between(positions[2][x - corner[2]], len(row))
+        rest = np.float32(1) - share
+        hold = rest * row[x0, _HOLD] + share * row[x1, _HOLD]
+        if hold < -0.999:
+            continue
+        look = rest * row[x0, _OFFSET] + share * row[x1, _OFFSET]
+        for channel in range(channels):
+            slope = rest * row[x0, _SLOPES + channel] + share * row[x1, _SLOPES + channel]
+            look += slope * image[z, y, x, channel]
+        scores[i] = hold + appearance * min(1.0, max(-1.0, look))
+        preferences[i] = rest * row[x0, _PREFERENCE] + share * row[x1, _PREFERENCE]
+
+
+def _local_appearance(sketch: Sketch, widths: np.ndarray, tuning: Tuning) -> list[np.ndarray]:
+    """The offset and slopes of a function that is 1 at the nearby mean inside the sketch, and -1 outside.
+
+    It fades where the two means differ by less than the object's own variation.
+    """
+
+    def nearby(values: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(values, widths, truncate=2, mode="nearest")
+
+    inside = sketch.inside.astype(np.float32)
+    share = nearby(inside)
+    inside_share, outside_share = share + np.float32(1e-5), 1 - share + np.float32(1e-5)
+    offset, separation, slopes = np.zeros_like(share), np.zeros_like(share), []
+    for channel in sketch.cells.image:
+        middle, unit = channel[sketch.inside].mean(), channel.std() or np.float32(1)
+        values = (channel - middle) / unit
+        mean_in, mean_out = (
+            nearby(inside * values) / inside_share,
+            nearby((1 - inside) * values) / outside_share,
+        )
+        variance = nearby(inside * (values - mean_in) ** 2) / inside_share + np.float32(1e-4)
+        slope = (mean_in - mean_out) / variance
+        separation += slope * (mean_in - mean_out)
+        offset -= slope * (middle / unit + mean_out + (0.5 - tuning.local_shift) * (mean_in - mean_out))
+        slopes.append(slope / unit)
+    scale = 2 / (separation + np.float32(tuning.local_noise))
+    return [field * scale for field in (offset, *slopes)]
+
+
+class Guide:
+    """One object's sketch, read at the voxels of `box`."""
+
+    def __init__(self, sketch: Sketch, box: Box, tuning: Tuning) -> None:
+        self._tuning = tuning
+        self._positions = sketch.lattice.positions()
+        self._corner = sketch.lattice.corner - [part.start for part in box]
+        # Thick slices are blurred less, so that the blur is about as wide in millimetres along each axis.
+        widths = sketch.cells.spacing.min() / sketch.cells.spacing
+        self._depth = sides = np.where(sketch.inside, np.float32(1), np.float32(-1))
+        for axis, share in enumerate(widths**2 / 4):
+            self._depth = ndimage.correlate1d(
+                self._depth, [share, 1 - 2 * share, share], axis, mode="nearest"
+            )
+        # Blurring alone would wear away what is one cell thin.
+        hold = np.float32(1 - tuning.soft) * sides + np.float32(tuning.soft) * self._depth
+        appearance = _local_appearance(sketch, tuning.local_sigma * widths, tuning)
+        self._fields = np.stack([hold, np.clip(sketch.preference, -1, 1), *appearance], axis=-1)
+
+    def claim(self, labels: np.ndarray, value: int, free: int) -> None:
+        """Mark the voxels deep in the sketch as `value`; those near its outline, or claimed twice, as `free`."""
+        count = len(self._positions[0])
+        map_ranges(_claim, count, self._depth, self._positions, self._corner, value, free, labels)
+
+    def score(
+        self, voxels: np.ndarray, image: np.ndarray, scores: np.ndarray, preferences: np.ndarray
+    ) -> None:
+        """Fill in the gain from giving each of the flat `voxels` to this object, and the sketch's preference."""
+        place = self._positions, self._corner
+        appearance = self._tuning.local_appearance
+        map_ranges(_score, len(voxels), voxels, image, self._fields, *place, appearance, scores, preferences)

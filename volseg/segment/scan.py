@@ -1,0 +1,70 @@
+"""The image as the segmenter sees it: in one orientation, however its axes were stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.grid import Box, Orientation, transform_points
+from volseg.memory import require_memory
+from volseg.parallel import map_ranges
+from volseg.seeds import Seeds
+from volseg.volume import Volume
+
+CROP_REMEDY = "Crop the scan around the object, or close other programs."
+
+
+@dataclass(frozen=True, eq=False)
+class Crop:
+    """Finite float32 `image` (z, y, x, channel), and the voxels that no object may take, if any."""
+
+    image: np.ndarray
+    barred: np.ndarray | None
+
+
+class Scan:
+    def __init__(self, volume: Volume, within: np.ndarray | None) -> None:
+        self._volume, self._within = volume, within
+        self._orientation = Orientation.of(volume.grid)
+        self.grid = self._orientation.apply_to_grid(volume.grid)
+        self._upright_from_stored = np.rint(self.grid.index_from_world @ volume.grid.world_from_index)
+        # Headers round differently for each order of axes, and a picture's thickness means nothing.
+        spacing = np.array([float(f"{step:.4g}") for step in self.grid.spacing])
+        self.long_axes = np.array(self.grid.shape) > 1
+        self.spacing = np.where(self.long_axes, spacing, spacing[self.long_axes].min(initial=spacing.max()))
+
+    def marks(self, seeds: Seeds, background: int) -> tuple[np.ndarray, np.ndarray]:
+        """The indices (n, 3) and values of the marked voxels, in an order that storage does not affect."""
+        indices, values = seeds.marks
+        objects = tuple(indices[values != background].T)
+        if not np.isfinite(self._volume.array[objects]).all():
+            raise InputError(
+                "Some object seeds lie on voxels that are NaN or infinite. Erase them, or fill in those voxels."
+            )
+        if self._within is not None and not self._within[objects].all():
+            raise InputError(
+                f"{np.count_nonzero(~self._within[objects])} object seeds lie outside the `within` mask. "
+                "Erase them, or widen the mask."
+            )
+        upright = transform_points(self._upright_from_stored, indices).astype(np.int64)
+        order = np.argsort(np.ravel_multi_index(tuple(upright.T), self.grid.shape))
+        return upright[order], values[order]
+
+    def crop(self, box: Box) -> Crop:
+        stored = self._orientation.apply(self._volume.channels)[box]
+        require_memory(6 * stored.size, "The box around the seeds", CROP_REMEDY)
+        image = np.empty(stored.shape, np.float32)
+        map_ranges(lambda start, stop: np.copyto(image[start:stop], stored[start:stop], "unsafe"), len(image))
+        barred = None if self._within is None else ~self._orientation.apply(self._within)[box]
+        if stored.dtype.kind == "f" and not (finite := np.isfinite(image)).all():
+            # NaN marks what was not scanned, so it is background, and as dark as anything that was.
+            np.copyto(image, image.min(axis=(0, 1, 2), where=finite, initial=np.inf), where=~finite)
+            missing = ~finite.all(axis=3)
+            barred = missing if barred is None else barred | missing
+        return Crop(image, barred)
+
+    def stored(self, labels: np.ndarray, box: Box) -> np.ndarray:
+        """The labels of a box, as a whole array in the input's order of axes."""
+        whole = np.zeros(self._volume.grid.shape, labels.dtype)
+        self._orientation.apply(whole)[box] = labels
+        return whole

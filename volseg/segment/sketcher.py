@@ -1,0 +1,87 @@
+"""Chooses the box and lattice for one object's sketch, and widens them until the object fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from volseg.grid import Box
+from volseg.segment.lattice import Lattice
+from volseg.segment.memo import Memo, on_ladder
+from volseg.segment.scan import Scan
+from volseg.segment.sketch import Cells, Strokes, cut_sketch, weigh_cells
+from volseg.segment.tuning import Tuning
+
+_OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """An object on a coarse lattice: the cells `inside` it, and each cell's `preference` for it."""
+
+    lattice: Lattice
+    cells: Cells
+    inside: np.ndarray
+    preference: np.ndarray
+
+
+def _clearance(own: np.ndarray, others: np.ndarray) -> float:
+    """The median distance from a point of `own` to the nearest of `others`."""
+    own, others = own[:: len(own) // _OWN_SAMPLES + 1], others[:: len(others) // _OTHER_SAMPLES + 1]
+    squares = sum(np.subtract.outer(here, there) ** 2 for here, there in zip(own.T, others.T, strict=True))
+    return float(np.median(np.sqrt(np.min(squares, axis=1))))
+
+
+def _mask_of(lattice: Lattice, indices: np.ndarray) -> np.ndarray:
+    mask = np.zeros(lattice.shape, bool)
+    mask[lattice.cells_of(indices)] = True
+    return mask
+
+
+class Sketcher:
+    """Sketches one object again and again, reusing what the change of seeds leaves valid."""
+
+    def __init__(self, scan: Scan, tuning: Tuning, solver: str) -> None:
+        self._scan, self._tuning, self._solver = scan, tuning, solver
+        self._memo = Memo()
+
+    def sketch(self, own: np.ndarray, others: np.ndarray) -> Sketch:
+        """`own` and `others` are the indices (n, 3) of this object's seeds and of all the rest."""
+        spacing, tuning = self._scan.spacing, self._tuning
+        clearance = on_ladder(_clearance(own * spacing, others * spacing), spacing.min())
+        radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance / 3)
+        size = on_ladder(clearance**tuning.LD * radius ** (1 - tuning.LD), spacing.min())
+        margin = np.ceil((tuning.margin * clearance + 0.4 * size) / spacing)
+        box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
+        while True:
+            lattice = Lattice.within_budget(box, spacing, tuning.sketch_cells)
+            cells = self._memo.call("cells", self._cells, lattice)
+            own_cells = _mask_of(lattice, own)
+            strokes = Strokes(own_cells, _mask_of(lattice, others) & ~own_cells, clearance, size)
+            preference, contrast = weigh_cells(cells, strokes, tuning, self._memo)
+            inside = cut_sketch(preference, contrast, cells, strokes, tuning, self._solver, self._memo)
+            if (wider := self._widened(box, inside)) == box:
+                return Sketch(lattice, cells, inside, preference)
+            box = wider
+
+    def _box(self, low: np.ndarray, high: np.ndarray) -> Box:
+        # Rounded outward, so that a stroke near the object's end seldom moves the box.
+        step = 2 ** np.floor(np.log2(np.maximum((high - low) / 16, 1)))
+        low, high = np.floor(low / step) * step, np.ceil(high / step) * step
+        limits = zip(low, high, self._scan.grid.shape, strict=True)
+        return tuple(slice(max(0, int(start)), min(size, int(stop))) for start, stop, size in limits)
+
+    def _widened(self, box: Box, inside: np.ndarray) -> Box:
+        """`box`, made half as long again past each face that the object comes to."""
+        widened = []
+        for axis, (part, size) in enumerate(zip(box, self._scan.grid.shape, strict=True)):
+            layers, extra = np.moveaxis(inside, axis, 0), (part.stop - part.start + 1) // 2
+            start, stop = part.start - extra * layers[:2].any(), part.stop + extra * layers[-2:].any()
+            widened.append(slice(max(0, int(start)), min(size, int(stop))))
+        return tuple(widened)
+
+    def _cells(self, lattice: Lattice) -> Cells:
+        crop = self._scan.crop(lattice.box)
+        barred = np.zeros(lattice.shape, bool)
+        if crop.barred is not None:
+            barred = lattice.average(~crop.barred[..., None])[0] == 0
+        return Cells(lattice.average(crop.image), barred, self._scan.spacing * lattice.factors)
