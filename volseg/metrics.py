@@ -16,7 +16,7 @@ from volseg.parallel import map_threads
 from volseg.progress import note
 from volseg.surface import extract_surface
 from volseg.surface.distance import distance_to_mesh
-from volseg.surface.extents import label_extents
+from volseg.surface.extents import label_extents, refuse_scan
 from volseg.volume import LabelMap
 
 __all__ = ["compare_labels", "compare_meshes", "dice", "distance_to_mesh", "measure_labels"]
@@ -160,6 +160,8 @@ def compare_labels(
     truth = LabelMap.of(truth, result.grid)
     found, expected, grid = _on_one_grid(result, truth)
     in_found, in_expected = label_extents(found), label_extents(expected)
+    refuse_scan(found, len(in_found))
+    refuse_scan(expected, len(in_expected))
     rows = []
     for value, true_values in (pairs or _default_pairs(list(in_found), list(in_expected))).items():
         extents = [in_found.get(value), *map(in_expected.get, true_values)]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -47,3 +49,11 @@ def test_compare_labels_and_meshes(volseg_cli, labels, tmp_path):
     mixed = volseg_cli("compare", labels, tmp_path / "lps.ply")
     assert mixed.status == 2
     assert "volseg mesh" in mixed.stderr
+
+
+def test_a_scan_given_as_labels_is_refused(volseg_cli, tmp_path):
+    head = Path(__file__).parents[2] / "data/ch2.nii.gz"
+    for arguments in (["mesh", head, "-o", tmp_path / "out.stl"], ["compare", head, head]):
+        outcome = volseg_cli(*arguments)
+        assert outcome.status == 2
+        assert "scan" in outcome.stderr

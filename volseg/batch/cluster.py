@@ -15,6 +15,8 @@ _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.25
 _MAX_ATTEMPTS = 3
+# Ctrl-C reaches every process of the terminal. The command stops the workers, which spares their tracebacks.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _LOCAL_SETTINGS = {
     # Dask always opens an HTTP port for each process. These leave nothing to be asked there.
     "distributed.scheduler.http.routes": [],
@@ -150,6 +152,7 @@ def local_cluster(workers: int, threads: int, memory: float) -> Iterator[Cluster
             scheduler_kwargs={"dashboard": False},
             memory_limit=0,  # One large case may use the memory that the other workers leave.
             silence_logs=logging.CRITICAL,
+            preload=[_IGNORE_CTRL_C],
         )
         client = distributed.Client(stack.enter_context(cluster), set_as_default=False)
         yield Cluster(stack.enter_context(client), Worker(max(1, threads // workers), memory, "local"))

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.compiled import kernel
+from volseg.errors import InputError
 from volseg.grid import Box
 from volseg.parallel import map_ranges
+
+_MANY_LABELS, _SMALL_ARRAY, _RESTLESS_SHARE = 100, 50_000, 0.7
 
 
 class Extent(NamedTuple):
@@ -57,3 +60,15 @@ def label_extents(labels: np.ndarray) -> dict[int, Extent]:
         for value in np.flatnonzero(count).tolist()
         if value
     }
+
+
+def refuse_scan(labels: np.ndarray, label_count: int) -> None:
+    """Taken for labels, a scan has hundreds of objects as large as itself, and would take hours."""
+    if label_count <= _MANY_LABELS or labels.size < _SMALL_ARRAY:
+        return
+    lines = labels[:: 1 + len(labels) // 16]
+    if np.count_nonzero(lines[..., 1:] != lines[..., :-1]) > _RESTLESS_SHARE * np.count_nonzero(lines):
+        raise InputError(
+            f"This looks like a scan, not labels: it has {label_count:,} values, which change from voxel "
+            "to voxel. Segment it first, with `volseg segment`."
+        )

@@ -12,7 +12,7 @@ from volseg.parallel import map_threads
 from volseg.progress import note, stage
 from volseg.surface.cubes import march
 from volseg.surface.decimation import decimate
-from volseg.surface.extents import Extent, label_extents
+from volseg.surface.extents import Extent, label_extents, refuse_scan
 from volseg.surface.smoothing import Smoother
 from volseg.volume import LabelMap
 
@@ -83,6 +83,7 @@ class _Shell:
 def _shells(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_Shell]:
     """Each label's surface, by increasing value. Where two touch, both take the smaller one's shape."""
     largest_first = sorted(label_extents(array).items(), key=lambda item: -item[1].voxels)
+    refuse_scan(array, len(largest_first))
     shells = map_threads(lambda item: _Shell(array, spacing, *item, smooth), largest_first)
     edges, first = np.unique(
         np.concatenate([shell.contact_edges for shell in shells[::-1]]), return_index=True
