@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,7 +98,7 @@ class Camera:
         """Its rows are the camera's right, down and forward directions in the world."""
         return self.camera_from_world[:3, :3]
 
-    @property
+    @cached_property
     def centre(self) -> np.ndarray:
         return -np.linalg.solve(self.rotation, self.camera_from_world[:3, 3])
 

@@ -190,7 +190,7 @@ def _choose_set(
         for root in _roots(source, folder)[:: -1 if image_folder or mask_folder else 1]:
             images = find_images(root, image_folder, calibration.frames)
             masks = find_masks(root, mask_folder, images)
-            shots, skipped = pair(calibration, root, images, masks, stated_masks=mask_folder is None)
+            shots, skipped = pair(calibration, images, masks, None if mask_folder else root)
             if image_folder and not any(shot.image for shot in shots):
                 break
             if shots:

@@ -116,14 +116,18 @@ def _false_openings(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -
         pixels = np.reshape(middles[:_MAX_TESTED_OPENINGS], (-1, 2)) + cones.windows[index, 1:3]
         return slots + holes, len(slots), pixels
 
-    found = {}
-    for index, (outlines, slot_count, pixels) in enumerate(map_threads(plug, range(len(masks)))):
-        if outlines:
-            lone, depth = _test_tunnels(cones, solid, survey, index, pixels)
-            lone[:slot_count] &= depth[:slot_count] > _SLOT_DEPTH
-            if false := [outlines[at] for at in np.flatnonzero(lone)] + outlines[_MAX_TESTED_OPENINGS:]:
-                found[index] = [outline + cones.windows[index, 1:3].astype(np.int32) for outline in false]
-    return found
+    openings = map_threads(plug, range(len(masks)))
+
+    def judge(index: int) -> list[np.ndarray]:
+        outlines, slot_count, pixels = openings[index]
+        if not outlines:
+            return []
+        lone, depth = _test_tunnels(cones, solid, survey, index, pixels)
+        lone[:slot_count] &= depth[:slot_count] > _SLOT_DEPTH
+        false = [outlines[at] for at in np.flatnonzero(lone)] + outlines[_MAX_TESTED_OPENINGS:]
+        return [outline + cones.windows[index, 1:3].astype(np.int32) for outline in false]
+
+    return {index: false for index, false in enumerate(map_threads(judge, range(len(masks)))) if false}
 
 
 def _test_tunnels(

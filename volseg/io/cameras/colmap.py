@@ -1,6 +1,6 @@
 """COLMAP models, text or binary, through pycolmap."""
 
-import shutil
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,11 @@ from volseg.camera import Camera, pinhole
 from volseg.errors import InputError, import_extra
 from volseg.io.atomic import protect_inputs
 from volseg.io.cameras.frames import Calibration, Frame, admit, blaming, check_count
+from volseg.io.inputs import decoding
 from volseg.io.text import read_text
 
 _MAX_BYTES = 2**30  # The file of images lists every feature that was found in them.
+_CAMERA_BYTES, _POSE_BYTES, _FEATURE_BYTES = 24, 64, 24
 _LENSES = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 _FISHEYES = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_FISHEYE", "FISHEYE")
 
@@ -21,34 +23,55 @@ def read_colmap(path: Path) -> Calibration:
     pycolmap = import_extra("pycolmap", "colmap")
     with tempfile.TemporaryDirectory() as scratch:
         _copy_poses(path, Path(scratch))
-        with blaming(path.parent, ValueError, IndexError, RuntimeError, MemoryError):
+        with decoding(path.parent, "a COLMAP model"):
             model = pycolmap.Reconstruction(scratch)
             images = sorted(model.images.values(), key=lambda image: image.name)
-            frames = [Frame(image.name, _camera(image, path)) for image in images if image.has_pose]
+            frames = [Frame(image.name, _camera(image)) for image in images if image.has_pose]
     return Calibration(frames)
 
 
 def _copy_poses(path: Path, scratch: Path) -> None:
     """Make a model without the 3D points, which are often most of it, and which a typed model lacks."""
-    binary = path.suffix.lower() == ".bin"
+    suffix = path.suffix.lower()
     files = {file.name.lower(): file for file in path.parent.iterdir()}
     protect_inputs(*files.values())
-    for part in ("cameras", "images"):
-        name = part + path.suffix.lower()
+    for name in (f"cameras{suffix}", f"images{suffix}"):
         if name not in files:
             raise InputError(f"{path.parent} has no {name}. A COLMAP model needs both cameras and images.")
         admit(files[name], _MAX_BYTES)
-        if binary:
-            with blaming(files[name]), files[name].open("rb") as stream:
-                check_count(int.from_bytes(stream.read(8), "little"))
-            shutil.copyfile(files[name], scratch / name)
+        with blaming(files[name]):
+            checked = _checked_binary if suffix == ".bin" else _checked_text
+            (scratch / name).write_bytes(checked(files[name]))
+    (scratch / f"points3D{suffix}").write_bytes(bytes(8 if suffix == ".bin" else 0))
+
+
+def _checked_text(path: Path) -> bytes:
+    text = read_text(path, max_bytes=_MAX_BYTES).replace("\t", " ")
+    if path.stem.lower() == "cameras":
+        for model in re.findall(r"^ *\d+ +(\w+)", text, re.MULTILINE):
+            _check_lens(model, path)
+    return re.sub("  +", " ", text).encode() + b"\n\n"
+
+
+def _checked_binary(path: Path) -> bytes:
+    """pycolmap reads on past the end of a truncated file, for as long as the counts in it say."""
+    import pycolmap
+
+    data = path.read_bytes()
+    check_count(count := int.from_bytes(data[:8], "little"))
+    end = 8
+    for _ in range(count):
+        if path.stem.lower() == "cameras":
+            with decoding(path, "a list of known lens models"):
+                model = pycolmap.CameraModelId(int.from_bytes(data[end + 4 : end + 8], "little"))
+                _check_lens(model.name, path)
+                end += _CAMERA_BYTES + 8 * len(pycolmap.Camera(model=model.name, params=[]).params_info.split(","))
         else:
-            (scratch / name).write_text(read_text(files[name], max_bytes=_MAX_BYTES) + "\n\n", "utf-8")
-    if not binary:
-        for line in (scratch / "cameras.txt").read_text("utf-8").splitlines():
-            if len(words := line.split()) > 4 and words[0].isdigit():
-                _check_lens(words[1], path)
-    (scratch / f"points3D{path.suffix.lower()}").write_bytes(bytes(8 if binary else 0))
+            name_end = data.find(b"\0", end + _POSE_BYTES) + 1 or len(data)
+            end = name_end + 8 + _FEATURE_BYTES * int.from_bytes(data[name_end : name_end + 8], "little")
+        if end > len(data):
+            raise InputError(f"{path} is truncated or damaged. Copy or export the model again.")
+    return data
 
 
 def _check_lens(model: str, path: Path) -> None:
@@ -59,9 +82,8 @@ def _check_lens(model: str, path: Path) -> None:
         )
 
 
-def _camera(image: Any, path: Path) -> Camera:
+def _camera(image: Any) -> Camera:
     lens = image.camera
-    _check_lens(lens.model.name, path)
     # COLMAP puts the first pixel's centre at 0.5.
     intrinsics = pinhole(
         lens.focal_length_x, lens.focal_length_y, lens.principal_point_x - 0.5, lens.principal_point_y - 0.5

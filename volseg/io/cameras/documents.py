@@ -81,13 +81,9 @@ def read_transforms(path: Path) -> Calibration:
         )
     frames = []
     for shot in document.frames:
-        with blaming(f"{path}, frame {shot.file_path}", np.linalg.LinAlgError):
+        with blaming(f"{path}, frame {shot.file_path}"):
             lens = document.model_copy(update=shot.model_dump(exclude_unset=True))
-            world_from_camera = np.vstack([shot.transform_matrix[:3], (0, 0, 0, 1)])
-            pose = flip_opengl(np.linalg.solve(world_from_camera, world_from_original))
-            pose[:3] /= np.linalg.norm(
-                pose[:3, :3], axis=1, keepdims=True
-            )  # Blender's cameras may be scaled.
+            pose = _opencv_pose(np.array(shot.transform_matrix)) @ world_from_original
             frames.append(Frame(shot.file_path, _camera(lens, pose), shot.mask_path, partial(_focus, lens)))
     return Calibration(frames)
 
@@ -107,6 +103,13 @@ def read_turntable(path: Path) -> Calibration:
             Frame(key, replace(fixed, camera_from_world=fixed.camera_from_world @ world_from_object))
         )
     return Calibration(frames, by_position=isinstance(table.angles, list))
+
+
+def _opencv_pose(world_from_opengl: np.ndarray) -> np.ndarray:
+    axes, centre = world_from_opengl[:3, :3], world_from_opengl[:3, 3]
+    # Blender's cameras may be scaled.
+    rotation = np.linalg.pinv(axes / np.maximum(np.linalg.norm(axes, axis=0), 1e-30))
+    return flip_opengl(rigid(rotation, -rotation @ centre))
 
 
 def _read_document(path: Path, model: type[Document]) -> Document:

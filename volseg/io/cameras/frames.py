@@ -1,7 +1,7 @@
 """What every camera format is read into, and the parsing that they share."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from volseg.camera import Camera
 from volseg.errors import InputError, TooLargeError, VolsegError
-from volseg.io.atomic import protect_inputs
+from volseg.io.inputs import input_path
 from volseg.io.text import read_text
 
 MAX_FRAMES = 10_000
@@ -52,22 +52,19 @@ class Row:
 
 
 @contextmanager
-def blaming(place: object, *library_errors: type[Exception]) -> Iterator[None]:
-    """Name `place` in any complaint about the input, and take `library_errors` for such complaints."""
+def blaming(place: object) -> Iterator[None]:
+    """Name `place` in any complaint about the input that does not already."""
     try:
         yield
     except VolsegError as error:
         if str(place) in str(error):
             raise
         raise type(error)(f"{place}: {error}") from error
-    except library_errors as error:
-        raise InputError(f"{place} is damaged, or is not what its name says: {str(error).strip()}") from error
 
 
 def admit(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
     """Register a camera file as an input, unless it is too large to be one."""
-    protect_inputs(path)
-    if (size := path.stat().st_size) > max_bytes:
+    if (size := input_path(path).stat().st_size) > max_bytes:
         raise TooLargeError(
             f"{path} is {size / 2**20:,.0f} MiB, and the limit for such a camera file is {max_bytes // 2**20} MiB."
         )
@@ -78,10 +75,11 @@ def check_count(count: int) -> None:
         raise TooLargeError(f"It lists {count:,} cameras, and the limit is {MAX_FRAMES:,}. Keep a subset.")
 
 
-def last_number(name: str) -> int | None:
-    """The last run of digits in a name."""
-    runs = re.findall(r"[0-9]{1,30}", name)
-    return int(runs[-1]) if runs else None
+def serial_numbers(names: Sequence[str]) -> list[int | None]:
+    """The number in each name: the run of digits that best tells the names apart, counted from the end."""
+    runs = [[int(run) for run in re.findall(r"[0-9]{1,30}", name)][::-1] for name in names]
+    columns = [[own[place] if place < len(own) else None for own in runs] for place in range(4)]
+    return max(columns, key=lambda column: len(set(column) - {None}))
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -96,15 +94,9 @@ def read_rows(path: Path) -> list[Row]:
 def table_rows(path: Path, widths: tuple[int, ...], layout: str) -> list[Row]:
     """The rows of a table below any heading, each of which must hold one of `widths` numbers."""
     rows = read_rows(path)
-    least = min(widths)
-    first = next(
-        (
-            at
-            for at, row in enumerate(rows)
-            if len(re.findall(r"\b\d", row.label)) + len(row.numbers) > least // 2 + 2
-        ),
-        None,
-    )
+    # A heading may mention a count or a date, but it does not hold most of a row's numbers.
+    counts = [len(re.findall(r"(?<!\w)\d", row.label)) + len(row.numbers) for row in rows]
+    first = next((at for at, count in enumerate(counts) if count > min(widths) // 2 + 2), None)
     if first is None:
         raise InputError(f"{path} lists no cameras. Each line should hold {layout}.")
     for row in rows[first:]:
@@ -118,7 +110,11 @@ def table_rows(path: Path, widths: tuple[int, ...], layout: str) -> list[Row]:
 
 
 def all_numbers(rows: list[Row]) -> np.ndarray:
-    return np.array([number for row in rows for number in row.numbers])
+    """The numbers of a file of matrices, but for any that end a title such as "Camera 7"."""
+    kept = [row for row in rows if not row.label or row.label.endswith(("=", ":")) or len(row.numbers) > 3]
+    return np.array(
+        [number for row in kept if len(row.numbers) > 1 or not row.label for number in row.numbers]
+    )
 
 
 def _parse_row(line: int, text: str) -> Row:

@@ -9,8 +9,9 @@ import numpy as np
 
 from volseg.camera import Camera, rigid
 from volseg.errors import InputError, TooLargeError
-from volseg.io.cameras.frames import UNSIZED, Calibration, Frame, admit, blaming, check_count
+from volseg.io.cameras.frames import UNSIZED, Calibration, Frame, admit, check_count
 from volseg.io.cameras.projections import calibration_of
+from volseg.io.inputs import decoding
 from volseg.io.text import read_text
 
 _MAX_NESTING = 64
@@ -22,7 +23,7 @@ def read_opencv(path: Path) -> Calibration:
     admit(path)
     text = read_text(path).lstrip()
     _check_nesting(text)
-    with blaming(path, cv2.error, SystemError):
+    with decoding(path, "OpenCV XML or YAML"):
         storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         names = storage.root().keys() if storage.root().isMap() else ()
         check_count(len(names))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from volseg.errors import InputError
-from volseg.io.cameras.frames import Calibration, Frame, last_number
+from volseg.io.cameras.frames import Calibration, Frame, serial_numbers
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from volseg.progress import note
 
@@ -28,9 +28,13 @@ class Shot:
     mask: Path | None
 
 
+def _path(name: str) -> PurePosixPath:
+    return PurePosixPath(name.replace("\\", "/").casefold())
+
+
 def _bare(name: str) -> PurePosixPath:
     """A picture's path without what may differ between two spellings of it."""
-    path = PurePosixPath(name.replace("\\", "/").casefold())
+    path = _path(name)
     while path.suffix in _SUFFIXES:
         path = path.with_suffix("")
     return path
@@ -44,22 +48,22 @@ class Album:
         self.files = sorted(files)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self.by_number: dict[int, list[Path]] = defaultdict(list)
-        for file in self.files:
-            stem = _bare(file.name).name
+        stems = [_bare(file.name).name for file in self.files]
+        for file, stem, number in zip(self.files, stems, serial_numbers(stems), strict=True):
             for spelling in {stem, _bare(_MASK_WORD.sub("", stem)).name if are_masks else stem}:
                 self._by_stem[spelling].append(file)
-            if (number := last_number(stem)) is not None:
+            if number is not None:
                 self.by_number[number].append(file)
 
-    def named(self, name: str) -> Path | None:
-        """The file of that name, with any extension and letter case. Folders in `name` settle ties."""
-        wanted = _bare(name)
-        files = self._by_stem.get(wanted.name, [])
-        scores = [
-            (_shared_folders(wanted, file), file.name.casefold().startswith(Path(name).name.casefold()))
-            for file in files
-        ]
-        return _only([file for file, score in zip(files, scores, strict=True) if score == max(scores)], name)
+    def named(self, name: str, with_folder: bool = False) -> Path | None:
+        """The file of that name, in any letter case and picture format. Its folder and extension settle ties."""
+        wanted, spelling = _bare(name), _path(name).name
+        scores = {
+            file: (_shared_folders(wanted, file), file.name.casefold().startswith(spelling))
+            for file in self._by_stem.get(wanted.name, [])
+            if not with_folder or _shared_folders(wanted, file)
+        }
+        return _only([file for file, score in scores.items() if score == max(scores.values())], name)
 
     def numbered(self, number: int | None) -> Path | None:
         return None if number is None else _only(self.by_number.get(number, []), f"number {number}")
@@ -109,7 +113,8 @@ def find_images(root: Path, folder: Path | None, frames: list[Frame]) -> Album:
     place = folder or _subfolder(root, _IMAGE_FOLDERS + _REDUCED_FOLDERS) or root
     files = _pictures_in(place, deep=False) or (_pictures_in(place, deep=True) if place != root else [])
     listed = {_bare(str(frame.key)).name for frame in frames}
-    return Album(place, (file for file in files if not _is_mask(file) or _bare(file.name).name in listed))
+    photographs = [file for file in files if not _is_mask(file) or _bare(file.name).name in listed]
+    return Album(place, photographs if photographs or place == root else files)
 
 
 def find_masks(root: Path, folder: Path | None, images: Album) -> Album:
@@ -127,74 +132,90 @@ def find_masks(root: Path, folder: Path | None, images: Album) -> Album:
 
 
 def pair(
-    calibration: Calibration, root: Path, images: Album, masks: Album, stated_masks: bool
+    calibration: Calibration, images: Album, masks: Album, root: Path | None
 ) -> tuple[list[Shot], list[str]]:
-    """The frames that have a picture or a mask, and the names of those that have neither."""
-    numbers = _picture_numbers(calibration, images, masks)
+    """The frames that have a picture or a mask, and the names of those that have neither.
+
+    Masks that the frames name themselves are looked for under `root`, if it is given.
+    """
+    keys = [str(frame.key) for frame in calibration.frames]
+    stems = [_bare(key).name for key in keys]
+    with_folder = len(set(stems)) < len(stems) and all(_bare(key).parent.name for key in keys)
+    numbers = serial_numbers(stems)
+    if _gives_names(calibration, images if images.files else masks):
+        pictures = [images.named(key, with_folder) for key in keys]
+    else:
+        numbers = _renumbered(numbers, images, masks, calibration.by_position)
+        pictures = [images.numbered(number) for number in numbers]
+    names = [
+        key if file is None else f"{file.parent.name}/{file.name}" if with_folder else file.name
+        for key, file in zip(keys, pictures, strict=True)
+    ]
+    found = [masks.named(name, with_folder) for name in names]
+    if not any(found) and len(set(numbers)) == len(numbers):
+        found = [masks.numbered(number) for number in _shifted(numbers, masks)]
     shots, skipped = [], []
-    for frame, number in zip(calibration.frames, numbers, strict=True):
-        image = images.named(str(frame.key)) if number is None else images.numbered(number)
-        name = str(frame.key) if image is None else _relative_name(image, images, frame)
-        if stated_masks and frame.mask and (root / frame.mask).is_file():
-            mask: Path | None = root / frame.mask
-        else:
-            mask = masks.named(name) if image or number is None else None
-            mask = mask or _mask_by_number(
-                masks, last_number(_bare(name).name) if number is None else number, calibration
-            )
+    for frame, name, image, mask in zip(calibration.frames, names, pictures, found, strict=True):
+        if root and frame.mask and (root / frame.mask).is_file():
+            mask = root / frame.mask
         if image or mask:
-            shots.append(Shot(name if image or number is None or not mask else mask.name, frame, image, mask))
+            shots.append(Shot(mask.name if mask and not (image or with_folder) else name, frame, image, mask))
         else:
             skipped.append(name)
     _check_unique(shots)
     return shots, skipped
 
 
-def _relative_name(image: Path, images: Album, frame: Frame) -> str:
-    """The picture's name, with its folder only where the name alone could mean another."""
-    twins = len(images._by_stem[_bare(image.name).name]) > 1
-    return f"{image.parent.name}/{image.name}" if twins and image.parent != images.folder else image.name
-
-
-def _mask_by_number(masks: Album, number: int | None, calibration: Calibration) -> Path | None:
-    return masks.numbered(number) if len(masks.by_number.get(number or 0, [])) == 1 else None
-
-
-def _picture_numbers(calibration: Calibration, images: Album, masks: Album) -> list[int | None]:
-    """For each frame, the number in its picture's name; or `None` for each, if frames give the names."""
-    keys = [frame.key for frame in calibration.frames]
-    album = images if images.files else masks
-    if any(isinstance(key, str) and (_names_a_picture(key) or album.named(key)) for key in keys):
-        return [None] * len(keys)
-    own = [key if isinstance(key, int) else last_number(key) for key in keys]
-    known = [number for number in own if number is not None]
-    present = sorted(
-        images.by_number if len(images.by_number) == len(keys) else {*images.by_number, *masks.by_number}
-    )
-    if len(known) < len(keys) or not present or set(known) == set(present):
-        return own
-    if len(present) == len(keys) and (calibration.by_position or _same_steps(sorted(known), present)):
-        note(
-            f"Cameras {min(known)} to {max(known)} are paired with pictures {present[0]} to {present[-1]}, in turn."
+def _gives_names(calibration: Calibration, album: Album) -> bool:
+    def is_name(key: str) -> bool:
+        return bool(
+            key.lower().endswith(_SUFFIXES) or re.search(r"[/\\]|^\d+\.\d+$", key) or album.named(key)
         )
-        in_turn = dict(zip(sorted(known), present, strict=True))
-        return [in_turn[number] for number in known]
-    if not calibration.by_position or present[0] == 0:
-        return own
-    if present[0] == 1 and present[-1] == len(keys):
-        return [number + 1 for number in known]
-    raise InputError(
-        f"The file lists {len(keys)} cameras without names, and {album.folder} holds {len(present)} pictures, "
-        f"numbered {present[0]} to {present[-1]}, so which belongs to which is unclear. Number the pictures from 0."
+
+    return not calibration.by_position and any(
+        isinstance(frame.key, str) and is_name(frame.key) for frame in calibration.frames
     )
 
 
-def _names_a_picture(key: str) -> bool:
-    return key.lower().endswith(_SUFFIXES) or "/" in key or re.fullmatch(r"\d+\.\d+", key) is not None
+def _shifted(numbers: list[int | None], album: Album) -> list[int | None]:
+    """`numbers` as the album has them, if it has the same series from another start, such as 1 for 0."""
+    own, present = sorted(number for number in numbers if number is not None), sorted(album.by_number)
+    if not len(numbers) == len(own) == len(present):
+        return numbers
+    shifts = {theirs - ours for ours, theirs in zip(own, present, strict=True)}
+    if len(shifts) > 1 or shifts == {0}:
+        return numbers
+    return _in_turn(own, present, numbers, album)
 
 
-def _same_steps(left: list[int], right: list[int]) -> bool:
-    return len({a - b for a, b in zip(left, right, strict=True)}) == 1
+def _in_turn(own: list[int], present: list[int], numbers: list[int | None], album: Album) -> list[int | None]:
+    note(
+        f"Cameras {own[0]} to {own[-1]} are paired with the pictures numbered {present[0]} to {present[-1]} in {album.folder}."
+    )
+    return list(map(dict[int | None, int](zip(own, present, strict=True)).get, numbers))
+
+
+def _renumbered(
+    numbers: list[int | None], images: Album, masks: Album, by_position: bool
+) -> list[int | None]:
+    """For each camera that has a number but no name, the number in its picture's name."""
+    count = len(numbers)
+    album = images if len(images.by_number) >= min(count, len(masks.by_number)) else masks
+    present = sorted(album.by_number)
+    if not by_position:
+        return _shifted(numbers, album)
+    if not present or present == list(range(count)):
+        return list(range(count))
+    if len(present) == count:
+        return _in_turn(list(range(count)), present, list(range(count)), album)
+    if present[0] == 0 and (present[-1] < count or present == list(range(len(present)))):
+        return list(range(count))
+    if present[0] > 0 and present[-1] == count:
+        return list(range(1, count + 1))
+    raise InputError(
+        f"The camera file lists {count} cameras without names, and {album.folder} holds {len(present)} pictures, "
+        f"numbered {present[0]} to {present[-1]}, so which belongs to which is unclear. Number them from 0."
+    )
 
 
 def _check_unique(shots: list[Shot]) -> None:

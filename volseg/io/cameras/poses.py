@@ -1,6 +1,5 @@
 """Poses with plain intrinsics: MVSNet's `cam.txt`, LLFF's `poses_bounds.npy` and TUM's trajectories."""
 
-import tokenize
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,13 +19,14 @@ from volseg.io.cameras.frames import (
     table_rows,
 )
 from volseg.io.cameras.projections import numbered_like
+from volseg.io.inputs import decoding
 from volseg.progress import note
 
 
 def read_mvsnet(path: Path) -> Calibration:
     frames = []
     for file in numbered_like(path):
-        numbers = all_numbers([row for row in read_rows(file) if len(row.numbers) > 1 or not row.label])
+        numbers = all_numbers(read_rows(file))
         with blaming(file):
             if not 25 <= len(numbers) <= 29:
                 raise InputError(
@@ -49,7 +49,7 @@ def _undo_reduction(camera: Camera) -> Camera:
 
 def read_llff(path: Path) -> Calibration:
     admit(path)
-    with blaming(path, ValueError, EOFError, OverflowError, SyntaxError, tokenize.TokenError):
+    with decoding(path, "a NumPy array of numbers"):
         table = np.lib.format.open_memmap(path, "r")
     if table.shape[1:] != (17,) or table.dtype.kind != "f" or not (np.abs(table) < 1e15).all():
         raise InputError(f"It must hold 17 finite numbers for each picture, not {table.dtype} {table.shape}.")

@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,9 +19,9 @@ from volseg.io.cameras.frames import (
     all_numbers,
     blaming,
     check_count,
-    last_number,
     read_rows,
 )
+from volseg.io.inputs import decoding
 
 _MAX_MAT_BYTES = 2**20  # It may be compressed a thousandfold.
 
@@ -59,19 +58,14 @@ def numbered_like(path: Path) -> list[Path]:
 
 def read_idr(path: Path) -> Calibration:
     admit(path)
-    errors = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
-    with blaming(path, *errors), zipfile.ZipFile(path) as archive:
-        members = [
-            member for member in archive.infolist() if re.fullmatch(r"world_mat_\d+\.npy", member.filename)
-        ]
-        check_count(len(members))
-        if not members:
+    with decoding(path, "an archive of NumPy arrays"), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if re.fullmatch(r"world_mat_\d+\.npy", name)]
+        check_count(len(names))
+        if not names:
             raise InputError("It has no arrays named world_mat_0, world_mat_1 and so on.")
-        matrices = {}
-        for member in sorted(members, key=lambda member: last_number(member.filename) or 0):
-            with archive.open(member) as stream:
-                matrices[member.filename] = _read_small_array(stream, member.filename)
-        return calibration_of(matrices, by_position=len(matrices) == (last_number([*matrices][-1]) or 0) + 1)
+        names.sort(key=lambda name: (len(name), name))
+        matrices = {name: _read_small_array(archive, name) for name in names}
+    return calibration_of(matrices, by_position=names[-1] == f"world_mat_{len(names) - 1}.npy")
 
 
 def read_matlab(path: Path) -> Calibration:
@@ -79,7 +73,7 @@ def read_matlab(path: Path) -> Calibration:
     from scipy.io import loadmat, whosmat
 
     admit(path, _MAX_MAT_BYTES)
-    with blaming(path, Exception):  # SciPy's reader has no one type for a damaged file.
+    with decoding(path, "a MATLAB file of version 7 or earlier"):
         if any(np.prod(shape, dtype=float) > 16 * MAX_FRAMES for _, shape, _ in whosmat(path)):
             raise TooLargeError("It holds a large array. Save the projection matrices alone.")
         variables = {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
@@ -103,17 +97,15 @@ def _matrices_in(value: np.ndarray) -> list[np.ndarray]:
     return list(value) if value.shape[1:] == (3, 4) else []
 
 
-def _read_small_array(stream: zipfile.ZipExtFile, name: str) -> np.ndarray:
-    header = (
-        np.lib.format.read_array_header_1_0
-        if np.lib.format.read_magic(stream) == (1, 0)
-        else np.lib.format.read_array_header_2_0
-    )
-    shape, _, dtype = header(stream)
-    if shape not in ((3, 4), (4, 4)) or dtype.kind not in "fiu":
-        raise InputError(f"{name} must be a 4x4 matrix of numbers, not {dtype} {shape}.")
-    stream.seek(0)
-    return np.lib.format.read_array(stream, allow_pickle=False)
+def _read_small_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """The header is checked first, since NumPy allocates whatever it claims."""
+    with archive.open(name) as stream:
+        np.lib.format.read_magic(stream)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        if shape not in ((3, 4), (4, 4)) or dtype.kind not in "fiu":
+            raise InputError(f"{name} must be a 4x4 matrix of numbers, not {dtype} {shape}.")
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False)
 
 
 def _read_matrix(path: Path) -> np.ndarray:
@@ -121,7 +113,7 @@ def _read_matrix(path: Path) -> np.ndarray:
     for row in rows:
         if row.label.upper() in ("CONTOUR2", "CONTOUR3"):
             raise InputError(f"{path} is of PMVS's kind {row.label}. Only CONTOUR files hold a 3x4 matrix.")
-    numbers = all_numbers([row for row in rows if len(row.numbers) > 1 or not row.label])
+    numbers = all_numbers(rows)
     if len(numbers) != 12:
         raise InputError(
             f"{path} holds {len(numbers)} numbers, not the 12 of a 3x4 matrix. Decimals take a point, not a comma."

@@ -1,0 +1,293 @@
+"""The kernels behind `Cones`. They share one file because Numba's cache does not follow calls across files.
+
+Each takes `table`, a row for each view, and `distances`, all the views' signed distances end to end.
+Positions are grid indices, and lengths are in voxels.
+"""
+
+import numpy as np
+
+from volseg.compiled import kernel
+
+BAND = 3.0  # Voxels. The hull's field is exact this near to its surface, and constant beyond.
+_SURVEY_BAND = 2.0
+
+_BLOCKS = (32, 16, 8, 4)  # Edge lengths in voxels, from the roots of the octree to its leaves.
+ROOT, _LEAF = _BLOCKS[0], _BLOCKS[-1]
+_LEAF_Z, _LEAF_Y, _LEAF_X = np.indices((_LEAF,) * 3, np.float32).reshape(3, -1)
+_FAST = {"contract", "nnan", "nsz"}
+
+Block = tuple[int, int, int, int]  # The first voxel's z, y and x, and the level in the octree.
+Row = tuple[float, float, float, float]
+
+# Columns of the table that tells kernels about each view. Its first twelve hold the projection.
+_RIGHT, _BOTTOM, _PER_FOCAL, _STRETCH, _START, _LEFT, _TOP, _COLUMNS, _ROWS = range(12, 21)
+# Rows of a leaf's scratch array, which has a column for each voxel.
+_LEAST, _SEEN, _U, _V, _SCALE = range(5)
+
+
+@kernel
+def give_sign(distance: np.ndarray, inside: np.ndarray, limit: float) -> None:
+    for pixel in range(len(distance)):
+        distance[pixel] = (min(distance[pixel], limit) + 0.5) * (1 if inside[pixel] else -1)
+
+
+@kernel(fastmath=_FAST, forceinline=True)
+def _blend(distances: np.ndarray, start: int, stride: int, u: float, v: float) -> float:
+    """Bilinear interpolation. Unsigned indices spare the test for negative ones."""
+    column, row, one = np.int32(u), np.int32(v), np.uint64(1)
+    across, down = u - np.float32(column), v - np.float32(row)
+    above = start + np.uint64(row) * stride + np.uint64(column)
+    below = above + stride
+    upper = distances[above] + (distances[above + one] - distances[above]) * across
+    lower = distances[below] + (distances[below + one] - distances[below]) * across
+    return upper + (lower - upper) * down
+
+
+@kernel(fastmath=_FAST, forceinline=True)
+def _look(
+    table: np.ndarray, distances: np.ndarray, view: int, z: float, y: float, x: float
+) -> tuple[float, float, float]:
+    """In voxels: how far a grid index lies inside a view's cone, inside its frame, and in front of its camera."""
+    depth = table[view, 8] * z + table[view, 9] * y + table[view, 10] * x + table[view, 11]
+    if depth < 1e-6:
+        return 0.0, depth - 1e-6, depth
+    nearness = 1.0 / depth
+    u = (table[view, 0] * z + table[view, 1] * y + table[view, 2] * x + table[view, 3]) * nearness
+    v = (table[view, 4] * z + table[view, 5] * y + table[view, 6] * x + table[view, 7]) * nearness
+    framed = min(u + 0.5, v + 0.5, table[view, _RIGHT] - u, table[view, _BOTTOM] - v)
+    u, v = u - table[view, _LEFT], v - table[view, _TOP]
+    near_u, near_v = (
+        max(0.0, min(u, table[view, _COLUMNS] - 1.001)),
+        max(0.0, min(v, table[view, _ROWS] - 1.001)),
+    )
+    pixels = _blend(
+        distances, np.uint64(table[view, _START]), np.uint64(table[view, _COLUMNS]), near_u, near_v
+    )
+    beyond_window = (u - near_u) ** 2 + (v - near_v) ** 2
+    if beyond_window > 0 and pixels < 0:
+        pixels = -np.sqrt(pixels * pixels + beyond_window)
+    voxels_per_pixel = depth * table[view, _PER_FOCAL]
+    return pixels * voxels_per_pixel, framed * voxels_per_pixel, depth
+
+
+@kernel
+def sample_points(
+    start: int, stop: int, points: np.ndarray, table: np.ndarray, distances: np.ndarray, depths: np.ndarray
+) -> None:
+    for view in range(len(table)):
+        for point in range(start, stop):
+            inside, framed, _ = _look(
+                table, distances, view, points[point, 0], points[point, 1], points[point, 2]
+            )
+            depths[point, view] = inside if framed >= 0 else np.inf
+
+
+@kernel
+def flag_points(
+    points: np.ndarray, table: np.ndarray, distances: np.ndarray, quorum: int, result: np.ndarray
+) -> None:
+    for point in range(len(points)):
+        seen = 0
+        for view in range(len(table)):
+            inside, framed, _ = _look(
+                table, distances, view, points[point, 0], points[point, 1], points[point, 2]
+            )
+            if framed >= 0 and inside <= 0:
+                seen = 0
+                break
+            seen += framed >= 0
+        result[point] = seen >= quorum
+
+
+@kernel(fastmath=_FAST)
+def survey_slices(
+    start: int,
+    stop: int,
+    table: np.ndarray,
+    distances: np.ndarray,
+    quorum: int,
+    tolerance: int,
+    strict: np.ndarray,
+    lenient: np.ndarray,
+) -> None:
+    least = np.empty(tolerance + 1)
+    order = np.arange(len(table))
+    for z in range(start, stop):
+        for y in range(strict.shape[1]):
+            for x in range(strict.shape[2]):
+                least[:] = _SURVEY_BAND
+                seen = 0
+                for turn in range(len(order)):
+                    inside, framed, _ = _look(table, distances, order[turn], float(z), float(y), float(x))
+                    if framed < 0:
+                        continue
+                    seen += 1
+                    if inside >= least[tolerance]:
+                        continue
+                    for rank in range(tolerance + 1):
+                        least[rank], inside = min(least[rank], inside), max(least[rank], inside)
+                    if least[tolerance] <= -_SURVEY_BAND:
+                        # The view that settled this voxel will probably help to settle the next.
+                        for place in range(turn, 0, -1):
+                            order[place], order[place - 1] = order[place - 1], order[place]
+                        break
+                strict[z, y, x] = max(least[0], -_SURVEY_BAND) if seen >= quorum else -_SURVEY_BAND
+                lenient[z, y, x] = max(least[tolerance], -_SURVEY_BAND) if seen >= quorum else -_SURVEY_BAND
+
+
+@kernel
+def _narrow(
+    table: np.ndarray,
+    distances: np.ndarray,
+    quorum: int,
+    block: Block,
+    lists: np.ndarray,
+    floors: np.ndarray,
+) -> float:
+    """Of the views that matter in a block's parent, list those that may shape its field.
+
+    Row `level` of `lists` is the parent's list, and the next row receives the block's. A row holds a
+    count, how many views left off it surely see the block, then the views. Returns the field's value
+    if it is the same all over the block, and 0 otherwise.
+    """
+    level = block[3]
+    half = (_BLOCKS[level] - 1) / 2
+    radius = half * np.sqrt(3.0)
+    ceiling, count, sure = BAND, 0, lists[level, 1]
+    for position in range(lists[level, 0]):
+        view = lists[level, 2 + position]
+        inside, framed, depth = _look(
+            table, distances, view, block[0] + half, block[1] + half, block[2] + half
+        )
+        if depth < -radius:
+            continue
+        floor = -np.inf
+        if depth > 2 * radius:
+            step, swell = radius * table[view, _STRETCH], radius / (depth - radius)
+            frame_reach = step + (abs(framed) + step) * swell
+            if framed < -frame_reach:
+                continue
+            if framed > frame_reach:
+                reach = step + (abs(inside) + step) * swell
+                floor, ceiling = inside - reach, min(ceiling, inside + reach)
+                if ceiling <= -BAND:
+                    return -BAND
+        lists[level + 1, 2 + count], floors[count] = view, floor
+        count += 1
+    if sure + count < quorum:
+        return -BAND
+    kept = 0
+    for position in range(count):
+        if floors[position] < ceiling:
+            lists[level + 1, 2 + kept] = lists[level + 1, 2 + position]
+            kept += 1
+    lists[level + 1, 0], lists[level + 1, 1] = kept, sure + count - kept
+    return 0.0 if kept else BAND
+
+
+@kernel(fastmath=_FAST, forceinline=True)
+def _look_at_leaf(
+    table: np.ndarray, distances: np.ndarray, view: int, block: Block, leaf: np.ndarray
+) -> bool:
+    """Lower a whole leaf to one view's cone, with SIMD. Declines unless the leaf falls within the view's window."""
+    depth_row = _row_at(table, view, 8, 0.0, block)
+    u_row = _row_at(table, view, 0, table[view, _LEFT], block)
+    v_row = _row_at(table, view, 4, table[view, _TOP], block)
+    right, bottom = np.float32(table[view, _COLUMNS] - 1.01), np.float32(table[view, _ROWS] - 1.01)
+    per_focal, strays = np.float32(table[view, _PER_FOCAL]), 0
+    for voxel in range(_LEAF**3):
+        z, y, x = _LEAF_Z[voxel], _LEAF_Y[voxel], _LEAF_X[voxel]
+        u, v, depth = _dot(u_row, z, y, x), _dot(v_row, z, y, x), _dot(depth_row, z, y, x)
+        strays += (u <= 0) | (v <= 0) | (u >= right * depth) | (v >= bottom * depth)
+        leaf[_U, voxel], leaf[_V, voxel], leaf[_SCALE, voxel] = u / depth, v / depth, depth * per_focal
+    if strays:
+        return False
+    start, stride = np.uint64(table[view, _START]), np.uint64(table[view, _COLUMNS])
+    for voxel in range(_LEAF**3):
+        inside = _blend(distances, start, stride, leaf[_U, voxel], leaf[_V, voxel]) * leaf[_SCALE, voxel]
+        leaf[_LEAST, voxel] = min(leaf[_LEAST, voxel], inside)
+    return True
+
+
+@kernel(fastmath=_FAST, forceinline=True)
+def _row_at(table: np.ndarray, view: int, first: int, shift: float, block: Block) -> Row:
+    """A row of a view's projection, for indices counted from a block's corner and pixels counted from `shift`."""
+    z, y, x = (
+        table[view, first] - shift * table[view, 8],
+        table[view, first + 1] - shift * table[view, 9],
+        table[view, first + 2] - shift * table[view, 10],
+    )
+    rest = table[view, first + 3] - shift * table[view, 11] + z * block[0] + y * block[1] + x * block[2]
+    return np.float32(z), np.float32(y), np.float32(x), np.float32(rest)
+
+
+@kernel(fastmath=_FAST, forceinline=True)
+def _dot(row: Row, z: float, y: float, x: float) -> float:
+    return row[0] * z + row[1] * y + row[2] * x + row[3]
+
+
+@kernel(fastmath=_FAST)
+def _carve_leaf(
+    table: np.ndarray,
+    distances: np.ndarray,
+    quorum: int,
+    block: Block,
+    lists: np.ndarray,
+    leaf: np.ndarray,
+    field: np.ndarray,
+) -> None:
+    sure = lists[-1, 1]
+    for voxel in range(_LEAF**3):
+        leaf[_LEAST, voxel], leaf[_SEEN, voxel] = BAND, 0
+    for position in range(lists[-1, 0]):
+        view = lists[-1, 2 + position]
+        if _look_at_leaf(table, distances, view, block, leaf):
+            sure += 1
+            continue
+        for voxel in range(_LEAF**3):
+            z, y, x = block[0] + _LEAF_Z[voxel], block[1] + _LEAF_Y[voxel], block[2] + _LEAF_X[voxel]
+            inside, framed, _ = _look(table, distances, view, z, y, x)
+            if framed >= 0:
+                leaf[_LEAST, voxel] = min(leaf[_LEAST, voxel], inside)
+                leaf[_SEEN, voxel] += 1
+    for z in range(min(_LEAF, field.shape[0] - block[0])):
+        for y in range(min(_LEAF, field.shape[1] - block[1])):
+            for x in range(min(_LEAF, field.shape[2] - block[2])):
+                voxel = (z * _LEAF + y) * _LEAF + x
+                seen = sure + leaf[_SEEN, voxel] >= quorum
+                field[block[0] + z, block[1] + y, block[2] + x] = (
+                    max(leaf[_LEAST, voxel], -BAND) if seen else -BAND
+                )
+
+
+@kernel
+def carve_roots(
+    start: int,
+    stop: int,
+    roots: np.ndarray,
+    table: np.ndarray,
+    distances: np.ndarray,
+    quorum: int,
+    field: np.ndarray,
+) -> None:
+    """Walk each root's octree depth first, so that one list of views for each level is enough."""
+    lists = np.zeros((len(_BLOCKS) + 1, len(table) + 2), np.int64)
+    for view in range(len(table)):
+        lists[0, 0], lists[0, 2 + view] = view + 1, view
+    floors, leaf = np.empty(len(table)), np.empty((5, _LEAF**3), np.float32)
+    pending = [(roots[root, 0], roots[root, 1], roots[root, 2], 0) for root in range(start, stop)]
+    while pending:
+        block = pending.pop()
+        z, y, x, level = block
+        size = _BLOCKS[level]
+        value = _narrow(table, distances, quorum, block, lists, floors)
+        if value:
+            field[z : z + size, y : y + size, x : x + size] = value
+        elif size == _LEAF:
+            _carve_leaf(table, distances, quorum, block, lists, leaf, field)
+        else:
+            half = size // 2
+            for child in range(8):
+                pending.append(
+                    (z + child // 4 * half, y + child // 2 % 2 * half, x + child % 2 * half, level + 1)
+                )
