@@ -65,7 +65,9 @@ def _checked_binary(path: Path) -> bytes:
             with decoding(path, "a list of known lens models"):
                 model = pycolmap.CameraModelId(int.from_bytes(data[end + 4 : end + 8], "little"))
                 _check_lens(model.name, path)
-                end += _CAMERA_BYTES + 8 * len(pycolmap.Camera(model=model.name, params=[]).params_info.split(","))
+                end += _CAMERA_BYTES + 8 * len(
+                    pycolmap.Camera(model=model.name, params=[]).params_info.split(",")
+                )
         else:
             name_end = data.find(b"\0", end + _POSE_BYTES) + 1 or len(data)
             end = name_end + 8 + _FEATURE_BYTES * int.from_bytes(data[name_end : name_end + 8], "little")

@@ -128,4 +128,5 @@ def _by_content(path: Path) -> str | None:
             return "3x4 matrices"
         if widths.count(8) + widths.count(7) > 1:
             return "TUM"
-    return None
+    # Taken for what its place says, a damaged file gets its reader's message.
+    return "3x4 matrices" if path.stem.isdigit() and path.parent.name in ("txt", "calib") else None

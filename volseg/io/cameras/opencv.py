@@ -24,7 +24,8 @@ def read_opencv(path: Path) -> Calibration:
     text = read_text(path).lstrip()
     _check_nesting(text)
     with decoding(path, "OpenCV XML or YAML"):
-        storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        storage = cv2.FileStorage()
+        storage.open(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         names = storage.root().keys() if storage.root().isMap() else ()
         check_count(len(names))
         values = {name: value for name in names if (value := _value(storage.getNode(name))) is not None}
@@ -50,9 +51,9 @@ def _value(node: Any) -> np.ndarray | None:
         return np.array(node.real())
     if not node.isMap() or not node.getNode("data").isSeq():
         return None
-    rows, columns = node.getNode("rows").real(), node.getNode("cols").real()
+    rows, columns = (side.real() if side.isInt() else 0 for side in map(node.getNode, ("rows", "cols")))
     if not 0 < rows * columns <= node.getNode("data").size():
-        raise InputError(f"The matrix {node.name()} lacks some of its {rows:g}x{columns:g} numbers.")
+        raise InputError(f"The matrix {node.name()} needs whole numbers as rows and cols, and data to fill them.")
     return node.mat()
 
 

@@ -1,6 +1,9 @@
 """3x4 projection matrices: PMVS and TUM text files, IDR's `cameras.npz`, and MATLAB arrays."""
 
+import json
 import re
+import subprocess
+import sys
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,9 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from volseg.camera import Camera, nearest_to_lines
-from volseg.errors import InputError, TooLargeError
+from volseg.errors import InputError
 from volseg.io.cameras.frames import (
-    MAX_FRAMES,
     UNSIZED,
     Calibration,
     Frame,
@@ -32,7 +34,7 @@ def calibration_of(matrices: Mapping[str, np.ndarray], by_position: bool = False
     frames = []
     for name, matrix in matrices.items():
         with blaming(name):
-            frames.append(Frame(Path(name).stem, Camera.from_projection(_top_rows(matrix), *UNSIZED)))
+            frames.append(Frame(Path(name).stem, Camera.from_projection(matrix[:3], *UNSIZED)))
     if len(frames) > 1 and _look_away([frame.camera for frame in frames]):
         # A matrix does not say which side of its camera is the front: this world is left-handed.
         frames = [
@@ -70,31 +72,25 @@ def read_idr(path: Path) -> Calibration:
 
 def read_matlab(path: Path) -> Calibration:
     """A cell array of matrices, a 3x4xN or Nx3x4 array, or matrices in numbered variables."""
-    from scipy.io import loadmat, whosmat
-
     admit(path, _MAX_MAT_BYTES)
+    program = Path(__file__).with_name("matlab_to_json.py")
     with decoding(path, "a MATLAB file of version 7 or earlier"):
-        if any(np.prod(shape, dtype=float) > 16 * MAX_FRAMES for _, shape, _ in whosmat(path)):
-            raise TooLargeError("It holds a large array. Save the projection matrices alone.")
-        variables = {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
-    stacks = {name: stack for name, value in variables.items() if len(stack := _matrices_in(value)) > 1}
+        done = subprocess.run([sys.executable, "-P", program, path], capture_output=True, text=True)
+        if done.returncode:
+            raise ValueError(done.stderr or "the reader crashed")
+    variables = {name: np.array(stack) for name, stack in json.loads(done.stdout).items() if stack}
+    stacks = [name for name, stack in variables.items() if len(stack) > 1]
     if len(stacks) > 1:
         raise InputError(
-            f"{path} holds several arrays of matrices: {', '.join(stacks)}. Save the projections alone."
+            f"It holds several arrays of matrices: {', '.join(stacks)}. Save the projections alone."
         )
-    for name, stack in stacks.items():
-        return calibration_of({f"{name} {at}": matrix for at, matrix in enumerate(stack)}, by_position=True)
-    if singles := {name: value for name, value in variables.items() if np.shape(value) == (3, 4)}:
-        return calibration_of(singles)
-    raise InputError(f"{path} holds no 3x4 matrices. Save them as a cell array, or as a 3x4xN array.")
-
-
-def _matrices_in(value: np.ndarray) -> list[np.ndarray]:
-    if value.dtype == object:
-        return list(value.ravel()) if all(np.shape(cell) == (3, 4) for cell in value.ravel()) else []
-    if value.ndim == 3 and value.shape[:2] == (3, 4):
-        return list(np.moveaxis(value, 2, 0))
-    return list(value) if value.shape[1:] == (3, 4) else []
+    if stacks:
+        return calibration_of(
+            {f"matrix {at}": matrix for at, matrix in enumerate(variables[stacks[0]])}, by_position=True
+        )
+    if not variables:
+        raise InputError("It holds no 3x4 matrices. Save them as a cell array, or as a 3x4xN array.")
+    return calibration_of({name: stack[0] for name, stack in variables.items()})
 
 
 def _read_small_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
@@ -119,12 +115,6 @@ def _read_matrix(path: Path) -> np.ndarray:
             f"{path} holds {len(numbers)} numbers, not the 12 of a 3x4 matrix. Decimals take a point, not a comma."
         )
     return numbers.reshape(3, 4)
-
-
-def _top_rows(matrix: np.ndarray) -> np.ndarray:
-    if matrix.dtype.kind not in "fiu":
-        raise InputError(f"It must hold real numbers, not {matrix.dtype}.")
-    return matrix[:3]
 
 
 def _look_away(cameras: list[Camera]) -> bool:
