@@ -7,6 +7,7 @@ import numpy as np
 from volseg.errors import InputError
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding
+from volseg.io.packing import write_planes
 from volseg.io.stored import Extent, Stored, choose_frame, require_room
 from volseg.volume import Volume
 
@@ -38,5 +39,9 @@ def read(path: Path, frame: int | None) -> Stored:
 
 
 def write(path: Path, stored: Stored) -> None:
+    array = stored.array[0] if stored.grid.is_picture else stored.array
+    header = {"descr": array.dtype.newbyteorder("<").str, "fortran_order": False, "shape": array.shape}
+    # np.save misses a disk that fills at the file's end.
     with atomic_output(path) as draft, draft.open("wb") as stream:
-        np.save(stream, stored.array[0] if stored.grid.is_picture else stored.array, allow_pickle=False)
+        np.lib.format.write_array_header_1_0(stream, header)
+        write_planes(stream, array)

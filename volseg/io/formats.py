@@ -8,6 +8,7 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.grid import Grid
+from volseg.io import nrrd_writer
 from volseg.io.atomic import PathLike
 from volseg.io.inputs import has_suffix
 from volseg.io.stored import Extent, Stored, choose_frame
@@ -16,7 +17,7 @@ from volseg.progress import note
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm", ".pgm", ".pbm", ".pnm")
 TIFF_SUFFIXES = (".tif", ".tiff")
 
-_PLACED_OUTPUTS = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
+_PLACED_OUTPUTS = (".nii.gz", ".nii", ".nrrd", ".mha", ".mhd")
 _OUTPUTS = (*_PLACED_OUTPUTS, *TIFF_SUFFIXES, ".npy", ".png")
 _MODULES = {
     "nifti": (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz"),
@@ -74,4 +75,5 @@ def write_stored(path: PathLike, stored: Stored) -> None:
     if not has_suffix(path, *_PLACED_OUTPUTS) and not grid.matches(Grid.regular(grid.shape, grid.spacing)):
         note(f"{path} cannot hold the scan's position and orientation. NIfTI and NRRD keep them.")
     dtype = {"b1": np.uint8, "f2": np.float32}.get(array.dtype.str[1:], array.dtype.newbyteorder("="))
-    _module(path).write(Path(path), Stored(array.astype(dtype, copy=False), grid, stored.fields))
+    writer = nrrd_writer if has_suffix(path, ".nrrd") else _module(path)
+    writer.write(Path(path), Stored(array.astype(dtype, copy=False), grid, stored.fields))

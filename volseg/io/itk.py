@@ -1,4 +1,4 @@
-"""NRRD and MetaImage files, through SimpleITK."""
+"""Reads NRRD, and reads and writes MetaImage, through SimpleITK."""
 
 import math
 import re
@@ -95,16 +95,17 @@ def read(path: Path, frame: int | None) -> Stored:
 
 
 def write(path: Path, stored: Stored) -> None:
+    """Write MetaImage."""
     image = stored.grid.to_sitk(stored.array)
-    if is_flat(stored.grid) and not has_suffix(path, ".seg.nrrd"):  # Slicer's segmentations are always 3D.
+    if is_flat(stored.grid):
         image = image[:, :, 0]
     for key, value in stored.fields.items():
         image.SetMetaData(key, value)
     with atomic_output(path) as draft:
-        # ITK knows its formats by lower-case suffixes only.
-        lower = draft.with_suffix(draft.suffix.lower())
+        lower = draft.with_suffix(draft.suffix.lower())  # ITK knows its formats by lower-case suffixes only.
         try:
             sitk.WriteImage(image, lower, useCompression=True, compressionLevel=1)
+            _open(lower)
         except RuntimeError as error:
-            raise OSError(str(error).strip().splitlines()[-1]) from error
+            raise OSError("the file is incomplete") from error
         lower.rename(draft)

@@ -113,7 +113,7 @@ def kind_of(path: PathLike) -> Kind:
 
 
 def kind_without_voxels(path: Path) -> Kind | None:
-    """The kind of a mesh, an image set or a file of seed shapes; `None` for anything that `read_voxels` takes."""
+    """The kind of a mesh, an image set or a file of seed shapes; `None` for what `read_voxels` takes."""
     kind = _kind_by_name(path)
     return None if kind in ("volume", "labels") else kind
 

@@ -87,8 +87,8 @@ def read_label_file(path: PathLike) -> Legend:
         entry = _SNAP_LINE.fullmatch(line)
         if entry is None or int(entry[1]) > MAX_LABEL or max(map(int, entry.group(2, 3, 4))) > 255:
             raise InputError(
-                f"{path}, line {number} is not an ITK-SNAP label. Write the value, red, green, blue, opacity, "
-                'two flags and the name, as in: 1 255 0 0 1 1 1 "liver"'
+                f"{path}, line {number} is not an ITK-SNAP label. Write the value, red, green, blue, "
+                'opacity, two flags and the name, as in: 1 255 0 0 1 1 1 "liver"'
             )
         if value := int(entry[1]):
             names[value], colours[value] = entry[5], checked_colour(map(int, entry.group(2, 3, 4)))

@@ -13,6 +13,7 @@ from volseg.errors import InputError
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.nifti_header import NIFTI_1, NIFTI_2, grid_of, place
+from volseg.io.packing import gzipped, write_planes
 from volseg.io.stored import LEGEND_FIELD, Extent, Stored, choose_frame, require_room, rescale
 from volseg.progress import checkpoint
 
@@ -153,11 +154,6 @@ def _extensions(stored: Stored) -> bytes:
     return struct.pack(f"<4Bii{size - 8}s", 1, 0, 0, 0, size, _COMMENT_EXTENSION, text)
 
 
-def _packed(file: IO[bytes], path: Path) -> Any:
-    # With no name or time in it, the same voxels always give the same bytes.
-    return igzip.IGzipFile("", "wb", 1, file, mtime=0) if has_suffix(path, ".gz") else file
-
-
 def write(path: Path, stored: Stored) -> None:
     array = stored.array
     if max(array.shape) > _MAX_SIZE:
@@ -173,8 +169,11 @@ def write(path: Path, stored: Stored) -> None:
     place(header, stored.grid)
     if channels > 1:
         header["dim"][0], header["intent_code"] = 5, _VECTOR_INTENT
-    with atomic_output(path) as draft, draft.open("wb") as file, _packed(file, path) as stream:
+    with (
+        atomic_output(path) as draft,
+        draft.open("wb") as file,
+        gzipped(file) if has_suffix(path, ".gz") else file as stream,
+    ):
         stream.write(header.base.tobytes() + extensions)
         for channel in np.moveaxis(array, -1, 0) if array.ndim == 4 else [array]:
-            for plane in channel:
-                stream.write(np.ascontiguousarray(plane, array.dtype.newbyteorder("<")).data)
+            write_planes(stream, channel)

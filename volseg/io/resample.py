@@ -97,7 +97,7 @@ def _add_thin_strokes(moved: np.ndarray, seeds: Seeds, new_from_old: np.ndarray)
 
 
 def move_labels(labels: LabelMap, grid: Grid) -> tuple[np.ndarray, bool]:
-    """The labels' array on `grid`, and whether it is an exact copy. `Seeds` keep strokes thinner than a voxel."""
+    """The labels' array on `grid`, and whether it is an exact copy. `Seeds` keep their thin strokes."""
     new_from_old = grid.index_from_world @ labels.grid.world_from_index
     if (moved := _copy_between_lattices(labels.array, new_from_old, grid.shape)) is not None:
         return moved, True

@@ -83,6 +83,10 @@ def read_table(path: PathLike, *headers: Sequence[str]) -> list[Row]:
     for line, cells in split_lines(text, separator, path):
         if line <= header_line or cells[0].startswith("# ") or list(map(_column_name, cells)) == columns:
             continue
+        if any("\n" in cell for cell in cells) and text.count('"') % 2:
+            raise InputError(
+                f"{path}: a quotation mark before line {line} is never closed. Close or remove it."
+            )
         if any(cells[len(columns) :]):
             raise InputError(
                 f"{path}, line {line} has more cells than the header. "

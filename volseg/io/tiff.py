@@ -1,6 +1,9 @@
 """TIFF pictures and stacks, with ImageJ's channels, frames and voxel size."""
 
+import logging
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,27 @@ from volseg.io.stored import LEGEND_FIELD, Extent, Stored, choose_frame, require
 
 _MILLIMETRES_PER_UNIT = {"nm": 1e-6, "mm": 1.0, "cm": 10.0}
 _MILLIMETRES_PER_UNIT |= dict.fromkeys(("um", "micron", "microns", "\\u00B5m", "\N{MICRO SIGN}m"), 1e-3)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """tifffile logs a break in the chain of pages and carries on, which would drop slices unseen."""
+    errors = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(collect)
+    try:
+        with decoding(path, "TIFF"), tifffile.TiffFile(path) as tiff:
+            yield tiff
+            if errors:
+                raise ValueError(errors[0].rpartition("> ")[2])
+    finally:
+        logger.removeFilter(collect)
 
 
 def _axes(tiff: Any, path: Path) -> tuple[str, tuple[int, ...]]:
@@ -41,9 +65,13 @@ def _decode(tiff: Any, path: Path) -> np.ndarray:
     return parts[0] if len(parts) == 1 else np.stack(parts)
 
 
+def _metadata(tiff: Any) -> dict[str, Any]:
+    return tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
+
+
 def _spacing(tiff: Any) -> tuple[float, ...] | None:
-    """Only ImageJ's calibration counts: other programs put a printing resolution in the same tags."""
-    metadata = tiff.imagej_metadata or {}
+    """Only a calibration in ImageJ's manner counts: the same tags often hold a printing resolution."""
+    metadata = _metadata(tiff)
     if (unit := _MILLIMETRES_PER_UNIT.get(metadata.get("unit", ""))) is None:
         return None
     across, down = tiff.pages.first.get_resolution()
@@ -55,13 +83,13 @@ def _size(axes: str, shape: tuple[int, ...], letters: str) -> int:
 
 
 def measure(path: Path) -> Extent:
-    with decoding(path, "TIFF"), tifffile.TiffFile(path) as tiff:
+    with _opened(path) as tiff:
         axes, shape = _axes(tiff, path)
     return Extent(_size(axes, shape, "T"), _size(axes, shape, "ZYXCS"))
 
 
 def read(path: Path, frame: int | None) -> Stored:
-    with decoding(path, "TIFF"), tifffile.TiffFile(path) as tiff:
+    with _opened(path) as tiff:
         axes, shape = _axes(tiff, path)
         sizes = [_size(axes, shape, letters) for letters in ("T", "Z", "Y", "X", "CS")]
         chosen = choose_frame(path, sizes[0], frame)
@@ -69,8 +97,7 @@ def read(path: Path, frame: int | None) -> Stored:
         order = sorted(range(len(axes)), key=lambda axis: "TZYXCS".index(axes[axis]))
         array = _decode(tiff, path).reshape(shape).transpose(order).reshape(sizes)[chosen]
         array = array[..., 0] if sizes[4] == 1 else array
-        described = (tiff.shaped_metadata or [tiff.imagej_metadata or {}])[0]
-        fields = {key: str(value) for key, value in described.items() if key == LEGEND_FIELD}
+        fields = {key: str(value) for key, value in _metadata(tiff).items() if key == LEGEND_FIELD}
         if (spacing := _spacing(tiff)) is None:
             return Stored.bare(array, fields)
         return Stored(array, Grid.regular(array.shape[:3], spacing), fields, placed=False)

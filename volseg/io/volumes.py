@@ -66,8 +66,8 @@ def volume_in(stored: Stored, path: Path, spacing: ArrayLike | None) -> Volume:
             )
         return volume
     note(
-        f"The axes of {path} are sheared by {degrees(asin(skew(volume.grid))):.1f} degrees, as after a gantry "
-        "tilt. It was resampled to perpendicular axes, with everything in its true position."
+        f"The axes of {path} are sheared by {degrees(asin(skew(volume.grid))):.1f} degrees, as after a "
+        "gantry tilt. It was resampled to perpendicular axes, with everything in its true position."
     )
     return move_volume(volume, straightened(volume.grid))
 
@@ -77,7 +77,7 @@ def _as_channel(volume: Volume, grid: Grid, path: Path) -> np.ndarray:
         return volume.channels
     if not inside(volume.grid.to_index(grid.to_world((np.array(grid.shape) - 1) / 2)), volume.grid.shape):
         raise InputError(
-            f"{path} ({volume.grid}) does not cover the first image ({grid}). Register the images to each other."
+            f"{path} ({volume.grid}) does not cover the first image ({grid}). Register them first."
         )
     note(f"{path} ({volume.grid}) was moved by position to the first image's grid.")
     return move_volume(volume, grid).channels
@@ -93,7 +93,7 @@ def read_volume(
     """Read a scan or picture: an image file, or a DICOM file, folder or zip archive.
 
     Several paths become the channels of one volume, on the grid of the first. `series` chooses among DICOM
-    series, and `frame` among the volumes of a 4D file. `spacing` (z, y, x, in mm) is for files that hold none.
+    series, and `frame` among the volumes of a 4D file. `spacing` (z, y, x, in mm) is for files without one.
     """
     names = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not names:

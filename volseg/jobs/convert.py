@@ -106,7 +106,7 @@ def convert_file(
     frame: int | None = None,
     spacing: Sequence[float] | None = None,
 ) -> dict[str, Any]:
-    """Do what `volseg convert` does, and return its report. With `image`, the reading options apply to that."""
+    """Do what `volseg convert` does, and return its report. Reading options apply to `image`, if given."""
     source, target = input_path(path, folder_too=True), Path(output)
     kind = kind_without_voxels(source)
     if space is not None and kind != "mesh":

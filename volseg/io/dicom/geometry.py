@@ -130,9 +130,7 @@ def lay_out(frames: list[Frame]) -> Layout:
     shape = (last - first + (1, *own.shape[1:])).astype(int)
     if math.prod(shape[1:].tolist()) > _MAX_WIDENING * math.prod(own.shape[1:]):
         far = frames[np.abs(corners[:, 1:]).max(axis=1).argmax()]
-        raise InputError(
-            f"{far.file} lies far to the side of its series. Remove it, or export the scan again."
-        )
+        raise InputError(f"{far.file} lies far to the side of its series. Remove it, or export it again.")
     return Layout(Grid.regular(shape, own.spacing, own.to_world(first), own.direction), corners - first)
 
 
@@ -149,15 +147,15 @@ def report_resampling(frames: list[Frame], layout: Layout) -> None:
         before, after = (frames[gaps.argmax() + side].file.path.name for side in (0, 1))
         note(
             f"The slice spacing is uneven, or slices are missing: gaps run from {gaps.min():.3g} to "
-            f"{gaps.max():.3g} mm, the widest after {levels[gaps.argmax()]:.1f} mm, between {before} and {after}. "
-            f"The scan was resampled to true positions, every {layout.grid.spacing[0]:.3g} mm."
+            f"{gaps.max():.3g} mm, the widest at {levels[gaps.argmax()]:.1f} mm, between {before} and "
+            f"{after}. The scan was resampled to true positions, every {layout.grid.spacing[0]:.3g} mm."
         )
 
 
 def _shifted_rows(plane: np.ndarray, share: float) -> np.ndarray:
     """`plane` moved down by a `share` of a row, and one row longer for it.
 
-    Cubic, which blurs edges less than linear, but held between the two nearest values so that none is invented.
+    Cubic, which blurs edges less than linear, but held between the two nearest values.
     """
     if share == 0:
         return plane

@@ -1,6 +1,7 @@
 """What each DICOM file says of its frames: their series, their place and how their pixels are stored."""
 
 import io
+import re
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
@@ -103,6 +104,7 @@ class Survey:
     frames: list[Frame] = field(default_factory=list)
     damaged: dict[File, str | None] = field(default_factory=dict)
     others: list[File] = field(default_factory=list)
+    blank: list[File] = field(default_factory=list)
 
 
 def is_dicom(start: bytes) -> bool:
@@ -174,10 +176,9 @@ def _at_pixels(tag: int, *_: Any) -> bool:
 def _add_file(survey: Survey, file: File, known: dict[Any, Any]) -> None:
     survey.damaged[file] = None
     with file.open() as stream:
-        if not is_dicom(stream.read(_PREAMBLE_BYTES)):
-            if file.size or not has_suffix(file.path, ".dcm", ".ima"):
-                survey.others.append(file)
-                del survey.damaged[file]
+        if not is_dicom(start := stream.read(_PREAMBLE_BYTES)):
+            (survey.others if any(start) else survey.blank).append(file)
+            del survey.damaged[file]
             return
         protect_inputs(file.path)
         stream.seek(0)
@@ -209,6 +210,10 @@ def quietly() -> Iterator[None]:
         yield
 
 
+def _name_pattern(file: File) -> str:
+    return re.sub(r"[0-9]+", "0", file.path.name)
+
+
 def survey_files(files: list[File]) -> Survey:
     survey = Survey()
     known: dict[Any, Any] = {}
@@ -217,4 +222,9 @@ def survey_files(files: list[File]) -> Survey:
         # A file that fails stays on the damaged list, and is refused only if its series is the one wanted.
         with suppress(Exception):
             _add_file(survey, file, known)
+    if survey.blank:  # A failed copy leaves nothing, or zeros, under a name like those of the slices.
+        patterns = {_name_pattern(frame.file) for frame in survey.frames}
+        for file in survey.blank:
+            if has_suffix(file.path, ".dcm", ".ima") or _name_pattern(file) in patterns:
+                survey.damaged[file] = None
     return survey

@@ -97,7 +97,7 @@ def _decode_native(frame: Frame, pixels: bytes) -> np.ndarray:
 
 
 def _bare_dataset(frame: Frame, pixels: bytes) -> Dataset:
-    """One frame with no rescale, inversion or patient: nothing that a decoder could misapply or leave behind."""
+    """One frame with no rescale, inversion or patient: nothing for a decoder to misapply or leave behind."""
     dataset = Dataset()
     dataset.update({keyword: frame.get(keyword) for keyword in _LAYOUT_KEYWORDS})
     dataset.HighBit = dataset.BitsStored - 1

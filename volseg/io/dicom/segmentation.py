@@ -102,63 +102,68 @@ def _description(labels: LabelMap, value: int, number: int) -> Any:
 
 
 def _planes(labels: LabelMap, stack: Stack) -> np.ndarray:
-    """Segment numbers at the pixels of each source frame, which after a gantry tilt are not the labels' voxels."""
+    """Segment numbers at each source frame's pixels, which after resampling are not the labels' voxels."""
     numbers = np.zeros(max(labels.counts) + 1, labels.array.dtype)
     numbers[list(labels.counts)] = range(1, len(labels.counts) + 1)
     step = labels.grid.spacing[0]
     return np.array([numbers[move_labels(labels, frame_grid(frame, step))[0][0]] for frame in stack.frames])
 
 
+def _segmentation(labels: LabelMap, stack: Stack) -> Any:
+    datasets = list(map(_source_dataset, dict.fromkeys(frame.file for frame in stack.frames)))
+    planes, placement = _planes(labels, stack), {}
+    if not planes.any():
+        raise InputError(f"The labels ({labels.grid}) lie outside series {stack.key}. Give their own scan.")
+    if "PerFrameFunctionalGroupsSequence" in datasets[0]:
+        planes, placement = _for_multiframe(planes, stack, datasets[0])
+    segmentation = _highdicom().seg.Segmentation(
+        source_images=datasets,
+        pixel_array=planes,
+        segmentation_type="BINARY",
+        segment_descriptions=[
+            _description(labels, value, number) for number, value in enumerate(labels.counts, start=1)
+        ],
+        series_instance_uid=generate_uid(),
+        series_number=_SERIES_NUMBER,
+        sop_instance_uid=generate_uid(),
+        instance_number=1,
+        manufacturer="volseg",
+        manufacturer_model_name="volseg",
+        software_versions=version("volseg"),
+        device_serial_number="0",
+        series_description="volseg segmentation",
+        **placement,
+    )
+    segmentation.SpecificCharacterSet = "ISO_IR 192"
+    return segmentation
+
+
 def write_segmentation(path: PathLike, labels: LabelMap, source: PathLike | None, series: str | None) -> None:
-    highdicom = _highdicom()
     if not labels.counts:
         raise InputError(f"There are no labels to write to {path}, and a DICOM SEG cannot be empty.")
-    with _source_stack(path, labels.grid, source, series) as stack:
-        datasets = list(map(_source_dataset, dict.fromkeys(frame.file for frame in stack.frames)))
-        planes = _planes(labels, stack)
-        if not planes.any():
-            raise InputError(
-                f"The labels ({labels.grid}) lie outside series {stack.key}. Give their own scan."
-            )
-        placement = {}
-        if "PerFrameFunctionalGroupsSequence" in datasets[0]:
-            planes, placement = _for_multiframe(planes, stack, datasets[0])
+    with _source_stack(path, labels.grid, source, series) as stack, atomic_output(path) as draft:
         try:
-            segmentation = highdicom.seg.Segmentation(
-                source_images=datasets,
-                pixel_array=planes,
-                segmentation_type="BINARY",
-                segment_descriptions=[
-                    _description(labels, value, number) for number, value in enumerate(labels.counts, start=1)
-                ],
-                series_instance_uid=generate_uid(),
-                series_number=_SERIES_NUMBER,
-                sop_instance_uid=generate_uid(),
-                instance_number=1,
-                manufacturer="volseg",
-                manufacturer_model_name="volseg",
-                software_versions=version("volseg"),
-                device_serial_number="0",
-                series_description="volseg segmentation",
-                **placement,
-            )
-        except (AttributeError, ValueError) as error:
+            _segmentation(labels, stack).save_as(draft)
+        except InputError:
+            raise
+        except (AttributeError, LookupError, ValueError) as error:
             raise InputError(
                 f"A DICOM SEG cannot refer to series {stack.key} ({error}). Write .seg.nrrd instead."
             ) from error
-        segmentation.SpecificCharacterSet = "ISO_IR 192"
-        with atomic_output(path) as draft:
-            segmentation.save_as(draft)
     if max(labels.counts) > len(labels.counts):
         note(f"A DICOM SEG numbers its segments from 1, so {path} keeps the labels' names, not their values.")
 
 
 def _for_multiframe(planes: np.ndarray, stack: Stack, dataset: Any) -> tuple[np.ndarray, dict[str, Any]]:
     """Planes in the file's frame order; or with their own positions, if it also holds other volumes."""
-    indices = [frame.index for frame in stack.frames]
-    if len(indices) == dataset.NumberOfFrames and len(set(indices)) == len(indices):
-        return planes[np.argsort(indices)], {}
     highdicom, first = _highdicom(), stack.first
+    # highdicom wants these stated once, where several makers repeat them for each frame.
+    for keyword in ("PlaneOrientationSequence", "PixelMeasuresSequence"):
+        if keyword in (own := dataset.PerFrameFunctionalGroupsSequence[first.index]):
+            dataset.SharedFunctionalGroupsSequence[0][keyword] = own[keyword]
+    indices = [frame.index for frame in stack.frames]
+    if sorted(indices) == list(range(dataset.NumberOfFrames)):
+        return planes[np.argsort(indices)], {}
     return planes, {
         "plane_positions": [
             highdicom.PlanePositionSequence("PATIENT", frame.get("ImagePositionPatient"))

@@ -31,7 +31,7 @@ _MAX_LISTED = 40
 
 @dataclass(frozen=True)
 class Stack:
-    """Frames in order along their normal. `key` is what --series calls it; `problem` is why it has no grid."""
+    """Frames in order along their normal. `key` is for --series; `problem` is why it has no grid."""
 
     frames: list[Frame]
     traits: tuple[str, ...] = ()
@@ -146,19 +146,37 @@ def _split_at_gaps(stack: Stack) -> Iterator[Stack]:
         )
 
 
+def _passes(frames: list[Frame]) -> list[list[Frame]]:
+    """The runs that the scanner made along the patient, where nothing but the order of images tells."""
+    taken = sorted(frames, key=_order_taken)
+    directions = np.sign(np.diff(heights(taken)))
+    bounds = [0, *np.flatnonzero(directions != directions[0]) + 1, len(taken)]
+    runs = [taken[start:stop] for start, stop in pairwise(bounds)]
+    return runs if all(len(run) > 2 and is_even(heights(run)) for run in runs) else [frames]
+
+
+def _partitions(frames: list[Frame]) -> Iterator[dict[str, list[Frame]]]:
+    """Each way to divide the frames, with a description of each part."""
+    for keyword, word in VOLUME_ATTRIBUTES.items():
+        parts = _grouped(frames, methodcaller("get", keyword))
+        values = sorted(parts, key=lambda value: (isinstance(value, int | float) and value, str(value)))
+        yield {
+            f"{word} {' '.join(map(str, value)) if isinstance(value, tuple) else value}": parts[value]
+            for value in values
+        }
+    if len(set(map(_order_taken, frames))) == len(frames):
+        yield {f"pass {number}": run for number, run in enumerate(_passes(frames), start=1)}
+
+
 def _volumes(frames: list[Frame], traits: tuple[str, ...] = ()) -> Iterator[Stack]:
     """Split parallel frames of one series into echoes, phases and acquisitions."""
     positions = _by_position(frames)
     depth = max(map(len, positions))
     if depth > 1 or not is_even(heights([alike[0] for alike in positions])):
-        for keyword, word in VOLUME_ATTRIBUTES.items():
-            parts = _grouped(frames, methodcaller("get", keyword))
+        for parts in _partitions(frames):
             if _are_volumes(list(parts.values()), depth):
-                for value in sorted(
-                    parts, key=lambda value: (isinstance(value, int | float) and value, str(value))
-                ):
-                    shown = " ".join(map(str, value)) if isinstance(value, tuple) else value
-                    yield from _volumes(parts[value], (*traits, f"{word} {shown}"))
+                for trait, part in parts.items():
+                    yield from _volumes(part, (*traits, trait))
                 return
     positions = list(map(_without_copies, positions))
     if max(map(len, positions)) > 1:
@@ -265,9 +283,7 @@ def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
     _refuse_missing_slices(chosen, stacks, survey)
     if left_out := [stack for stack in matching if stack is not chosen]:
         names = ", ".join(stack.first.file.path.name for stack in left_out[:_MAX_LISTED])
-        note(
-            f"Series {chosen.key} is read. Localizers and odd images ({names}) are left out:{_listing(left_out)}"
-        )
+        note(f"Localizers and odd images ({names}) are left out:{_listing(left_out)}")
     if chosen.copies:
         note(f"Exact copies of slices are left out: {chosen.copies} duplicate(s).")
     if strays := [file.path.name for file in survey.others if has_suffix(file.path, ".dcm", ".ima")]:

@@ -11,7 +11,7 @@ from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored
 from volseg.io.inputs import has_suffix
 from volseg.io.labels import labels_in, locate, read_label_image
 from volseg.io.resample import inside, move_labels
-from volseg.io.stored import LEGEND_FIELD, Stored
+from volseg.io.stored import LEGEND_FIELD
 from volseg.progress import note
 from volseg.seeds import Seeds
 from volseg.volume import Volume
@@ -59,28 +59,31 @@ def _as_colour(pixels: np.ndarray) -> np.ndarray:
     return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels
 
 
-def _holds_label_values(stored: Stored) -> bool:
-    """Whether a picture's numbers are labels, as against the colours of strokes or of a photograph."""
-    array = stored.array
-    if LEGEND_FIELD in stored.fields or array.dtype != np.uint8 or array.shape[3:] == (2,):
+def _holds_label_values(values: np.ndarray, colours: np.ndarray) -> bool:
+    """Whether a picture's grey values or palette indices are labels, as against shades of paint or paper."""
+    if colours.dtype != np.uint8 or colours.shape[2] == 2:
         return True
-    if array.ndim == 4 and not ((array[..., :3] == array[..., :1]).all() and (array[..., 3:] == 255).all()):
-        return False
-    counts = np.bincount((array if array.ndim == 3 else array[..., 0]).ravel())
-    # Where 0 is missing, nothing would be unmarked: the strokes are on paper of another shade.
-    return np.count_nonzero(counts) <= _MAX_GREY_LABELS and counts[0] > 0
+    if values.ndim == 3:
+        if not (values[..., :3] == values[..., :1]).all() or not (values[..., 3:] == 255).all():
+            return False
+        values = values[..., 0]
+    counts = np.bincount(values.ravel())
+    unmarked_is_black = counts[0] > 0 and not colours[values == 0][0, :3].any()
+    return bool(unmarked_is_black and np.count_nonzero(counts) <= _MAX_GREY_LABELS)
 
 
 def _read_picture(path: Path, grid: Grid, image: Volume | None) -> Seeds:
     stored = read_stored(path, indexed=True)
     own = locate(stored.grid, stored.placed, grid, path)
-    if _holds_label_values(stored):
+    colours = _as_colour(read_stored(path).array[0])
+    lossy = has_suffix(path, ".jpg", ".jpeg")
+    if LEGEND_FIELD in stored.fields or (not lossy and _holds_label_values(stored.array[0], colours)):
         return replace(labels_in(stored, path), grid=own)
     from volseg.io.seeds.scribbles import read_scribbles
 
-    comparable = image is not None and image.array.dtype == np.uint8 and image.channels.shape[3] in (1, 3, 4)
+    comparable = image and image.array.dtype == np.uint8 and image.array.shape[3:] in ((), (3,), (4,))
     photograph = _as_colour(image.array[0])[..., :3] if image and comparable else None
-    return read_scribbles(_as_colour(read_stored(path).array[0]), photograph, own, path)
+    return read_scribbles(colours, photograph, own, path)
 
 
 def read_seed_image(path: Path, grid: Grid, image: Volume | None) -> Seeds:

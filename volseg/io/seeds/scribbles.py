@@ -38,11 +38,22 @@ def _by_frequency(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (packed[order, None] >> (16, 8, 0)).astype(np.uint8), counts[order]
 
 
+def _exact_pens(pixels: np.ndarray, marked: np.ndarray, colours: np.ndarray) -> list[np.ndarray]:
+    """Each of a few `colours`, commonest first, unless it only fringes an earlier one."""
+    pens, left = [], marked.copy()
+    for colour in colours:
+        drawn = marked & (_difference(pixels, colour) <= _UNCHANGED)
+        if (drawn & left).any():
+            pens.append(colour)
+            left &= cv2.dilate(drawn.view(np.uint8), np.ones((3, 3))) == 0
+    return pens
+
+
 def _pens_among(pixels: np.ndarray, marked: np.ndarray) -> list[np.ndarray] | None:
-    """The few colours that explain the marked pixels, bar the blends at their edges; `None` if no few do."""
+    """The few colours that explain the marked pixels, bar blends at their edges; `None` if no few do."""
     colours, _ = _by_frequency(pixels[marked])
     if len(colours) <= _MAX_PENS:
-        return list(colours)
+        return _exact_pens(pixels, marked, colours)
     pens: list[np.ndarray] = []
     left = marked.copy()
     for _ in range(2 * _MAX_PENS):
@@ -124,8 +135,8 @@ def read_scribbles(picture: np.ndarray, photograph: np.ndarray | None, grid: Gri
     marked, pens = _find_strokes(picture, photograph)
     if not pens or len(pens) > _MAX_PENS:
         raise InputError(
-            f"{path} shows no strokes in 1 to {_MAX_PENS} solid colours. Draw with opaque pens on a copy of the "
-            "photograph, or on a clear layer over it, and save that as PNG."
+            f"{path} shows no strokes in 1 to {_MAX_PENS} solid colours. Draw with opaque pens on a copy "
+            "of the photograph, or on a clear layer over it, and save that as PNG."
         )
     pens.sort(key=lambda pen: (_rank_and_name(checked_colour(pen.tolist())), pen.tolist()))
     gaps = np.array([_difference(picture[marked][:, :3], pen) for pen in pens])

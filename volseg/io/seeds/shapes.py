@@ -215,6 +215,6 @@ def _remedy(marks: list[Mark], grid: Grid) -> str:
     shapes = [mark.shape for mark in marks]
     points = np.vstack([shape.points if isinstance(shape, Stroke) else shape.centre for shape in shapes])
     if fitting := frames_that_fit(points, grid, [other for other in _FRAMES if other != frame]):
-        return f"They are read as {frame} coordinates, but all fit as {fitting[0]}. If they are, say so in the file."
+        return f"They are read as {frame} coordinates, but all fit as {fitting[0]}: if so, state that."
     order = "Voxel coordinates are x, y, z, from 0. " if frame == "voxel" else ""
     return f"{order}Move or remove them, and check that they were made on this image."
