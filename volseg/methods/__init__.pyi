@@ -8,6 +8,8 @@ from .kernels import kernel_cut as kernel_cut
 from .result import Result as Result
 from .scissors import LiveWire as LiveWire
 from .scissors import trace_outline as trace_outline
+from .seams import join_images as join_images
+from .seams import loop_video as loop_video
 from .thresholds import clean_probabilities as clean_probabilities
 from .thresholds import subtract_background as subtract_background
 from .thresholds import threshold as threshold

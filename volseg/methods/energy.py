@@ -88,6 +88,7 @@ class Labeller:
 
     def __init__(self, boundary: Boundary, solver: str, surcharge: np.ndarray | None = None) -> None:
         self._boundary, self._surcharge = boundary, surcharge
+        self.rounding = 2 * boundary.unit  # The most that whole costs can misjudge a voxel's change by.
         self._cut = DensePottsCut(boundary.weights, boundary.offsets, solver)
 
     def _whole(self, costs: np.ndarray, limit: int) -> np.ndarray:
@@ -197,8 +198,8 @@ def alternate(
             costs = refit(counts)
             parts = {"regions": total_cost(counts, costs), **labeller.fixed_parts(labels)}
             parts |= {"labels": label_cost * len(costs)} if label_cost else {}
-            if energies and sum(parts.values()) >= energies[-1]:
-                break  # Only rounding is left.
+            if energies and 0 <= sum(parts.values()) - energies[-1] <= labeller.rounding * index.size:
+                break  # Only the solver's rounding is left.
             energies.append(sum(parts.values()))
             descent = Descent(labels, costs, parts, energies)
             advance()
