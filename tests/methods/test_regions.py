@@ -140,7 +140,7 @@ def test_no_round_raises_the_energy_and_all_share_one_solver(method, monkeypatch
 
     monkeypatch.setattr(DensePottsCut, "minimise", counted)
     ramp = np.linspace(0, 6, 60)[:, None] ** 1.5
-    result = method(painted(four_regions(60), [0, 2, 4, 6], 3) + ramp, 3)
+    result = method(painted(four_regions(60), [0, 2, 4, 6], 5) + ramp, 4)
     assert len(result.energies) == len(solvers) > 1
     assert len(set(solvers)) == 1
     assert (np.diff(result.energies) <= 0).all()

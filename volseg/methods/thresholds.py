@@ -130,8 +130,10 @@ def threshold(
 def _level_of_change(distances: np.ndarray) -> float:
     """Well above the usual difference of the voxels that have not changed."""
     sample = sample_rows(distances.reshape(-1, 1), _HISTOGRAM_SAMPLES // 10)
-    split = _otsu(sample)
-    return max(2.5 * float(np.median(sample[sample <= split])), split / 5, 1e-30)
+    level = split = _otsu(sample)
+    for _ in range(3):  # If there is no object, Otsu's level lies within the noise, and must climb out of it.
+        level = max(3 * float(np.median(sample[sample <= level])), split / 5, 1e-30)
+    return level
 
 
 def subtract_background(
