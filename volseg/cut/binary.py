@@ -5,39 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volseg.cut.dense import dense_network, node_axes
+from volseg.cut.engines import engine_named, require_room
 from volseg.cut.neighbours import checked_offsets
+from volseg.cut.network import MAX_WEIGHT, float_scale, terminal_limit
+from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
+from volseg.errors import InputError
+from volseg.parallel import map_ranges
 
 
 @dataclass(frozen=True)
 class Cut:
+    """`source_side` is a boolean grid. `flow` equals the cut's cost, and is an int if the inputs were."""
+
     source_side: np.ndarray
-    flow: float
-
-
-def edge_ends(shape: tuple[int, ...], offsets: np.ndarray) -> np.ndarray:
-    """(K, n): the flat index of each voxel's neighbour, or -1 outside the grid."""
-    index = np.arange(np.prod(shape)).reshape(shape)
-    ends = np.full((len(offsets), *shape), -1)
-    for k, offset in enumerate(offsets):
-        here = tuple(slice(max(0, -d), max(0, n - d)) for d, n in zip(offset, shape, strict=True))
-        there = tuple(slice(max(0, d), max(0, n + d)) for d, n in zip(offset, shape, strict=True))
-        ends[k][here] = index[there]
-    return ends.reshape(len(offsets), -1)
-
-
-def cut_edges(terminal: np.ndarray, ends: np.ndarray, forward: np.ndarray, reverse: np.ndarray) -> Cut:
-    import maxflow
-
-    graph = maxflow.Graph[float](len(terminal), ends.size)
-    nodes = graph.add_grid_nodes(terminal.shape)
-    # Reversed, because PyMaxflow gives ties to the source.
-    terminal = np.clip(terminal.astype(float), -1e15, 1e15)
-    graph.add_grid_tedges(nodes, np.maximum(-terminal, 0), np.maximum(terminal, 0))
-    for end, out, back in zip(ends, forward, reverse, strict=True):
-        real = end >= 0
-        graph.add_edges(nodes[real], end[real], back[real], out[real])
-    flow = graph.maxflow()
-    return Cut(graph.get_grid_segments(nodes), flow)
+    flow: int | float
 
 
 def min_cut(
@@ -48,8 +30,77 @@ def min_cut(
     *,
     solver: str = "grid",
 ) -> Cut:
-    terminal = np.asarray(terminal)
-    ends = edge_ends(terminal.shape, checked_offsets(offsets, terminal.ndim))
-    reverse = weights if reverse_weights is None else reverse_weights
-    cut = cut_edges(terminal.ravel(), ends, np.reshape(weights, ends.shape), np.reshape(reverse, ends.shape))
-    return Cut(cut.source_side.reshape(terminal.shape), cut.flow)
+    """The cheapest split of a 1D, 2D or 3D grid into two sides. Of equal cuts, the smallest source side wins.
+
+    Args:
+        terminal: Source minus sink capacity for each voxel. Plus or minus infinity fixes its side.
+        weights: One grid (or one number) for each offset. `weights[k][p]` is paid when p is on the source
+            side and p + offsets[k] is not. Edges that leave the grid are ignored.
+        offsets: Up to 16 steps in array order, one for each pair of opposite neighbours.
+        reverse_weights: Paid when p + offsets[k] is on the source side and p is not. By default, `weights`.
+        solver: "grid" or "pymaxflow". They give the same cut.
+
+    Whole numbers are solved exactly. Otherwise each value moves by at most 2**-48 of the largest weight.
+    """
+    engine, terminal = engine_named(solver), _checked_terminal(terminal)
+    offsets = np.pad(checked_offsets(offsets, terminal.ndim), ((0, 0), (3 - terminal.ndim, 0)))
+    given = [weights] if reverse_weights is None else [weights, reverse_weights]
+    edges = [edge_weights(values, len(offsets), terminal.shape) for values in given]
+    is_integer = all(array.dtype.kind != "f" for array in (terminal, *edges))
+    if not terminal.size:
+        return Cut(np.zeros(terminal.shape, bool), 0)
+
+    scale, largest = _integer_scale(terminal, edges, is_integer)
+    as_given = (
+        scale == 1 and largest < MAX_WEIGHT and all(_is_ready(array, edges[0].dtype) for array in edges)
+    )
+    copy_type = np.min_scalar_type(largest)
+    copied_bytes = 0 if as_given else sum(array.size for array in edges) * copy_type.itemsize
+    require_room(engine, terminal.size, len(offsets), 2 * largest, copied_bytes + terminal.size)
+    if not as_given:
+        edges = [quantise(array, scale, largest, np.empty(array.shape, copy_type)) for array in edges]
+
+    shape = (1,) * (3 - terminal.ndim) + terminal.shape
+    forward, reverse = (array.reshape(-1, *shape) for array in (edges[0], edges[-1]))
+    network = dense_network(forward, reverse, offsets, 2 * largest)
+    by_node = terminal.reshape(shape).transpose(node_axes(shape))
+    excess, limit = network.excess.reshape(by_node.shape), terminal_limit(len(offsets), largest)
+    map_ranges(
+        lambda start, stop: quantise(by_node[start:stop], scale, limit, excess[start:stop]), len(excess)
+    )
+    side, flow = engine.cut(network)
+    side = side.reshape(by_node.shape).transpose(node_axes(shape))
+    return Cut(np.ascontiguousarray(side).reshape(terminal.shape), flow if is_integer else flow / scale)
+
+
+def _checked_terminal(values: ArrayLike) -> np.ndarray:
+    terminal = real_array(values, "terminal weights")
+    if not 1 <= terminal.ndim <= 3:
+        raise InputError(f"The terminal weights must be a grid of 1 to 3 axes, not {terminal.ndim}.")
+    if terminal.dtype.kind == "f" and np.isnan(terminal.max(initial=0)):
+        raise InputError("The terminal weights hold NaN. Use 0 for a voxel that prefers neither side.")
+    return terminal
+
+
+def _is_ready(weights: np.ndarray, dtype: np.dtype) -> bool:
+    return weights.dtype.kind != "f" and weights.dtype == dtype and weights.flags.c_contiguous
+
+
+def _integer_scale(terminal: np.ndarray, edges: list[np.ndarray], is_integer: bool) -> tuple[float, int]:
+    """The factor that makes the problem an integer one, and the largest weight that it then needs."""
+    largest = max(largest_weight(array) for array in edges)
+    if largest < MAX_WEIGHT and all(is_whole(array) for array in (terminal, *edges)):
+        return 1, int(largest)
+    # No edge that costs more than all the source's or sink's capacity is cut, so it may as well cost that.
+    with np.errstate(over="ignore"):
+        supply, demand = (terminal.sum(where=part, dtype=float) for part in (terminal > 0, terminal < 0))
+    ample = 2 * min(float(supply), -float(demand))
+    if not is_integer:
+        largest = min(largest, ample or largest)
+        return float_scale(largest), int(np.ceil(largest * float_scale(largest)))
+    if ample >= MAX_WEIGHT:
+        raise InputError(
+            f"Integer weights must be below 2**55, unless the terminals' total is, and one is {largest:,}. "
+            "Divide them all by one number, or give them as floats."
+        )
+    return 1, MAX_WEIGHT

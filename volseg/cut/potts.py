@@ -1,76 +1,165 @@
-"""Labellings that minimise a cost per voxel plus a weight for each pair of neighbours that differ."""
+"""Labellings that minimise a cost for each voxel's label plus a weight for each pair of neighbours that differ."""
+
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut.binary import cut_edges, edge_ends
+from volseg.cut.engines import engine_named, require_room
+from volseg.cut.expansion import Expansion, PottsEnergy
 from volseg.cut.neighbours import checked_offsets
+from volseg.cut.network import MAX_WEIGHT, float_scale
+from volseg.cut.sparse import Flow, Links, flat_arcs, link
+from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
+from volseg.errors import InputError
+from volseg.parallel import map_ranges
+
+_COSTS_PER_CHUNK = 2**17
 
 
-def _expand(
-    costs: np.ndarray,
-    weights: np.ndarray,
-    ends: np.ndarray,
-    initial: ArrayLike | None,
-    label_costs: np.ndarray,
-) -> np.ndarray:
-    costs, weights = costs.astype(float), np.where(ends >= 0, weights, 0).astype(float)
-    if len(costs) == 2 and not label_costs.any():
-        return cut_edges(costs[0] - costs[1], ends, weights, weights).source_side.astype(np.uint8)
-    everyone = np.arange(costs.shape[1])
-
-    def energy(labels: np.ndarray) -> float:
-        borders = weights[labels != labels[ends]].sum()
-        return costs[labels, everyone].sum() + borders + label_costs[np.unique(labels)].sum()
-
-    labels = costs.argmin(axis=0) if initial is None else np.ravel(initial)
-    best, before = energy(labels), np.inf
-    while best < before:
-        before = best
-        for alpha in range(len(costs)):
-            neither = weights * (labels != labels[ends])
-            here, there = weights * (labels[ends] != alpha), weights * (labels != alpha)
-            gain = costs[labels, everyone] - costs[alpha] + there.sum(axis=0)
-            gain += np.bincount(ends.ravel() + 1, (neither - there).ravel(), len(labels) + 1)[1:]
-            switch = cut_edges(gain, ends, here + there - neither, 0 * here).source_side
-            for forced in [alpha, *np.flatnonzero(label_costs)]:
-                moved = np.where(switch | (labels == forced), alpha, labels)
-                if (reached := energy(moved)) < best:
-                    labels, best = moved, reached
-    return labels.astype(np.min_scalar_type(len(costs) - 1))
+def _weight_type(largest: int) -> np.dtype:
+    """A move doubles the weights, and flow can double what is left on an arc again."""
+    return np.dtype(np.uint16 if largest < 2**14 else np.int64)
 
 
 class PottsCut:
-    """Labels a list of voxels."""
+    """Labels lists of a grid's voxels, in time and memory that follow the list.
+
+    Two labels are solved exactly, with ties going to label 0, and more by alpha-expansion. A result depends
+    only on its call's arguments, but the flow is kept, so a call that is much like the last is faster.
+    """
 
     def __init__(self, shape: tuple[int, ...], offsets: ArrayLike, solver: str = "grid") -> None:
-        self._shape, self._offsets = shape, checked_offsets(offsets, len(shape))
+        self._engine, self._size = engine_named(solver), math.prod(shape)
+        self._arcs = flat_arcs(shape, checked_offsets(offsets, len(shape)))
+        self._links: Links | None = None
+        self._flows: dict[int, Flow] = {}
 
     def minimise(
-        self, voxels: np.ndarray, costs: np.ndarray, weights: np.ndarray, initial: ArrayLike | None = None
+        self,
+        voxels: ArrayLike,
+        costs: ArrayLike,
+        weights: ArrayLike,
+        initial: ArrayLike | None = None,
+        *,
+        label_costs: ArrayLike | None = None,
     ) -> np.ndarray:
-        if not len(voxels):
-            return np.zeros(0, np.uint8)
-        steps = self._offsets @ np.cumprod((1, *self._shape[:0:-1]))[::-1]
-        ends = np.minimum(np.searchsorted(voxels, voxels + steps[:, None]), len(voxels) - 1)
-        ends[weights.T == 0] = -1
-        return _expand(costs.T, weights.T, ends, initial, np.zeros(costs.shape[1]))
+        """A label for each voxel. All arguments are integers, and none is negative.
+
+        Args:
+            voxels: (n,) ascending flat indices.
+            costs: (n, L), the cost of each label at each voxel.
+            weights: (n, K), paid when a voxel and its neighbour at offset k differ; 0 where that neighbour is
+                not listed. Weights below 2**14 take the least time and memory.
+            initial: Where expansion starts. By default, each voxel's cheapest label.
+            label_costs: (L,), paid once for each label in use.
+        """
+        voxels, costs, weights = np.asarray(voxels), np.asarray(costs), np.asarray(weights)
+        count, offsets = len(voxels), len(self._arcs) // 2
+        if costs.ndim != 2 or len(costs) != count or not costs.shape[1] or weights.shape != (count, offsets):
+            raise InputError(
+                f"{count} voxels need costs of shape ({count}, labels) and weights of shape {(count, offsets)}, "
+                f"not {costs.shape} and {weights.shape}."
+            )
+        label_count = costs.shape[1]
+        label_type = np.min_scalar_type(label_count - 1)
+        if not count:
+            return np.zeros(0, label_type)
+        label_costs = _label_costs(label_costs, label_count)
+        largest, _, _ = (
+            _largest_integer(values, name)
+            for values, name in ((weights, "weights"), (costs, "costs"), (label_costs, "label costs"))
+        )
+        is_one_cut = label_count == 2 and not label_costs.any()
+        self.require_room(count, 0 if is_one_cut else label_count, largest)
+        energy = PottsEnergy(
+            self._link(voxels),
+            self._arcs,
+            np.ascontiguousarray(costs, np.int32 if np.can_cast(costs.dtype, np.int32) else np.int64),
+            np.ascontiguousarray(weights, _weight_type(largest)),
+            largest,
+            label_costs.astype(np.int64),
+        )
+        expansion = Expansion(energy, self._engine, self._flows)
+        if is_one_cut:
+            return expansion.split_in_two().view(np.uint8)
+        labels = costs.argmin(axis=1) if initial is None else _checked_labels(initial, count, label_count)
+        if label_count == 2:  # A move from one label alone reaches every labelling.
+            starts = [np.full(count, label, np.int32) for label in range(2)]
+            return min(map(expansion.converge, starts), key=energy.total).astype(label_type)
+        return expansion.converge(labels.astype(np.int32)).astype(label_type)
+
+    def require_room(self, count: int, moves: int, largest: int, other_bytes: int = 0) -> None:
+        """Refuse `count` voxels if they would not fit, with that many labels to expand (0 for a single cut)."""
+        offsets = len(self._arcs) // 2
+        edges = offsets * _weight_type(largest).itemsize
+        # The list, its links with a pattern for every other voxel, the terminals and the flow.
+        per_voxel = 16 + 4 * offsets + 8 + edges
+        if moves:  # The same again for a move, its weights and labels, and the flows that moves leave.
+            per_voxel += per_voxel + edges + 32 + min(moves, 4) * (8 + edges)
+        capacity = (4 if moves else 2) * largest
+        require_room(self._engine, count, offsets, capacity, count * per_voxel + other_bytes)
+
+    def _link(self, voxels: np.ndarray) -> Links:
+        if self._links is None or not np.array_equal(self._links.voxels, voxels):
+            in_order = voxels.dtype.kind in "iu" and voxels.ndim == 1 and (voxels[1:] > voxels[:-1]).all()
+            if not (in_order and voxels[0] >= 0 and voxels[-1] < self._size):
+                raise InputError("The voxels must be ascending flat indices into the grid, none repeated.")
+            self._links = link(voxels.astype(np.int64), self._arcs)
+        return self._links
 
 
 class DensePottsCut:
-    """Labels a whole grid again and again under the same weights."""
+    """Labels a whole grid again and again under the same weights, keeping the flow. See `minimise_potts`."""
 
     def __init__(self, weights: ArrayLike, offsets: ArrayLike, solver: str = "grid") -> None:
-        self._shape = np.shape(weights)[1:]
-        self._ends = edge_ends(self._shape, checked_offsets(offsets, len(self._shape)))
-        self._weights = np.reshape(weights, self._ends.shape)
+        weights = real_array(weights, "weights")
+        if weights.ndim < 2:
+            raise InputError(f"The weights have shape {weights.shape}. Give one grid for each offset.")
+        self._shape = weights.shape[1:]
+        self._offsets = checked_offsets(offsets, len(self._shape))
+        self._weights = edge_weights(weights, len(self._offsets), self._shape)
+        self._largest, self._is_whole = largest_weight(weights), is_whole(weights)
+        self._cut = PottsCut(self._shape, self._offsets, solver)
+        self._listed_weights: dict[float, np.ndarray] = {}
 
     def minimise(
         self, costs: ArrayLike, *, label_costs: ArrayLike | None = None, initial: ArrayLike | None = None
     ) -> np.ndarray:
-        costs = np.reshape(costs, (-1, self._ends.shape[1]))
-        label_costs = np.broadcast_to(0 if label_costs is None else label_costs, len(costs))
-        return _expand(costs, self._weights, self._ends, initial, label_costs).reshape(self._shape)
+        costs = real_array(costs, "costs")
+        if costs.shape[1:] != self._shape or not len(costs):
+            raise InputError(
+                f"The costs have shape {costs.shape}. Give one {self._shape} grid for each label."
+            )
+        label_costs = _label_costs(label_costs, len(costs))
+        # A label that costs a voxel this much more than its cheapest is never the answer there.
+        ample = 2 * (2 * len(self._offsets) * self._largest + largest_weight(label_costs, "label costs"))
+        is_exact = self._is_whole and ample < MAX_WEIGHT - 1 and is_whole(label_costs) and is_whole(costs)
+        scale = 1 if is_exact else float_scale(ample)
+        largest, limit = round(self._largest * scale), int(ample * scale) + 1
+        count, cost_type = costs[0].size, np.dtype(np.int32 if limit < 2**31 else np.int64)
+        copies = 8 + len(costs) * cost_type.itemsize + len(self._offsets) * _weight_type(largest).itemsize
+        self._cut.require_room(count, 0 if len(costs) == 2 else len(costs), largest, count * copies)
+
+        listed_costs = np.empty((count, len(costs)), cost_type)
+        map_ranges(_list_costs, count, costs.reshape(len(costs), count), scale, limit, listed_costs)
+        if scale not in self._listed_weights:
+            self._listed_weights = {scale: self._list_weights(scale, largest)}
+        labels = self._cut.minimise(
+            np.arange(count),
+            listed_costs,
+            self._listed_weights[scale],
+            None if initial is None else np.ravel(initial),
+            label_costs=quantise(label_costs, scale, limit, np.empty(len(costs), np.int64)),
+        )
+        return labels.reshape(self._shape)
+
+    def _list_weights(self, scale: float, largest: int) -> np.ndarray:
+        listed = np.zeros((*self._shape, len(self._offsets)), _weight_type(largest))
+        for k, offset in enumerate(self._offsets):
+            inside = tuple(slice(max(0, -d), max(0, n - d)) for d, n in zip(offset, self._shape, strict=True))
+            quantise(self._weights[k][inside], scale, largest, listed[..., k][inside])
+        return listed.reshape(-1, len(self._offsets))
 
 
 def minimise_potts(
@@ -82,4 +171,55 @@ def minimise_potts(
     initial: ArrayLike | None = None,
     solver: str = "grid",
 ) -> np.ndarray:
+    """Label a grid: exactly for two labels, and else by alpha-expansion, in which each move is exact.
+
+    Args:
+        costs: One grid for each label. Infinity forbids a label at a voxel.
+        weights: One grid for each offset, paid where a voxel and its neighbour at that offset differ.
+        offsets: Steps in array order, one for each pair of opposite neighbours.
+        label_costs: Paid once for each label in use: one number, or one for each label.
+        initial: Where expansion starts. By default, each voxel's cheapest label.
+        solver: "grid" or "pymaxflow". They give the same labels.
+    """
     return DensePottsCut(weights, offsets, solver).minimise(costs, label_costs=label_costs, initial=initial)
+
+
+def _list_costs(
+    start: int, stop: int, costs: np.ndarray, scale: float, limit: int, listed: np.ndarray
+) -> None:
+    """Each label's cost above the voxel's cheapest, as an integer of at most `limit`."""
+    size = max(1, _COSTS_PER_CHUNK // len(costs))
+    for first in range(start, stop, size):
+        span = slice(first, min(stop, first + size))
+        least = costs[:, span].min(axis=0)
+        if not np.isfinite(least).all():
+            raise InputError(
+                "A voxel's costs hold NaN or minus infinity, or are all infinite. Replace those."
+            )
+        if costs.dtype.kind == "f":
+            above = np.subtract(costs[:, span], least, dtype=np.float64)
+        else:  # Read as unsigned, a difference is right even where it has wrapped around.
+            above = (costs[:, span] - least).view(f"u{costs.itemsize}")
+        quantise(above, scale, limit, listed[span].T)
+
+
+def _label_costs(values: ArrayLike | None, label_count: int) -> np.ndarray:
+    label_costs = real_array(0 if values is None else values, "label costs")
+    if label_costs.shape not in ((), (label_count,)):
+        raise InputError(f"Give one label cost, or one for each of the {label_count} labels.")
+    return np.full(label_count, label_costs)
+
+
+def _largest_integer(values: np.ndarray, name: str) -> int:
+    if values.dtype.kind not in "iu" or (largest := largest_weight(values, name)) >= MAX_WEIGHT:
+        raise InputError(f"The {name} of listed voxels must be integers below 2**55. Scale and round them.")
+    return int(largest)
+
+
+def _checked_labels(values: ArrayLike, count: int, label_count: int) -> np.ndarray:
+    labels = real_array(values, "initial labels")
+    if labels.shape != (count,) or not (is_whole(labels) and 0 <= labels.min() <= labels.max() < label_count):
+        raise InputError(
+            f"The initial labels must give each voxel a whole number from 0 to {label_count - 1}."
+        )
+    return labels
