@@ -56,7 +56,7 @@ def _add_by_group(samples: np.ndarray, groups: np.ndarray, sums: np.ndarray, cou
 
 
 def group_sums(channels: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sum of `channels` (..., channel) over each of the `groups` 0 to `count` - 1, and the groups' sizes."""
+    """The sum of `channels` (..., channel) in each of `count` groups, and the groups' sizes."""
     sums, sizes = np.zeros((count, channels.shape[-1])), np.zeros(count, np.int64)
     _add_by_group(channels.reshape(-1, channels.shape[-1]), groups.ravel(), sums, sizes)
     return sums, sizes
@@ -83,7 +83,7 @@ def _cells_of(samples: np.ndarray) -> tuple[np.ndarray, int]:
 
 @dataclass(frozen=True, eq=False)
 class Palette:
-    """An image as an `index` for each voxel into `colours` (colour, channel), which `totals` voxels each have."""
+    """Each voxel's `index` into `colours` (colour, channel), and the `totals` of voxels of each colour."""
 
     index: np.ndarray
     colours: np.ndarray
@@ -147,7 +147,7 @@ def nearest_centre(samples: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def histogram_costs(counts: np.ndarray, bins: np.ndarray, pseudocount: float = 1.0) -> np.ndarray:
-    """-log of the share of a region's `counts` in each colour's bin, after adding `pseudocount` to every bin."""
+    """-log of the share of a region's `counts` in each colour's bin, with `pseudocount` in every bin."""
     filled = np.bincount(bins, counts) + pseudocount
     with np.errstate(divide="ignore"):
         return -np.log(filled / filled.sum())[bins]
@@ -169,7 +169,7 @@ class Mixture:
         )
 
     def fit(self, counts: np.ndarray, steps: int = 20) -> np.ndarray:
-        """The cost of each colour after at most `steps` of expectation-maximisation on a region's `counts`."""
+        """Each colour's cost after at most `steps` of expectation-maximisation on a region's `counts`."""
         from sklearn.exceptions import ConvergenceWarning
 
         samples = self._standard(self._palette.draw(counts, _MIXTURE_SAMPLES))

@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -49,7 +50,7 @@ def test_a_scan_gives_every_output_and_a_report(volseg_cli):
     assert row["area_mm2"] == pytest.approx(mesh.area, rel=0.03)
     assert len(mesh.faces) <= 500
     assert mesh.center_mass == pytest.approx(100 + (np.array(ORGAN.shape) - 1) / 2 * SPACING, abs=0.5)
-    with open("out.csv") as table:  # noqa: PTH123
+    with Path("out.csv").open() as table:
         assert float(next(csv.DictReader(table))["volume_ml"]) == pytest.approx(row["volume_ml"], rel=1e-3)
     assert Image.open("out.png").mode == "RGB"
     assert (report["background"]["label"], report["background"]["reason"]) == (
@@ -104,8 +105,8 @@ def test_each_other_method_finds_a_disc(volseg_cli, options):
 
 
 def test_boykov_jolly_takes_means_by_seed_value(volseg_cli):
-    line = "segment ct.nii.gz --seeds seeds.nii.gz -o out.nii.gz --method boykov-jolly --means -80,120 --sigma 30"
-    assert volseg_cli(*line.split()).status == 0
+    line = "segment ct.nii.gz --seeds seeds.nii.gz -o out.nii.gz --method boykov-jolly --means -80,120"
+    assert volseg_cli(*line.split(), "--sigma", 30).status == 0
     assert np.array_equal(_load("out.nii.gz"), 3 * ORGAN)
 
 

@@ -1,4 +1,4 @@
-"""Edges that are cheap to cut where the image changes."""
+"""Edges that are cheap to cut where the image changes (Boykov and Jolly 2001)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ def _fade(start: int, stop: int, squares: np.ndarray, rate: float) -> None:
 
 
 def contrast_weights(channels: np.ndarray, offsets: ArrayLike, *, sigma: float | None = None) -> np.ndarray:
-    """exp(-|Ip - Iq|^2 / (2 sigma^2)) for each voxel p and its neighbour q at each offset (Boykov and Jolly 2001).
+    """exp(-|Ip - Iq|^2 / (2 sigma^2)) for each voxel p and its neighbour q at each offset.
 
     `channels` is (z, y, x, channel) and finite. The result is float32 (offset, z, y, x), and 0 where q is off
     the grid. By default sigma^2 is the mean of |Ip - Iq|^2 over all those pairs.

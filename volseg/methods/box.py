@@ -11,9 +11,9 @@ import numpy as np
 
 from volseg.appearance import Mixture, Palette, histogram_costs
 from volseg.errors import InputError
-from volseg.grid import Box, Grid, bounding_box
 from volseg.methods.barrier import barrier_distance
 from volseg.methods.energy import Boundary, Descent, Labeller, alternate, colour_counts
+from volseg.methods.framing import BACKGROUND, FREE, OBJECT, Framing
 from volseg.methods.inputs import (
     as_channels,
     block_means,
@@ -27,12 +27,8 @@ from volseg.methods.inputs import (
 )
 from volseg.methods.result import Result, seeded_labels
 from volseg.progress import note, stage
-from volseg.seeds import Seeds
 from volseg.volume import Volume
 
-_BACKGROUND, _OBJECT = 1, 2  # In the arrays of fixed voxels, where 0 is free.
-_MARGIN = 0.1  # Of the box's side. Background further away than this says little about what is in the box.
-_OPEN_SIDE = 0.02  # A side this near the image's edge has no background behind it: the object may run off.
 _SEARCH_VOXELS = {2: 50_000, 3: 200_000}
 _START_SHARE = 0.5  # Of the box: the part least like the background is the first guess at the object.
 _OUTLINE_COST = 0.11  # For each voxel's side of outline, times the box's side in voxels.
@@ -43,51 +39,6 @@ _BLUR = 0.04
 _FIRST_STEPS, _LATER_STEPS = 10, 3
 _SETTLED_GAIN = 0.005
 _RETRIES = 5
-
-
-def _checked_box(box: Sequence[Any], grid: Grid) -> Box:
-    """Slices in array order, or the corners X0, Y0[, Z0], X1, Y1[, Z1], both of which are inside."""
-    if all(isinstance(part, slice) for part in box):
-        limits = [part.indices(size)[:2] for part, size in zip(box[::-1], grid.shape[::-1], strict=False)]
-        box = [low for low, _ in limits] + [high - 1 for _, high in limits] if len(box) < 4 else []
-    corners = np.asarray(box, float).ravel()
-    if len(corners) not in ((4, 6) if grid.is_picture else (6,)) or not np.isfinite(corners).all():
-        form = "X0,Y0,X1,Y1" if grid.is_picture else "X0,Y0,Z0,X1,Y1,Z1"
-        raise InputError(f"The box must be two corners in voxels, {form}, or a slice for each axis.")
-    low, high = np.pad(np.rint(corners).reshape(2, -1), ((0, 0), (0, 3 - len(corners) // 2)))[:, ::-1]
-    if (low > high).any():
-        raise InputError(
-            "The box ends before it starts. Give its lowest corner, then its highest; not its size."
-        )
-    if (high < 0).any() or (low >= grid.shape).any():
-        raise InputError(f"The box lies outside the image, which has {grid}. Give it in voxels, x first.")
-    return _clipped(low, high + 1, grid.shape)
-
-
-def _clipped(starts: np.ndarray, stops: np.ndarray, shape: tuple[int, ...]) -> Box:
-    return tuple(slice(*ends) for ends in np.clip([starts, stops], 0, shape).astype(int).T.tolist())
-
-
-def _ends(box: Box) -> np.ndarray:
-    return np.array([(part.start, part.stop) for part in box]).T
-
-
-def _stroke_roles(seeds: Seeds) -> tuple[int | None, int]:
-    """The seed values of the background, if it has strokes, and of the object. A lone label is the object's."""
-    values = list(seeds.counts)
-    if len(values) > 2:
-        raise InputError(
-            "GrabCut finds one object, and the seeds hold more labels than it and the background."
-        )
-    if len(values) == 2:
-        background, _ = seeds.choose_background()
-        return background, sum(values) - background
-    wanted = "background" if seeds.background is None else str(seeds.background).strip().casefold()
-    if values and wanted in (str(values[0]), seeds.name_of(values[0]).strip().casefold()):
-        return values[0], 2 if values[0] == 1 else 1
-    if values:
-        note(f"The seeds' only label ({seeds.name_of(values[0])}) is taken as the object; see --background.")
-    return None, values[0] if values else 1
 
 
 class _Mixtures:
@@ -108,7 +59,7 @@ class _Mixtures:
 
 
 class _Histograms:
-    """Refitted, they cost a region its size times its entropy. The first are smoothed, as the guess is rough."""
+    """A region pays its size times its entropy. The first are smoothed, because the guess is rough."""
 
     def __init__(self, palette: Palette, counts: np.ndarray, random_seed: int) -> None:
         self._bins = palette.clustered(_HISTOGRAM_BINS, random_seed)
@@ -129,12 +80,15 @@ class _Settings:
     random_seed: int
     solver: str
 
+    def scaled(self, factor: float) -> "_Settings":
+        return replace(self, outline_cost=factor * self.outline_cost)
+
     def descend(
         self, volume: Volume, palette: Palette, guess: np.ndarray, fixed: np.ndarray, reach: np.ndarray
     ) -> Descent:
         counts = colour_counts(guess.view(np.uint8), palette.index, 2, len(palette.colours))
         boundary = Boundary.of(volume.grid, self.outline_cost, self.connectivity, volume.array)
-        for _ in range(_RETRIES):
+        for _ in range(_RETRIES if guess.any() else 0):
             models = _MODELS[self.appearance](palette, counts, self.random_seed)
             labeller = Labeller(boundary, self.solver, reach)
             descent = alternate(
@@ -153,8 +107,8 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def _search(volume: Volume, fixed: np.ndarray, settings: _Settings) -> tuple[np.ndarray, np.ndarray]:
     """The object in a small volume, and what each voxel pays for being in easy reach of the background."""
-    palette, background, free = Palette.of(volume.array), fixed == _BACKGROUND, fixed == 0
-    guess, reach = fixed == _OBJECT, np.zeros(fixed.shape, np.float32)
+    palette, background, free = Palette.of(volume.array), fixed == BACKGROUND, fixed == FREE
+    guess, reach = fixed == OBJECT, np.zeros(fixed.shape, np.float32)
     if not free.any():
         return guess, reach
     barriers = barrier_distance(volume.array, background)[free]
@@ -167,43 +121,26 @@ def _search(volume: Volume, fixed: np.ndarray, settings: _Settings) -> tuple[np.
     return settings.descend(volume, palette, guess, fixed, reach).labels.view(bool), reach
 
 
-def _fixed_for_search(
-    grid: Grid, box: Box, window: Box, strokes: np.ndarray, block: np.ndarray
-) -> np.ndarray:
-    """Which blocks of the `window` are known. `strokes` holds the fixed voxels there, apart from the box."""
-    (low, high), shape, corner = _ends(box), np.array(grid.shape), _ends(window)[0]
-    low = np.where(low <= _OPEN_SIDE * shape, 0, low - corner)
-    high = np.where(high >= (1 - _OPEN_SIDE) * shape, strokes.shape, high - corner)
-    blocks = tuple(-(-np.array(strokes.shape) // block))
-    fixed = np.full(blocks, _BACKGROUND, np.uint8)
-    fixed[_clipped(low // block, -(-high // block), blocks)] = 0
-    for role in (_BACKGROUND, _OBJECT):
-        fixed[*(np.argwhere(strokes == role) // block).T] = role
-    if not (fixed == _BACKGROUND).any():
-        inner = np.zeros(blocks, bool)
-        inner[tuple(slice(1, -1) if size > 2 else slice(None) for size in blocks)] = True
-        fixed[~inner & (fixed == 0)] = _BACKGROUND
-    if not (fixed == _BACKGROUND).any():
-        raise InputError("There is no background to learn from. Leave some outside the box, or mark some.")
-    return fixed
-
-
 def _fixed_off_the_outline(found: np.ndarray) -> np.ndarray:
     from scipy.ndimage import maximum_filter, minimum_filter
 
     inside, near = (sieve(found, 2 * _BAND_BLOCKS + 1) for sieve in (minimum_filter, maximum_filter))
-    return np.select([inside, ~near], [_OBJECT, _BACKGROUND]).astype(np.uint8)
+    return np.select([inside, ~near], [OBJECT, BACKGROUND]).astype(np.uint8)
 
 
-def _strokes_of(seeds: Seeds, within: np.ndarray | None) -> tuple[np.ndarray, int]:
-    """The voxels that the user has fixed, and the object's label value."""
-    background, value = _stroke_roles(seeds)
-    strokes = np.zeros(seeds.grid.shape, np.uint8)
-    indices, values = seeds.marks
-    strokes[*indices.T] = np.where(values == background, _BACKGROUND, _OBJECT)
-    if within is not None:
-        strokes[within == 0] = _BACKGROUND
-    return strokes, value
+def _find_object(volume: Volume, framing: Framing, settings: _Settings) -> Descent:
+    with stage("search"):
+        dimensions = 2 if volume.grid.is_picture else 3
+        block = block_shape(volume.grid, _SEARCH_VOXELS[dimensions])
+        side = framing.strokes[framing.box].size ** (1 / dimensions)
+        small = settings.scaled(side / block.prod() ** (1 / dimensions))
+        found, reach = _search(block_means(volume, block), framing.fixed_blocks(block), small)
+    with stage("outline"):
+        guess, reach, settled = (
+            enlarged(each, block, volume.grid.shape) for each in (found, reach, _fixed_off_the_outline(found))
+        )
+        palette, fixed = Palette.of(volume.array), framing.fixed_voxels(settled)
+        return settings.scaled(side).descend(volume, palette, guess, fixed, reach)
 
 
 def grabcut(
@@ -220,8 +157,8 @@ def grabcut(
 ) -> Result:
     """The object in `box`: slices in array order, or the corners (x0, y0[, z0], x1, y1[, z1]), both inside.
 
-    `seeds` may mark the object, the background or both. The colour models, by `appearance` each a "mixture" of
-    five Gaussians or a "histogram", are refitted in turn with the cut. With histograms their part of the
+    `seeds` may mark the object, the background or both. The colour models, by `appearance` each a "mixture"
+    of five Gaussians or a "histogram", are refitted in turn with the cut. With histograms their part of the
     energy is called "entropy": each region's size times the entropy of its colours. The other parts are the
     contrast-weighted outline, whose weight grows with the box and with `smoothness`, and "reach", paid by
     voxels of the object that the background reaches with little change of colour on the way.
@@ -230,36 +167,14 @@ def grabcut(
     require_amount("smoothness", smoothness)
     require_seed(random_seed)
     whole = Volume.of(image)
-    grid, box = whole.grid, _checked_box(box, whole.grid)
-    with stage("search"):
-        marked = seeds_on(grid, np.zeros(grid.shape, np.uint8) if seeds is None else seeds)
-        strokes, value = _strokes_of(marked, None if within is None else labels_on(grid, within, "mask"))
-        ends = np.vstack([_ends(box), _ends(bounding_box(strokes == _OBJECT) or box)])
-        low, high = ends.min(axis=0), ends.max(axis=0)
-        margin = np.ceil(
-            _MARGIN * ((high - low) * grid.spacing)[np.array(grid.shape) > 1].max(initial=1) / grid.spacing
-        )
-        box, window = _clipped(low, high, grid.shape), _clipped(low - margin, high + margin, grid.shape)
-        volume, strokes = as_channels(Volume(whole.array[window], grid.crop(window))), strokes[window]
-        dimensions = 2 if grid.is_picture else 3
-        block = block_shape(volume.grid, _SEARCH_VOXELS[dimensions])
-        outline_cost = smoothness * _OUTLINE_COST * np.prod(high - low) ** (1 / dimensions)
-        settings = _Settings(appearance, outline_cost, connectivity, random_seed, solver)
-        found, reach = _search(
-            block_means(volume, block),
-            _fixed_for_search(grid, box, window, strokes, block),
-            replace(settings, outline_cost=outline_cost / block.prod() ** (1 / dimensions)),
-        )
-    with stage("outline"):
-        guess, reach, near = (
-            enlarged(array, block, strokes.shape) for array in (found, reach, _fixed_off_the_outline(found))
-        )
-        fixed = np.full(strokes.shape, _BACKGROUND, np.uint8)
-        inside = _clipped(low - _ends(window)[0], high - _ends(window)[0], strokes.shape)
-        fixed[inside] = np.where(strokes[inside], strokes[inside], near[inside])
-        descent = settings.descend(volume, Palette.of(volume.array), guess, fixed, reach)
+    grid = whole.grid
+    marked = seeds_on(grid, np.zeros(grid.shape, np.uint8) if seeds is None else seeds)
+    framing = Framing.of(box, marked, None if within is None else labels_on(grid, within, "mask"))
+    volume = as_channels(Volume(whole.array[framing.window], grid.crop(framing.window)))
+    settings = _Settings(appearance, smoothness * _OUTLINE_COST, connectivity, random_seed, solver)
+    descent = _find_object(volume, framing, settings)
     labels = np.zeros(grid.shape, np.uint8)
-    labels[window] = descent.labels
+    labels[framing.window] = descent.labels
     names = {"regions": "entropy" if appearance == "histogram" else "regions", "surcharge": "reach"}
     parts = {names.get(name, name): part for name, part in descent.energy_parts.items()}
-    return Result(seeded_labels(labels, [value], marked), parts, descent.energies)
+    return Result(seeded_labels(labels, [framing.object_value], marked), parts, descent.energies)

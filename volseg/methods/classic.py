@@ -49,7 +49,7 @@ def _squared_errors(
         centres = np.asarray(means, float)
         if centres.size != len(values) * channels.shape[3] or not np.isfinite(centres).all():
             raise InputError(
-                f"Give {channels.shape[3]} finite mean(s) for each of the seed labels {sorted(values)}, in that order."
+                f"Give {channels.shape[3]} mean(s) for each of the seed labels {sorted(values)}, in order."
             )
         centres = centres.reshape(len(values), -1)[np.searchsorted(sorted(values), values)]
     errors = (channels - centre for centre in centres.astype(np.float32))
@@ -145,7 +145,7 @@ def boykov_jolly(
 
 
 def boykov_jolly_energy(image: Any, seeds: Any, labels: Any, **options: Any) -> float:
-    """The energy of any `labels` (0 for background) under `boykov_jolly`'s options; infinite if they defy a seed."""
+    """The energy of any `labels` (background 0) with `boykov_jolly`'s options; inf if one defies a seed."""
     energy = _build_energy(image, seeds, **options)
     given = labels_on(energy.seeds.grid, labels, "labels")
     if strangers := set(np.unique(given).tolist()) - {0, *energy.values}:

@@ -19,7 +19,7 @@ _LEAST_VARIANCE = 1e-3  # Of the image's, so that smoothness still acts on a cle
 
 
 def kmeans(image: Any, regions: int = 2, *, position: float = 0.0, random_seed: int = 0) -> Result:
-    """Cluster the voxels by colour, and by position too if its weight is above 0 (1 makes the two count equally).
+    """Cluster the voxels by colour, and by position too if it has a weight (at 1 the two count equally).
 
     The centres are fitted to at most 100,000 voxels. The energy is the sum of squared distances from them.
     """
@@ -54,7 +54,7 @@ def chan_vese(
     image: Any,
     regions: int = 2,
     *,
-    smoothness: float = 2.0,
+    smoothness: float = 3.0,
     connectivity: int | None = None,
     random_seed: int = 0,
     solver: str = "grid",

@@ -37,7 +37,7 @@ def _gaussian_costs(colours: np.ndarray, counts: np.ndarray, at: np.ndarray) -> 
 
 
 def _propose(colours: np.ndarray, index: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """The colour counts of `count` boxes. Of many random ones, each is the one that adds most to those before."""
+    """The colour counts of `count` boxes. Each is the random box that adds most to those before."""
     shape = np.array(index.shape)
     boxes = []
     for _ in range(max(_BOXES, count)):
@@ -60,7 +60,7 @@ def describe_regions(
     regions: int = 12,
     *,
     label_cost: float = 0.03,
-    smoothness: float = 2.0,
+    smoothness: float = 4.0,
     connectivity: int | None = None,
     random_seed: int = 0,
     solver: str = "grid",

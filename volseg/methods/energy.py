@@ -1,4 +1,4 @@
-"""The energy that the methods share: a cost for each voxel's label, plus a weight for each edge that is cut."""
+"""The methods' shared energy: a cost for each voxel's label, plus a weight for each edge that is cut."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ class Features:
 
     @classmethod
     def of(cls, volume: Volume, position: float, extra: np.ndarray | None = None) -> "Features":
-        """Position is scaled to `position` times the colours' spread, and `extra` channels to the same spread."""
+        """Position is scaled to `position` times the colours' spread, and `extra` to that spread itself."""
         require_amount("weight of position", position)
         channels, spacing, spread = volume.array, volume.grid.spacing, spread_of(volume.array)
         if extra is not None:

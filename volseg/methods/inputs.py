@@ -40,7 +40,7 @@ def as_channels(image: Any) -> Volume:
 def _require_grid(name: str, given: Grid, grid: Grid) -> None:
     if not given.matches(grid):
         raise InputError(
-            f"The {name} ({given}) and the image ({grid}) are on different grids. Resample one onto the other."
+            f"The {name} ({given}) and the image ({grid}) are on different grids. Resample one of them."
         )
 
 

@@ -1,4 +1,4 @@
-"""Kernel Cut (Tang, Marin, Ben Ayed and Boykov 2016): a clustering objective and a boundary term, in one energy.
+"""Kernel Cut (Tang, Marin, Ben Ayed and Boykov 2016): clustering and a boundary term in one energy.
 
 Each voxel stands for the nearest of a few thousand landmarks in feature space. The affinity of two voxels is
 that of their landmarks, A = B B', where the sparse B links each landmark to its nearest few. As A is positive
@@ -69,7 +69,7 @@ def kernel_cut(
     random_seed: int = 0,
     solver: str = "grid",
 ) -> Result:
-    """Split the voxels where few are alike in colour, `position` (a weight) and further `features`, such as motion.
+    """Cluster the voxels by colour, `position` (a weight) and further `features`, such as motion.
 
     The energy is -S'AS / w'S summed over the regions S, times voxels / `regions`, plus `smoothness` times the
     contrast-weighted outlines. For the "normalised" cut w is each voxel's total affinity; for average

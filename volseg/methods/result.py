@@ -29,7 +29,7 @@ class Result:
 
 
 def numbered_regions(volume: Volume, labels: np.ndarray) -> tuple[LabelMap, dict[str, Any]]:
-    """Regions that no user has named, and their means. 0 is the commonest on the rim; the rest go dark to bright."""
+    """Labels and their means. 0 is the commonest region on the rim; the rest go from dark to bright."""
     sums, counts = group_sums(volume.array, labels, int(labels.max()) + 1)
     means = sums / np.maximum(counts, 1)[:, None]
     faces = [labels.take([0, -1], axis).ravel() for axis in range(3) if labels.shape[axis] > 1]

@@ -37,7 +37,7 @@ class Joined:
 
 @dataclass(frozen=True, eq=False)
 class Loop:
-    """The looping `frames`. Where `from_end` is set, one of the first frames shows the video's end instead."""
+    """The looping `frames`. Where `from_end` is set, the first of them show the video's end."""
 
     frames: np.ndarray
     from_end: np.ndarray

@@ -1,4 +1,4 @@
-"""Decisions made voxel by voxel, then tidied by a cut: thresholds, background subtraction, probability maps."""
+"""Votes of single voxels, tidied by a cut: thresholds, background subtraction, probability maps."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ def _limits(level: Level, values: np.ndarray) -> tuple[float, float]:
         require_choice("named threshold", level, ["otsu", *_HOUNSFIELD])
         if level != "otsu" and values.min() >= 0:
             raise InputError(
-                f'"{level}" needs a CT in Hounsfield units, and this image has no negative value. Give a number.'
+                f'"{level}" needs Hounsfield units, and this image has no negative value. Give a number.'
             )
         return _HOUNSFIELD.get(level) or (_otsu(values), np.inf)
     low, high, *extra = (*np.atleast_1d(np.array(level, object)), None)
@@ -95,7 +95,7 @@ def threshold(
     connectivity: int | None = None,
     solver: str = "grid",
 ) -> Result:
-    """Label 1 where the image, or the mean of its channels, is at least `level` or within a (low, high) range.
+    """Label 1 where the image, or the mean of its channels, is at least `level` or in a range (low, high).
 
     `level` may also be "otsu", or for a CT "bone" or "lung". A voxel on the wrong side pays its distance from
     the level, in standard deviations of the image's noise, and the outline pays `smoothness` for each voxel's
@@ -145,7 +145,7 @@ def subtract_background(
     connectivity: int | None = None,
     solver: str = "grid",
 ) -> Result:
-    """Label 1 where the image's colour is more than `level` from that of a `reference` taken without the object.
+    """Label 1 where the image's colour is more than `level` from that of a `reference` without the object.
 
     By default the level is set from the noise. No voxel's vote exceeds that of one with no difference, so
     that specks go, however bright.
@@ -176,7 +176,7 @@ def _class_probabilities(probabilities: Any) -> Volume:
     full = 255 if original.array.dtype == np.uint8 and highest > 1 else 1
     if lowest < -_PROBABILITY_ROUNDING or highest > full + _PROBABILITY_ROUNDING:
         raise InputError(
-            f"Probabilities lie from 0 to 1 (or 255, in bytes), and these run from {lowest:.4g} to {highest:.4g}. "
+            f"Probabilities run from 0 to 1 (bytes: 255), not from {lowest:.4g} to {highest:.4g}. "
             "Apply the network's sigmoid or softmax first."
         )
     if volume.array.shape[3] > MAX_REGIONS:
@@ -192,7 +192,7 @@ def clean_probabilities(
     connectivity: int | None = None,
     solver: str = "grid",
 ) -> Result:
-    """The most likely labels, where each voxel pays -log of its label's probability and outlines pay `smoothness`.
+    """The labels for which -log probability, plus `smoothness` times the outlines' size, is least.
 
     One channel is the probability of label 1. Several are those of labels 0, 1, 2 and so on. Outlines are
     cheaper along the edges of `guide`, the image that the network saw.
