@@ -22,6 +22,8 @@ _LOCAL_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    # Dask's own setting makes malloc return every array's pages to the system, and fault them in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     "distributed.scheduler.worker-ttl": None,  # A long cut in PyMaxflow holds the GIL, and so the heartbeat.
 }
 

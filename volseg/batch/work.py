@@ -20,10 +20,11 @@ from volseg.progress import Observer, observed_by
 
 REPORT_VERSION = 1
 
+# Rounded up from the peaks of real cases. The jobs still check each large allocation themselves.
 _PROCESS_BYTES = 0.3e9
-_BYTES_PER_SCAN_VALUE = 30
-_BYTES_PER_GRID_VOXEL = 50
-_BYTES_PER_VIEW = 30e6
+_BYTES_PER_SCAN_VALUE = 20
+_BYTES_PER_GRID_VOXEL = 70
+_BYTES_PER_VIEW = 20e6
 _RECONSTRUCTION_FIGURES = ("views", "volume", "area", "unseen_share", "median_overlap")
 # These libraries size their own thread pools when they load.
 _THREAD_VARIABLES = ("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "OPENCV_FOR_THREADS_NUM")
