@@ -3,6 +3,7 @@
 import numpy as np
 
 from volseg.compiled import kernel
+from volseg.parallel import map_ranges
 
 FAR = np.float32(1e18)
 
@@ -12,11 +13,20 @@ _TO_NEXT_SLICE, _TO_NEXT_ROW = 9, 12
 
 
 @kernel(fastmath=True)
-def _fill_steps(steps, features, outside, strides, lengths):
-    for k in range(strides.size):
+def _fill_steps(
+    start: int,
+    stop: int,
+    steps: np.ndarray,
+    features: np.ndarray,
+    outside: np.ndarray,
+    strides: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    for k in range(start, stop):
         count = outside.size - strides[k]
         step = steps[k, :count]
-        step[:] = lengths[k] ** 2
+        for p in range(count):
+            step[p] = lengths[k] ** 2
         for feature in features:
             ahead = feature[strides[k] :]
             for p in range(count):
@@ -27,7 +37,9 @@ def _fill_steps(steps, features, outside, strides, lengths):
 
 
 @kernel(fastmath=True, inline="always")
-def _relax(distance, steps, start, count, stride, forward):
+def _relax(
+    distance: np.ndarray, steps: np.ndarray, start: int, count: int, stride: int, forward: bool
+) -> None:
     """Shorten `count` voxels from `start` by way of their neighbours one `stride` before or after."""
     other = start - stride if forward else start + stride
     here, there, step = distance[start : start + count], distance[other:], steps[min(start, other) :]
@@ -36,7 +48,10 @@ def _relax(distance, steps, start, count, stride, forward):
 
 
 @kernel(fastmath=True)
-def _sweep(distance, steps, strides, depth, height, width, forward):
+def _sweep(
+    distance: np.ndarray, steps: np.ndarray, strides: np.ndarray, shape: tuple[int, int, int], forward: bool
+) -> None:
+    depth, height, width = shape
     for turn in range(1, depth - 1):
         first = (turn if forward else depth - 1 - turn) * height * width
         for k in range(_TO_NEXT_SLICE):
@@ -57,14 +72,22 @@ class Metric:
     """Path lengths on a grid, a step costing sqrt(length^2 + |change in features|^2)."""
 
     def __init__(self, features: np.ndarray, spacing: np.ndarray) -> None:
-        """`features` is (channel, z, y, x); with no channels, distances are plain ones."""
+        """`features` is (channel, z, y, x), and `spacing` the length of a step along each axis."""
         padded = np.pad(features.astype(np.float32, copy=False), [(0, 0), (1, 1), (1, 1), (1, 1)])
         self._shape = padded.shape[1:]
         outside = np.pad(np.zeros(features.shape[1:], np.float32), 1, constant_values=FAR).ravel()
         self._strides = _OFFSETS @ [self._shape[1] * self._shape[2], self._shape[2], 1]
         self._steps = np.zeros((len(_OFFSETS), outside.size), np.float32)
         lengths = np.linalg.norm(_OFFSETS * spacing, axis=1).astype(np.float32)
-        _fill_steps(self._steps, padded.reshape(len(padded), outside.size), outside, self._strides, lengths)
+        map_ranges(
+            _fill_steps,
+            len(_OFFSETS),
+            self._steps,
+            padded.reshape(len(padded), outside.size),
+            outside,
+            self._strides,
+            lengths,
+        )
 
     def distance_from(self, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
         """The distance to the nearest voxel of a mask. Each round lets a path turn back once more."""
@@ -72,5 +95,5 @@ class Metric:
         inner = distance[1:-1, 1:-1, 1:-1]
         inner[sources] = 0
         for forward in (True, False) * rounds:
-            _sweep(distance.ravel(), self._steps, self._strides, *self._shape, forward)
+            _sweep(distance.ravel(), self._steps, self._strides, self._shape, forward)
         return inner.copy()

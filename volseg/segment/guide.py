@@ -6,7 +6,7 @@ from scipy import ndimage
 from volseg.compiled import kernel
 from volseg.grid import Box
 from volseg.parallel import map_ranges
-from volseg.segment.sketcher import Sketch
+from volseg.segment.sketch import Sketch
 from volseg.segment.tuning import Tuning
 
 OUT_OF_REACH = -100.0
@@ -140,10 +140,10 @@ class Guide:
 
     def __init__(self, sketch: Sketch, box: Box, tuning: Tuning) -> None:
         self._tuning = tuning
-        self._positions = sketch.lattice.positions()
-        self._corner = sketch.lattice.corner - [part.start for part in box]
+        self._positions = sketch.cells.lattice.positions()
+        self._corner = sketch.cells.lattice.corner - [part.start for part in box]
         # Thick slices are blurred less, so that the blur is about as wide in millimetres along each axis.
-        widths = sketch.cells.spacing.min() / sketch.cells.spacing
+        widths = sketch.cells.round_widths
         self._depth = sides = np.where(sketch.inside, np.float32(1), np.float32(-1))
         for axis, share in enumerate(widths**2 / 4):
             self._depth = ndimage.correlate1d(

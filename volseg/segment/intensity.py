@@ -1,42 +1,47 @@
 """Intensities as one object's seeds see them, and the likelihood that they belong to it."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import ndimage
 
-from volseg.segment.tuning import Tuning
+from volseg.cut.contrast import contrast_weights
+from volseg.segment.memo import on_ladder
+
+# For each channel, the middle of the object's intensities and the width over which they count as alike.
+Window = tuple[tuple[float, float], ...]
 
 _BINS = 96
-_RANGE = 6.0  # In units of asinh: 200 times the object's own spread.
+_RANGE = 6.0  # In units of asinh: 200 widths.
+_HISTOGRAM_BLUR = 0.3
 _UNSEEN_SHARE = 0.02
+_CONTRAST_SHARE = 0.28
 
 
-def _relative(channel: np.ndarray, own: np.ndarray, others: np.ndarray, tuning: Tuning) -> np.ndarray:
-    low, middle, high = np.percentile(channel[own], [2, 50, 98])
-    # A few clicks say little of the object's spread, so the noise around them and the contrast set a floor.
-    cells = np.argwhere(own)
-    around = np.concatenate([np.clip(cells + step, 0, np.array(own.shape) - 1) for step in _FACES])
-    noise = np.median(np.abs(channel[tuple(around.T)] - np.tile(channel[own], len(_FACES))))
-    contrast = np.median(np.abs(channel[others] - middle)) if others.any() else 0.0
-    width = (
-        max((high - low) / 2, 2 * tuning.noise_floor * noise, 0.02 * contrast)
-        or 0.02 * np.ptp(channel)
-        or 1.0
-    )
-    return np.arcsinh((channel - np.float32(middle)) / np.float32(tuning.contrast_scale * width))
-
-
-_FACES = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
+def find_window(image: np.ndarray, own: np.ndarray, others: np.ndarray, cscale=1.0) -> Window:
+    """The window of `image` (channel, z, y, x) for the object whose seeds are the mask `own`."""
+    window = []
+    for channel in image:
+        low, middle, high = np.percentile(channel[own], [10, 50, 90])
+        # A few clicks say little of the object's spread, so its contrast with the other seeds sets a floor.
+        contrast = np.median(np.abs(channel[others] - middle)) if others.any() else 0.0
+        # Measured against the image itself, the rounding is the same in any unit of intensity.
+        anchor, unit = float(channel.mean(dtype=float)), float(channel.std(dtype=float)) or 1.0
+        width = on_ladder(cscale * max((high - low) / 2, _CONTRAST_SHARE * contrast) or unit / 10, unit)
+        window.append((anchor + round(2 * (middle - anchor) / width) * width / 2, width))
+    return tuple(window)
 
 
 class Intensities:
-    """`values` (channel, z, y, x) are linear among the object's own intensities, and logarithmic far from them.
+    """`values` (channel, z, y, x) are linear within the window, and logarithmic far from it.
 
     So a faint edge beside the object counts, and air, bone and scanner padding do not drown it.
     """
 
-    def __init__(self, image: np.ndarray, own: np.ndarray, others: np.ndarray, tuning: Tuning) -> None:
-        self.values = np.stack([_relative(channel, own, others, tuning) for channel in image])
-        self._bins = np.clip((self.values + _RANGE) * (_BINS / (2 * _RANGE)), 0, _BINS - 1).astype(np.intp)
+    def __init__(self, image: np.ndarray, window: Window) -> None:
+        middles, widths = np.array(window, np.float32).T[..., None, None, None]
+        self.values = np.arcsinh((image - middles) / widths)
+        self._bins = np.clip((self.values + _RANGE) * (_BINS / (2 * _RANGE)), 0, _BINS - 1).astype(np.uint8)
 
     def ranks(self) -> np.ndarray:
         """Each value's rank from 0 to 1, which tells apart the intensities that are common."""
@@ -46,15 +51,27 @@ class Intensities:
             ranks.append((np.cumsum(shares) - shares / 2).astype(np.float32).take(bins))
         return np.stack(ranks)
 
-    def likelihood(self, inside: np.ndarray, outside: np.ndarray, blur: float) -> np.ndarray:
-        """From -1 to 1, how much likelier each cell is under the histogram weighted by `inside` than by `outside`."""
-        log_odds = np.zeros(inside.shape, np.float32)
+    def likelihood(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """From -1 to 1, how much likelier each cell is under the histogram of `own` than of `others`."""
+        log_odds = np.zeros(own.shape, np.float32)
         for bins in self._bins:
-            densities = []
-            for weights in (inside, outside):
-                counts = np.bincount(bins.ravel(), weights.ravel(), _BINS)
-                counts = ndimage.gaussian_filter1d(counts, blur * _BINS / (2 * _RANGE))
-                densities.append(counts / (counts.sum() or 1) + _UNSEEN_SHARE / _BINS)
-            log_odds += np.log(densities[0] / densities[1]).astype(np.float32).take(bins)
+            odds = _density(bins[own]) / _density(bins[others])
+            log_odds += np.log(odds).astype(np.float32).take(bins)
         # Channels are seldom independent, so their evidence is not simply added.
         return np.tanh(log_odds / np.float32(2 * len(self._bins) ** 0.5))
+
+    @cached_property
+    def _sigma(self) -> float:
+        """The root mean square of the step between face neighbours."""
+        steps = [np.diff(self.values, axis=axis) for axis in (1, 2, 3)]
+        pairs = sum(step[0].size for step in steps)
+        return float(np.sqrt(sum(np.square(step).sum() for step in steps) / pairs)) or 1.0
+
+    def links(self, offsets: np.ndarray) -> np.ndarray:
+        """For each offset and cell, 1 where the neighbour looks the same, falling to 0 across an edge."""
+        return contrast_weights(np.moveaxis(self.values, 0, -1), offsets, sigma=self._sigma)
+
+
+def _density(bins: np.ndarray) -> np.ndarray:
+    shares = np.bincount(bins, minlength=_BINS) / max(1, bins.size)
+    return ndimage.gaussian_filter1d(shares, _HISTOGRAM_BLUR * _BINS / (2 * _RANGE)) + _UNSEEN_SHARE / _BINS

@@ -14,7 +14,7 @@ _SIZES_PER_OCTAVE = 4
 
 
 @kernel(fastmath=True)
-def _average_runs(start, stop, values, edges, averages):
+def _average_runs(start: int, stop: int, values: np.ndarray, edges: np.ndarray, averages: np.ndarray) -> None:
     """Average values[outer, edges[cell]:edges[cell + 1], :], counting a voxel by the part of it in the run."""
     cells = averages.shape[1]
     for task in range(start, stop):

@@ -19,7 +19,8 @@ from volseg.segment.band import Band
 from volseg.segment.guide import Guide
 from volseg.segment.memo import Memo
 from volseg.segment.scan import Scan
-from volseg.segment.sketcher import Sketch, Sketcher
+from volseg.segment.sketch import Sketch
+from volseg.segment.sketcher import Sketcher
 from volseg.segment.suggestions import Suggestion, suggest
 from volseg.segment.tuning import Tuning
 from volseg.volume import LabelMap, Volume
@@ -67,7 +68,7 @@ def _offsets(connectivity: int | None, long_axes: np.ndarray) -> np.ndarray:
 
 
 def _around(sketches: list[Sketch]) -> Box:
-    by_axis = zip(*(sketch.lattice.box for sketch in sketches), strict=True)
+    by_axis = zip(*(sketch.cells.lattice.box for sketch in sketches), strict=True)
     return tuple(
         slice(min(part.start for part in parts), max(part.stop for part in parts)) for parts in by_axis
     )

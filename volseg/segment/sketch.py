@@ -5,105 +5,117 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from volseg.cut import DensePottsCut, crofton_weights, forward_offsets, min_cut
-from volseg.cut.contrast import contrast_weights
+from volseg.cut import DensePottsCut, crofton_weights, forward_offsets
 from volseg.parallel import map_threads
 from volseg.segment.geodesic import Metric
-from volseg.segment.intensity import Intensities
+from volseg.segment.intensity import Intensities, Window
+from volseg.segment.lattice import Lattice
 from volseg.segment.memo import Memo
 from volseg.segment.spreading import spread
 from volseg.segment.tuning import Tuning
 
 LARGEST_WEIGHT = 2**14 - 1  # The solver is smallest and fastest up to here.
+EDGE_FLOOR = 0.1  # Even the sharpest edge costs this share of a flat one.
+
 _HARD = 2**27
+_AXES = np.eye(3, dtype=int)
+_REMOTE_DISTANCE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     """The `image` (channel, z, y, x) on a lattice, and the cells that no object may take."""
 
+    lattice: Lattice
     image: np.ndarray
     barred: np.ndarray
     spacing: np.ndarray
 
+    @property
+    def round_widths(self) -> np.ndarray:
+        """The cells along each axis that span the thinnest side of a cell: the shape of a round blur."""
+        return self.spacing.min() / self.spacing
+
 
 @dataclass(frozen=True, eq=False)
-class Strokes:
-    """The cells that hold the object's seeds and the other seeds, and two lengths that set the scale."""
+class Sketch:
+    """An object on a coarse lattice: the cells `inside` it, and each cell's `preference` for it."""
 
-    own: np.ndarray
-    others: np.ndarray
-    clearance: float
-    size: float
-
-
-def _nearness(metric, own, others):
-    to_own, to_others = map_threads(metric.distance_from, (own, others))
-    return (to_others - to_own) / (to_others + to_own + np.float32(1e-9)), to_own, to_others
+    cells: Cells
+    inside: np.ndarray
+    preference: np.ndarray
 
 
-def weigh_cells(cells, strokes, tuning: Tuning, memo):
-    t = tuning
-    own, others, size, spacing = strokes.own, strokes.others, strokes.size, cells.spacing
-    intensities = Intensities(cells.image, own, others, t)
-    v = intensities.values
-    offsets = forward_offsets(6)[::-1]
-    q = (
-        np.mean([np.mean(np.diff(v, axis=a + 1) ** 2) * len(v) for a in range(3) if v.shape[a + 1] > 1])
-        + 1e-12
-    )
-    vv = np.moveaxis(v, 0, -1)
-    links = contrast_weights(vv, offsets, sigma=float(np.sqrt(q * t.ssig / 2)))
-    features = np.concatenate([v, np.float32(t.rank_weight) * intensities.ranks()]) / np.float32(
-        len(v) ** 0.5
-    )
-    g, go, gb = _nearness(Metric(features, t.path_length * spacing / size), own, others)
-    base = g - np.float32(t.remoteness) * np.tanh(go / np.float32(t.rem_scale))
-    p = intensities.likelihood(own, others, t.hs)
-    for last in (False, True)[2 - t.rounds :]:
-        p = ndimage.gaussian_filter(p, t.pblur * spacing.min() / spacing, truncate=2.5, mode="nearest")
-        u = base + np.float32(t.likelihood) * p + np.float32(t.bias + (0 if last else t.bias1))
-        if last or t.gp1:
-            u += (
-                np.float32(t.likelihood_path)
-                * _nearness(Metric(p[None], 2 * t.wp * spacing / size), own, others)[0]
-            )
-        if last or t.spread1:
-            u = spread(u, links, t.spread * size / spacing)
-        if not last:
-            if t.geonear:
-                near = np.exp(-(go + gb) / np.float32(t.geonear))
-            else:
-                E = Metric(v[:0], spacing)
-                near = np.exp(
-                    -(E.distance_from(own, 1) + E.distance_from(others, 1))
-                    / np.float32(strokes.clearance * t.near)
-                )
-            p = intensities.likelihood((u > 0) * near + own, (u <= 0) * near + others, t.hs2)
-    return u, (vv, q)
+def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:
+    """1 on the object's seeds, -1 on the others, and 0 half way."""
+    return (to_others - to_own) / (to_others + to_own)
 
 
-def cut_sketch(u, contrast, cells, strokes, t, solver, memo):
-    own, others, size, spacing = strokes.own, strokes.others, strokes.size, cells.spacing
-    vv, q = contrast
-    offsets = forward_offsets(t.sconn)
-    offsets = offsets[(np.abs(offsets) < own.shape).all(axis=1)]
-    areas = (
-        crofton_weights(offsets, spacing)
-        * t.sketch_smoothness
-        * size
-        / spacing[np.array(own.shape) > 1].prod()
-    )
-    weights = contrast_weights(vv, offsets, sigma=float(np.sqrt(q * t.sig / 2)))
-    scale = LARGEST_WEIGHT / (areas.max() * (1 + t.floor))
-    weights = (
-        (weights + np.float32(t.floor)) * (scale * areas).astype(np.float32)[:, None, None, None]
-    ).astype(np.int16)
-    terminal = (u * np.float32(scale)).astype(np.int32)
-    terminal[others | cells.barred] = -_HARD
-    terminal[own] = _HARD
-    inside = min_cut(terminal, weights, offsets, solver=solver).source_side
+def _seeded_pieces(inside: np.ndarray, own: np.ndarray) -> np.ndarray:
     pieces, count = ndimage.label(inside, np.ones((3, 3, 3)))
     seeded = np.zeros(count + 1, bool)
     seeded[pieces[own]] = True
-    return seeded[pieces]
+    return seeded.take(pieces)
+
+
+class SketchEnergy:
+    """What follows from the image and the seeds' scale alone, so that it outlasts most edits of the seeds.
+
+    `size` is a length in millimetres that stands for the object's radius.
+    """
+
+    def __init__(self, cells: Cells, window: Window, size: float, tuning: Tuning, solver: str) -> None:
+        self._cells, self._tuning, self._steps = cells, tuning, cells.spacing / size
+        self._psteps = self._steps / cells.round_widths ** (tuning.zg - 1)
+        self._intensities = intensities = Intensities(cells.image, window)
+        features = np.concatenate([intensities.values, np.float32(tuning.rank) * intensities.ranks()])
+        self._metric = Metric(
+            features / np.float32(len(cells.image) ** 0.5), tuning.path_length * self._psteps
+        )
+        self._links = intensities.links(_AXES)
+        long_axes = np.array(cells.lattice.shape) > 1
+        offsets = forward_offsets(tuning.sconn)
+        offsets = offsets[~offsets[:, ~long_axes].any(axis=1)]
+        areas = (
+            tuning.sketch_smoothness * crofton_weights(offsets, self._steps) / self._steps[long_axes].prod()
+        )
+        self._unit = np.float32(LARGEST_WEIGHT / (areas.max() * (1 + EDGE_FLOOR)))
+        weights = intensities.links(offsets) + np.float32(EDGE_FLOOR)
+        weights *= (self._unit * areas).astype(np.float32)[:, None, None, None]
+        self._cut = DensePottsCut(weights.astype(np.uint16), offsets, solver)
+        self._memo = Memo()
+
+    def minimise(self, own: np.ndarray, others: np.ndarray) -> Sketch:
+        """The sketch for masks of the cells that hold the object's seeds and the other seeds."""
+        preference = self._preference(own, others)
+        costs = np.zeros((2, *own.shape), np.int32)
+        costs[0], costs[1] = np.maximum(preference * self._unit, 0), np.maximum(preference * -self._unit, 0)
+        costs[1][(others | self._cells.barred) & ~own] = costs[0][own] = _HARD
+        return Sketch(self._cells, _seeded_pieces(self._cut.minimise(costs), own), preference)
+
+    def _preference(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+        tuning = self._tuning
+        to_own, to_others = map_threads(
+            lambda side: self._memo.call(side[0], self._metric.distance_from, side[1]),
+            (("own", own), ("others", others)),
+        )
+        base = _nearness(to_own, to_others) + np.float32(tuning.bias)
+        base -= np.float32(tuning.remoteness) * np.tanh(to_own / np.float32(_REMOTE_DISTANCE))
+        likelihood = self._intensities.likelihood(own, others)
+        if tuning.nearb:
+            t = to_own + to_others
+            base += np.float32(tuning.nearb) * (np.exp(-t / np.median(to_others[own])) - np.float32(0.3))
+        if tuning.refit:
+            t = to_own + to_others
+            near = t < tuning.refit * np.median(to_others[own])
+            m = base + 0.5 * likelihood > 0
+            likelihood = (likelihood + self._intensities.likelihood(near & m | own, near & ~m | others)) / 2
+        likelihood = ndimage.gaussian_filter(
+            likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
+        )
+        metric = Metric(likelihood[None], tuning.likelihood_path_length * self._psteps)
+        preference = base + np.float32(tuning.gpw) * _nearness(
+            *map_threads(metric.distance_from, (own, others))
+        )
+        preference += np.float32(tuning.likelihood) * likelihood
+        return spread(preference, self._links, tuning.spread / self._steps)

@@ -1,27 +1,16 @@
 """Chooses the box and lattice for one object's sketch, and widens them until the object fits."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from volseg.grid import Box
+from volseg.segment.intensity import find_window
 from volseg.segment.lattice import Lattice
 from volseg.segment.memo import Memo, on_ladder
 from volseg.segment.scan import Scan
-from volseg.segment.sketch import Cells, Strokes, cut_sketch, weigh_cells
+from volseg.segment.sketch import Cells, Sketch, SketchEnergy
 from volseg.segment.tuning import Tuning
 
 _OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
-
-
-@dataclass(frozen=True, eq=False)
-class Sketch:
-    """An object on a coarse lattice: the cells `inside` it, and each cell's `preference` for it."""
-
-    lattice: Lattice
-    cells: Cells
-    inside: np.ndarray
-    preference: np.ndarray
 
 
 def _clearance(own: np.ndarray, others: np.ndarray) -> float:
@@ -56,11 +45,12 @@ class Sketcher:
             lattice = Lattice.within_budget(box, spacing, tuning.sketch_cells)
             cells = self._memo.call("cells", self._cells, lattice)
             own_cells = _mask_of(lattice, own)
-            strokes = Strokes(own_cells, _mask_of(lattice, others) & ~own_cells, clearance, size)
-            preference, contrast = weigh_cells(cells, strokes, tuning, self._memo)
-            inside = cut_sketch(preference, contrast, cells, strokes, tuning, self._solver, self._memo)
-            if (wider := self._widened(box, inside)) == box:
-                return Sketch(lattice, cells, inside, preference)
+            other_cells = _mask_of(lattice, others) & ~own_cells
+            window = find_window(cells.image, own_cells, other_cells, tuning.cscale)
+            energy = self._memo.call("energy", SketchEnergy, cells, window, size, tuning, self._solver)
+            sketch = energy.minimise(own_cells, other_cells)
+            if (wider := self._widened(box, sketch.inside)) == box:
+                return sketch
             box = wider
 
     def _box(self, low: np.ndarray, high: np.ndarray) -> Box:
@@ -84,4 +74,4 @@ class Sketcher:
         barred = np.zeros(lattice.shape, bool)
         if crop.barred is not None:
             barred = lattice.average(~crop.barred[..., None])[0] == 0
-        return Cells(lattice.average(crop.image), barred, self._scan.spacing * lattice.factors)
+        return Cells(lattice, lattice.average(crop.image), barred, self._scan.spacing * lattice.factors)

@@ -6,7 +6,7 @@ from volseg.compiled import kernel
 
 
 @kernel(fastmath=True)
-def _blend_along(values, carry):
+def _blend_along(values: np.ndarray, carry: np.ndarray) -> None:
     """Filter (outer, along, inner) there and back; carry[:, i] is the share that passes between i and i + 1."""
     for outer in range(len(values)):
         rows, shares = values[outer], carry[outer]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from volseg.grid import Grid
-from volseg.segment.sketcher import Sketch
+from volseg.segment.sketch import Sketch
 
 _DOUBT_SCALE = 0.15  # A preference of this size leaves a cell e times less likely to be wrong than one of 0.
 _PATCH_CELLS = 2.0
@@ -26,7 +26,7 @@ def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.nd
     """The volume and middle voxel of the places where the evidence is weakest, or the cut overrode it."""
     support = np.where(sketch.inside, sketch.preference, -sketch.preference)
     doubt = np.exp(-np.abs(support) / _DOUBT_SCALE) * ~sketch.cells.barred
-    widths = _PATCH_CELLS * sketch.cells.spacing.min() / sketch.cells.spacing
+    widths = _PATCH_CELLS * sketch.cells.round_widths
     # Only a part that joins the object could be missing from it.
     doubt *= ndimage.gaussian_filter(sketch.inside.astype(np.float32), widths, truncate=2) > 0.02
     density = ndimage.gaussian_filter(doubt, widths, truncate=2)
@@ -38,7 +38,7 @@ def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.nd
             slice(max(0, at - reach), at + reach + 1)
             for at, reach in zip(cell, (4 * widths).astype(int), strict=True)
         )
-        yield float(doubt[patch].sum() * sketch.cells.spacing.prod()), sketch.lattice.voxel_at(cell)
+        yield float(doubt[patch].sum() * sketch.cells.spacing.prod()), sketch.cells.lattice.voxel_at(cell)
         density[patch] = doubt[patch] = 0
 
 
