@@ -12,10 +12,10 @@ from volseg.io.inputs import has_suffix
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.pictures import write_picture
 from volseg.io.views import read_views, write_masks
-from volseg.progress import stage
+from volseg.progress import note, stage
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.hull import Hull, check_resolution, visual_hull
-from volseg.reconstruct.refine import Reconstruction, refine_hull
+from volseg.reconstruct.refine import Reconstruction, refine_hull, without_specks
 from volseg.reconstruct.report import disagreeing, draw_contact_sheet, measure_fits
 from volseg.reconstruct.silhouettes import with_silhouettes
 
@@ -73,7 +73,7 @@ def _surface(hull: Hull, hull_only: bool, connectivity: int) -> Reconstruction:
     if not hull_only:
         return refine_hull(hull, hull.views, connectivity=connectivity)
     with stage("hull"):
-        mesh = hull.mesh
+        mesh = without_specks(hull.mesh)
     return Reconstruction(*colour_mesh(mesh, hull.views))
 
 
@@ -83,6 +83,11 @@ def _deliver(
     with stage("report"):
         fits = measure_fits(result.mesh, hull.views)
         flagged = disagreeing(fits, hull.outvoted)
+        if len(flagged) > len(fits) / 3:
+            note(
+                f"{len(flagged)} of the {len(fits)} silhouettes disagree with the result, so do not trust it. "
+                "Look at them with --preview, and correct them by way of --save-masks."
+            )
         mesh = result.mesh if scale == 1 else replace(result.mesh, vertices=result.mesh.vertices * scale)
         report = {
             "mesh": str(output),

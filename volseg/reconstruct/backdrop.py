@@ -1,18 +1,19 @@
 """Guesses the backdrop behind the object from the backdrop round it, to tell shadows from gaps.
 
 A shadow on the object may have the colour of a cloth elsewhere in the picture, but seldom that of the
-wall right behind it. Pictures here are in the tones of `volseg.reconstruct.silhouettes`.
+wall right behind it.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-_BAY_RADIUS, _SLOT_RADIUS = 0.07, 0.035  # Of the square root of the object's area.
-_NOISE = np.float32([3.0, 2.0, 2.0])  # The least standard deviation of each tone.
+_BAY_RADIUS, _SLOT_RADIUS = 0.07, 0.05  # Of the square root of the object's area.
+_NOISE = 3.0  # RGB levels.
+_GLARE = 0.06  # The share of a bright object's light that may spill into its gaps.
 _UNLIKE = 2.8  # Standard deviations.
 _SHADOW_EVIDENCE = 1.5  # Nats.
-_PLAIN = 5.0  # The standard deviation of brightness up to which a backdrop is plain.
+_PLAIN = 5.0  # The standard deviation, in RGB levels, up to which a backdrop is plain.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,42 +22,44 @@ class Backdrop:
 
     enclosed: np.ndarray
     mean: np.ndarray
-    variance: np.ndarray
+    spread: np.ndarray
+    glare: np.ndarray
 
     @classmethod
-    def behind(cls, rough_mask: np.ndarray, tones: np.ndarray) -> "Backdrop":
+    def behind(cls, rough_mask: np.ndarray, image: np.ndarray) -> "Backdrop":
         import cv2
 
-        enclosed = _closed(rough_mask, _BAY_RADIUS).view(np.uint8)
-        outlines, _ = cv2.findContours(enclosed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(enclosed, outlines, -1, 1, cv2.FILLED)
-        outside = cv2.dilate(enclosed, np.ones((5, 5), np.uint8)) == 0
-        samples = cv2.resize(tones, outside.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
+        enclosed = _without_holes(_closed(rough_mask, _BAY_RADIUS))
+        outside = cv2.dilate(enclosed.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
+        samples = cv2.resize(image, outside.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
         mean, mean_square = (_spread_inwards(samples**power, outside) for power in (1, 2))
-        return cls(enclosed.view(bool), mean, (mean_square - mean**2).clip(0) + _NOISE**2)
+        spread = np.sqrt((mean_square - mean**2).clip(0).sum(axis=2))
+        return cls(enclosed, mean, spread, _GLARE * np.linalg.norm(cv2.blur(samples, (15, 15)) - mean, axis=2))
 
-    def vouch_for_shadows(self, evidence: np.ndarray, tones: np.ndarray) -> None:
+    def vouch_for_shadows(self, evidence: np.ndarray, image: np.ndarray) -> None:
         """In holes and bays, raise the log odds of the pixels that are unlike the backdrop."""
         doubted = _enlarged(self.enclosed, evidence.shape) & (evidence < _SHADOW_EVIDENCE)
         y, x = np.divmod(np.flatnonzero(doubted), evidence.shape[1])
         rows, columns = self.enclosed.shape
         cell = y * rows // evidence.shape[0], x * columns // evidence.shape[1]
-        deviations = np.sqrt(((tones[y, x] - self.mean[cell]) ** 2 / self.variance[cell]).sum(axis=1))
+        variance = self.spread**2 + self.glare**2 + _NOISE**2
+        deviations = np.sqrt(((image[y, x] - self.mean[cell]) ** 2).sum(axis=1) / variance[cell])
         evidence[y, x] = np.maximum(evidence[y, x], np.minimum(2 * (deviations - _UNLIKE), _SHADOW_EVIDENCE))
 
     def close_slots(self, mask: np.ndarray) -> np.ndarray:
         """Fill narrow slots where the backdrop is too varied to vouch for them. A false one would carve deep."""
-        import cv2
-
-        varied = self.enclosed & (self.variance[..., 0] > _PLAIN**2)
+        varied = self.enclosed & (self.spread > _PLAIN)
         if not varied.any():
             return mask
-        closed = _closed(mask, _SLOT_RADIUS).view(np.uint8)
-        outlines, _ = cv2.findContours(closed, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        # Closing leaves the wider places of a slot behind, as small holes.
-        small = np.pi * _BAY_RADIUS**2 * np.count_nonzero(mask)
-        cv2.fillPoly(closed, [outline for outline in outlines if cv2.contourArea(outline) < small], 1)
-        return mask | (closed.view(bool) & _enlarged(varied, mask.shape))
+        whole = _without_holes(mask)
+        return mask | (_closed(whole, _SLOT_RADIUS) & ~whole & _enlarged(varied, mask.shape))
+
+
+def _without_holes(mask: np.ndarray) -> np.ndarray:
+    import cv2
+
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(mask.astype(np.uint8), outlines, -1, 1, cv2.FILLED).view(bool)
 
 
 def _closed(mask: np.ndarray, relative_radius: float) -> np.ndarray:

@@ -29,7 +29,7 @@ _LEARNING_SMOOTHNESS = (
 _FINAL_SMOOTHNESS = 5.0
 _STRONGEST_EVIDENCE = 5.0  # Nats.
 _EDGE_PENALTY = 2.0
-_CENTRAL_RATIO = 5.0
+_CENTRAL_RATIOS = (1.5, 5.0)
 _PLAIN_STEP = 3  # Tones across three pixels of a thumbnail.
 _CLEAR_STEP = 20.0  # RGB levels between object and backdrop, below which mixtures are too noisy to judge.
 _HALF_COVERED = 0.4  # Under a half, as objects darken towards their outline and too little mask carves them.
@@ -114,7 +114,7 @@ def _learn(images: list[np.ndarray]) -> np.ndarray:
     bins, contrasts = list(map(_bins, tones)), list(map(_contrast, tones))
     middles, rims = ([region(picture.shape) for picture in bins] for region in (_middle, _rim))
     odds = _log_odds(bins, middles, rims)
-    ceiling = _ceiling(odds, bins)
+    ceiling = _ceiling(odds, bins, middles)
     plains = [_plain_surround(*pair) for pair in zip(tones, map(odds.take, bins), strict=True)]
     odds = _log_odds(
         bins,
@@ -133,14 +133,15 @@ def _learn(images: list[np.ndarray]) -> np.ndarray:
     return odds
 
 
-def _ceiling(middle_against_rim: np.ndarray, bins: list[np.ndarray]) -> np.ndarray:
+def _ceiling(centrality: np.ndarray, bins: list[np.ndarray], middles: list[np.ndarray]) -> np.ndarray:
     """The most that each colour may speak for the object while learning.
 
     A cloth or a table is more like an object than like a black wall, but it runs out of the picture, so
     its colours are not much commoner in the middle than at the edge. If the object runs out too, ask less.
     """
-    most_central = np.percentile(middle_against_rim.take(np.concatenate(bins, axis=None)), 99.5)
-    return 2 * (middle_against_rim - min(np.log(_CENTRAL_RATIO), most_central / 2))
+    values, weights = centrality.take(np.concatenate(bins, axis=None)), np.concatenate(middles, axis=None) ** 3
+    typical = np.quantile(values, 0.6, weights=weights, method="inverted_cdf")
+    return 2 * (centrality - np.clip(typical / 2, *np.log(_CENTRAL_RATIOS)))
 
 
 def _plain_surround(tones: np.ndarray, evidence: np.ndarray) -> np.ndarray:
@@ -192,8 +193,8 @@ def _find_mask(image: np.ndarray, odds: np.ndarray) -> np.ndarray:
     evidence = odds.take(_bins(tones))
     left, top, columns, rows = cv2.boundingRect((cv2.blur(evidence, (3, 3)) > 0).view(np.uint8))
     box = np.s_[max(top - 4, 0) : top + rows + 4, max(left - 4, 0) : left + columns + 4]
-    backdrop = Backdrop.behind(_main_pieces(_shrunk(evidence, _THUMBNAIL_SIDE) > 0), tones)
-    backdrop.vouch_for_shadows(evidence, tones)
+    backdrop = Backdrop.behind(_main_pieces(_shrunk(evidence, _THUMBNAIL_SIDE) > 0), small)
+    backdrop.vouch_for_shadows(evidence, small)
     mask = np.zeros(evidence.shape, bool)
     mask[box] = _cut(evidence[box], _contrast(tones[box]), _FINAL_SMOOTHNESS)
     return _sharpened(backdrop.close_slots(_main_pieces(mask)), small, image)
