@@ -32,7 +32,9 @@ def test_points_behind_the_camera_or_past_the_lens_fold_are_not_in_frame():
 
 
 def test_resizing_keeps_the_pictures_edges():
-    np.testing.assert_allclose(CAMERA.resized(32, 24).project(POINTS) + 0.5, (CAMERA.project(POINTS) + 0.5) / 4)
+    np.testing.assert_allclose(
+        CAMERA.resized(32, 24).project(POINTS) + 0.5, (CAMERA.project(POINTS) + 0.5) / 4
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,9 @@ def test_undistortion_moves_picture_and_mask_as_opencv_does():
     intrinsics, lens = pinhole(120, 110, 66, 45), np.array([-0.25, 0.05, 0.01, -0.005])
     noise = np.random.default_rng(0).integers(0, 255, (12, 16, 3), np.uint8)
     image = cv2.resize(noise, (127, 95), interpolation=cv2.INTER_CUBIC)
-    view = View("bent", Camera(intrinsics, np.eye(4), 127, 95, lens), image, image[..., 0] > 127).undistorted()
+    view = View(
+        "bent", Camera(intrinsics, np.eye(4), 127, 95, lens), image, image[..., 0] > 127
+    ).undistorted()
     expected = cv2.undistort(image, intrinsics, lens)
     assert view.camera.is_pinhole
     assert np.abs(view.image.astype(int) - expected).max() <= 3

@@ -1,4 +1,4 @@
-"""Calibrated cameras in one convention: OpenCV's axes (x right, y down, z forward), pixel centres at integers."""
+"""Calibrated cameras, with OpenCV's axes (x right, y down, z forward), pixel centres at integers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ def nearest_to_lines(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """`intrinsics` is 3x3 and may have skew. `camera_from_world` is 4x4, and mirrors if the world is left-handed.
+    """`intrinsics` is 3x3, and may have skew. `camera_from_world` is 4x4, and mirrors a left-handed world.
 
     `distortion` is OpenCV's k1, k2, p1, p2, k3, k4, k5, k6 or, with `fisheye`, its equidistant k1 to k4.
     Missing coefficients are zero.
@@ -63,7 +63,7 @@ class Camera:
             raise InputError("The camera holds a number that is not finite, or absurdly large.")
         if np.tril(intrinsics, -1).any() or (np.diag(intrinsics) < 1e-9).any():
             raise InputError(
-                "The intrinsic matrix must be fx, skew, cx / 0, fy, cy / 0, 0, 1 by rows, with fx and fy above 0."
+                "The intrinsics must be fx, skew, cx / 0, fy, cy / 0, 0, 1 by rows, with fx and fy above 0."
             )
         if np.abs(pose[:3, :3] @ pose[:3, :3].T - np.eye(3)).max() > _ROTATION_TOLERANCE:
             raise InputError("The pose is not a rotation and a translation. Check the order of its numbers.")
@@ -121,7 +121,7 @@ class Camera:
         return np.asarray(points, float) @ self.rotation[2] + self.camera_from_world[2, 3]
 
     def project(self, points: ArrayLike) -> np.ndarray:
-        """Pixels x, y (..., 2) of world points (..., 3). NaN behind the camera and where the lens model folds back."""
+        """Pixels x, y (..., 2) of world points (..., 3). NaN behind the camera and where the lens folds."""
         local = np.asarray(points, float) @ self.rotation.T + self.camera_from_world[:3, 3]
         plane = local[..., :2] / np.where(local[..., 2:] > 0, local[..., 2:], np.nan)
         if not self.is_pinhole:

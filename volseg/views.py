@@ -30,7 +30,8 @@ class View:
             image = np.dstack([image] * 3) if image.ndim == 2 else image
             if image.shape != (*shape, 3) or image.dtype != np.uint8:
                 raise InputError(
-                    f"The image of {self.name} is {image.dtype} {image.shape}, but its camera needs uint8 {(*shape, 3)}."
+                    f"The image of {self.name} is {image.dtype} {image.shape}, "
+                    f"but its camera needs uint8 {(*shape, 3)}."
                 )
             object.__setattr__(self, "image", np.ascontiguousarray(image))
         if self.mask is not None:

@@ -23,7 +23,9 @@ def photos(scene, tmp_path):
 @pytest.fixture
 def carve(volseg_cli, photos, tmp_path):
     def run(*options, output=tmp_path / "pot.ply"):
-        return volseg_cli("reconstruct", photos, "-o", output, "--hull-only", "--resolution", 48, "--json", *options)
+        return volseg_cli(
+            "reconstruct", photos, "-o", output, "--hull-only", "--resolution", 48, "--json", *options
+        )
 
     return run
 

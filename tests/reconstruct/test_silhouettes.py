@@ -51,7 +51,7 @@ def test_large_pictures_get_outlines_at_their_own_size():
 
 
 def test_blank_photographs_are_refused(views):
-    with pytest.raises(vs.InputError, match="silhouettes of view00.* are empty"):
+    with pytest.raises(vs.InputError, match=r"silhouettes of view00.* are empty"):
         vs.visual_hull([replace(view, image=view.image * 0, mask=None) for view in views])
 
 

@@ -41,9 +41,9 @@ def read_views(
 ) -> Views:
     """Read the calibrated set in `folder`, in any format of docs/cameras.md. `folder` may be its camera file.
 
-    `images`, `masks` and `cameras` say where these are, if not in the usual places; `masks=False` ignores mask
-    files and alpha. `intrinsics` is fx, fy, cx, cy for a TUM pose list. `mask_object` is the object's colour in
-    the mask files, which is otherwise recognised. Pictures longer than `longest_side` pixels are shrunk to it.
+    `images`, `masks` and `cameras` say where these are, if not in the usual places; `masks=False` ignores
+    mask files and alpha. `intrinsics` is fx, fy, cx, cy for a TUM pose list. `mask_object` is the object's
+    colour in the mask files, if it is not to be recognised. Pictures are shrunk to `longest_side` pixels.
     """
     if mask_object not in (None, "white", "black"):
         raise InputError(f'The object in the masks is "white" or "black", not {mask_object!r}.')
@@ -153,7 +153,7 @@ def _camera_files(path: Path) -> list[CameraFile]:
         raise InputError(f"{archive} is an archive. Unpack it, and give the folder that it holds.")
     raise InputError(
         f"Found no cameras in {path}. volseg reads *_par.txt, a COLMAP model, transforms.json, cameras.npz, "
-        "3x4 matrices (text, OpenCV or MATLAB), *_cam.txt, poses_bounds.npy, a TUM pose list or turntable.json. "
+        "3x4 matrices (text, OpenCV or MATLAB), *_cam.txt, poses_bounds.npy, TUM poses or turntable.json. "
         "Name the file with --cameras, or calibrate the photographs first, with COLMAP for example."
     )
 
@@ -207,21 +207,20 @@ def _choose_set(
 def _report_gaps(shots: list[Shot], skipped: list[str], mask_folder: Path | None) -> None:
     if skipped:
         note(
-            f"Skipped {len(skipped)} of the {len(shots) + len(skipped)} listed frames, whose pictures are missing "
+            f"Skipped {len(skipped)} of the {len(shots) + len(skipped)} listed frames, which have no picture "
             f"(the first is {skipped[0]})."
         )
     if (unseen := [shot.name for shot in shots if shot.image is None]) and len(unseen) < len(shots):
-        note(
-            f"{len(unseen)} of the {len(shots)} views have a mask but no photograph (the first is {unseen[0]})."
-        )
+        note(f"{len(unseen)} of the {len(shots)} views have a mask but no photograph, such as {unseen[0]}.")
     unmasked = [Path(shot.name) for shot in shots if shot.mask is None]
     if mask_folder is None or not unmasked:
         return
     first = unmasked[0]
-    tried = f"for {first}, tried {first.stem}.png, {first.name}.png, {first.stem}.mask.png and its number, in any picture format"
+    spellings = f"{first.stem}.png, {first.name}.png, {first.stem}.mask.png"
+    tried = f"for {first}, tried {spellings} and its number, in any picture format"
     if len(unmasked) == len(shots):
         raise InputError(
-            f"No mask in {mask_folder} belongs to a photograph: {tried}. Rename the masks, or give --no-masks."
+            f"No mask in {mask_folder} belongs to a photograph: {tried}. Rename them, or give --no-masks."
         )
     note(f"{len(unmasked)} of the {len(shots)} photographs have no mask in {mask_folder}: {tried}.")
 
@@ -258,7 +257,5 @@ def _load(
 
     views = map_threads(load, shots)
     if sizes:
-        note(
-            f"The pictures are shrunk to {longest_side} pixels on their longest side. --longest-side changes that."
-        )
+        note(f"The pictures are shrunk to {longest_side} pixels long. --longest-side changes that.")
     return views, sizes

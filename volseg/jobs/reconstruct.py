@@ -85,7 +85,7 @@ def _deliver(
         flagged = disagreeing(fits, hull.outvoted)
         if len(flagged) > len(fits) / 3:
             note(
-                f"{len(flagged)} of the {len(fits)} silhouettes disagree with the result, so do not trust it. "
+                f"{len(flagged)} of the {len(fits)} silhouettes disagree with the result: do not trust it. "
                 "Look at them with --preview, and correct them by way of --save-masks."
             )
         mesh = result.mesh if scale == 1 else replace(result.mesh, vertices=result.mesh.vertices * scale)

@@ -18,7 +18,7 @@ _PLAIN = 5.0  # The standard deviation, in RGB levels, up to which a backdrop is
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    """On a coarse copy of the picture: where the object's holes and bays are, and what should show in them."""
+    """On a coarse grid: where the object's holes and bays are, and what should show in them."""
 
     enclosed: np.ndarray
     mean: np.ndarray
@@ -34,7 +34,9 @@ class Backdrop:
         samples = cv2.resize(image, outside.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
         mean, mean_square = (_spread_inwards(samples**power, outside) for power in (1, 2))
         spread = np.sqrt((mean_square - mean**2).clip(0).sum(axis=2))
-        return cls(enclosed, mean, spread, _GLARE * np.linalg.norm(cv2.blur(samples, (15, 15)) - mean, axis=2))
+        return cls(
+            enclosed, mean, spread, _GLARE * np.linalg.norm(cv2.blur(samples, (15, 15)) - mean, axis=2)
+        )
 
     def vouch_for_shadows(self, evidence: np.ndarray, image: np.ndarray) -> None:
         """In holes and bays, raise the log odds of the pixels that are unlike the backdrop."""
@@ -47,7 +49,7 @@ class Backdrop:
         evidence[y, x] = np.maximum(evidence[y, x], np.minimum(2 * (deviations - _UNLIKE), _SHADOW_EVIDENCE))
 
     def close_slots(self, mask: np.ndarray) -> np.ndarray:
-        """Fill narrow slots where the backdrop is too varied to vouch for them. A false one would carve deep."""
+        """Fill narrow slots where the backdrop is too varied to vouch for them: a false one carves deep."""
         varied = self.enclosed & (self.spread > _PLAIN)
         if not varied.any():
             return mask

@@ -20,7 +20,7 @@ _WELL_SEEN = (
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The hull on a coarse grid over `bounds`: `strict` by all views, `lenient` by all but the harshest few."""
+    """The hull on a coarse grid over `bounds`: `strict` by all views, `lenient` by all but a few."""
 
     bounds: np.ndarray
     grid: Grid
@@ -33,7 +33,7 @@ class Survey:
         return cls(bounds, grid, *cones.survey(grid))
 
     def along_rays(self, camera: Camera, pixels: ArrayLike) -> np.ndarray:
-        """Grid indices (pixels, samples, 3), about a voxel apart, along each pixel's ray right across the grid."""
+        """Grid indices (pixels, samples, 3), about a voxel apart, along each pixel's ray across the grid."""
         reach = np.linalg.norm(self.grid.shape) / 2
         depths = camera.depth(self.bounds.mean(axis=0)) + np.arange(-reach, reach) * self.grid.spacing[0]
         centre = camera.centre
@@ -46,7 +46,7 @@ def checked_bounds(bounds: ArrayLike) -> np.ndarray:
     box = np.asarray(bounds, float)
     if box.size != 6 or not np.isfinite(box).all() or not np.ptp(box.reshape(2, 3), axis=0).all():
         raise InputError(
-            f"The bounds must be two opposite corners of a box, X0,Y0,Z0,X1,Y1,Z1, not {box.ravel().tolist()}."
+            f"The bounds must be opposite corners of a box, X0,Y0,Z0,X1,Y1,Z1, not {box.ravel().tolist()}."
         )
     return np.sort(box.reshape(2, 3), axis=0)
 

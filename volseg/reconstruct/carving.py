@@ -47,7 +47,7 @@ def _blend(distances: np.ndarray, start: int, stride: int, u: float, v: float) -
 def _look(
     table: np.ndarray, distances: np.ndarray, view: int, z: float, y: float, x: float
 ) -> tuple[float, float, float]:
-    """In voxels: how far a grid index lies inside a view's cone, inside its frame, and in front of its camera."""
+    """How far a point lies inside a view's cone, inside its frame, and in front of its camera."""
     depth = table[view, 8] * z + table[view, 9] * y + table[view, 10] * x + table[view, 11]
     if depth < 1e-6:
         return 0.0, depth - 1e-6, depth
@@ -189,7 +189,7 @@ def _narrow(
 def _look_at_leaf(
     table: np.ndarray, distances: np.ndarray, view: int, block: Block, leaf: np.ndarray
 ) -> bool:
-    """Lower a whole leaf to one view's cone, with SIMD. Declines unless the leaf falls within the view's window."""
+    """Lower a whole leaf to one view's cone, with SIMD. Declines if it is not all in the view's window."""
     depth_row = _row_at(table, view, 8, 0.0, block)
     u_row = _row_at(table, view, 0, table[view, _LEFT], block)
     v_row = _row_at(table, view, 4, table[view, _TOP], block)
@@ -211,7 +211,7 @@ def _look_at_leaf(
 
 @kernel(fastmath=_FAST, forceinline=True)
 def _row_at(table: np.ndarray, view: int, first: int, shift: float, block: Block) -> Row:
-    """A row of a view's projection, for indices counted from a block's corner and pixels counted from `shift`."""
+    """A row of a view's projection, for indices counted from a block's corner and pixels from `shift`."""
     z, y, x = (
         table[view, first] - shift * table[view, 8],
         table[view, first + 1] - shift * table[view, 9],

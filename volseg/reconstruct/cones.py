@@ -86,14 +86,14 @@ class Cones:
         return field
 
     def survey(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        """Two fields like `carve`'s for a small grid: by all views, and by all but the `tolerance` harshest."""
+        """Two fields like `carve`'s for a small grid: by all views, and by all but `tolerance` of them."""
         strict, lenient = np.empty((2, *grid.shape), np.float32)
         arguments = self._table(grid), self.distances, self.quorum, self.tolerance, strict, lenient
         map_ranges(carving.survey_slices, grid.shape[0], *arguments)
         return strict, lenient
 
     def depths_inside(self, grid: Grid, indices: np.ndarray) -> np.ndarray:
-        """(points, views): how many voxels each grid index lies inside each cone; infinite where a view abstains."""
+        """(points, views): how many voxels each index lies inside each cone; infinite outside the frame."""
         depths = np.empty((len(indices), len(self.cameras)), np.float32)
         points = np.ascontiguousarray(indices, np.float64)
         map_ranges(carving.sample_points, len(points), points, self._table(grid), self.distances, depths)

@@ -71,8 +71,9 @@ def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> No
     if np.ptp(centres, axis=0).max() <= 1e-6 * np.abs(centres).max():
         raise InputError(_BUNCHED)
     advice = (
-        "Inverted poses, OpenGL axes and turned or reversed pictures do not explain it. Check that the pictures "
-        "are the calibrated ones, uncropped, and check the masks: photographs without any need a plain backdrop."
+        "Inverted poses, OpenGL axes and turned or reversed pictures do not explain it. Check that the "
+        "pictures are the calibrated ones, uncropped. Look at the silhouettes with --save-masks: "
+        "photographs without masks need a backdrop unlike the object."
     )
     if given < _HOPELESS:
         raise InputError(f"{start}. {advice}")
@@ -111,9 +112,7 @@ _MIX_UPS: dict[str, Callable[..., Set]] = {
     "the poses are inverted: camera-to-world and world-to-camera are mixed up. Invert each pose.": _reposed(
         np.linalg.inv
     ),
-    "the cameras' y and z axes are reversed: OpenGL and OpenCV axes are mixed up. Negate those two axes.": _reposed(
-        flip_opengl
-    ),
+    "y and z are negated in each camera's frame: OpenGL and OpenCV axes are mixed up.": _reposed(flip_opengl),
     "the poses are inverted and then turned from OpenGL axes to OpenCV's. Convert each pose so.": _reposed(
         lambda pose: flip_opengl(np.linalg.inv(pose))
     ),

@@ -126,7 +126,7 @@ def _survey(cones: Cones, masks: list[np.ndarray], given: np.ndarray | None) -> 
 def _why_empty(cones: Cones, resolution: int, given: np.ndarray | None) -> str:
     if given is not None and (found := find_bounds(cones)) is not None:
         corners = ",".join(f"{value:.4g}" for value in found.ravel())
-        return f"The hull is empty within the given bounds: the object lies within {corners}. Leave --bounds out."
+        return f"The hull is empty within the given bounds: the object is in {corners}. Omit --bounds."
     return (
         f"The hull is empty at a resolution of {resolution}: the object is thinner than a voxel, or a mask "
         "misses it. Raise the resolution, and check the masks."

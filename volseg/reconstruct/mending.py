@@ -133,7 +133,7 @@ def _false_openings(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -
 def _test_tunnels(
     cones: Cones, solid: Cones, survey: Survey, index: int, pixels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each pixel's ray through `solid`: whether view `index` alone carves it, and how deep in the rest it runs."""
+    """For each pixel's ray through `solid`: whether one view alone carves it, and how deep it runs."""
     samples = survey.along_rays(cones.cameras[index], pixels)
     in_solid = solid.contains(survey.grid, samples.reshape(-1, 3)).reshape(samples.shape[:2])
     depths = np.zeros(in_solid.shape)

@@ -21,7 +21,7 @@ _LEAST_SHORTFALL = 0.05  # Of overlap, below the median, for a view to stand out
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`cover` is where the mesh falls in an undistorted view; `overlap`, its intersection over union with the mask."""
+    """`cover` is where the mesh falls in the view; `overlap`, its intersection over union with the mask."""
 
     view: View
     cover: np.ndarray

@@ -139,13 +139,16 @@ def _ceiling(centrality: np.ndarray, bins: list[np.ndarray], middles: list[np.nd
     A cloth or a table is more like an object than like a black wall, but it runs out of the picture, so
     its colours are not much commoner in the middle than at the edge. If the object runs out too, ask less.
     """
-    values, weights = centrality.take(np.concatenate(bins, axis=None)), np.concatenate(middles, axis=None) ** 3
+    values, weights = (
+        centrality.take(np.concatenate(bins, axis=None)),
+        np.concatenate(middles, axis=None) ** 3,
+    )
     typical = np.quantile(values, 0.6, weights=weights, method="inverted_cdf")
     return 2 * (centrality - np.clip(typical / 2, *np.log(_CENTRAL_RATIOS)))
 
 
 def _plain_surround(tones: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """What joins the backdrop at the picture's edge without a step: a lit backdrop is brighter in the middle."""
+    """What joins the backdrop at the picture's edge with no step, as the lit middle of a wall does."""
     import cv2
 
     steps = cv2.morphologyEx(tones, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).max(axis=2)
@@ -201,7 +204,7 @@ def _find_mask(image: np.ndarray, odds: np.ndarray) -> np.ndarray:
 
 
 def _sharpened(mask: np.ndarray, small: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """`mask` of `small` at the size of `image`, its outline put where pixels are half object and half backdrop.
+    """`mask` of `small` at the size of `image`, its outline put where pixels are half covered.
 
     Colour alone gives every mixed pixel to the object, since backdrops vary less.
     """

@@ -82,7 +82,7 @@ def make_scene(
 ) -> Scene:
     """Photograph a "pot", a "ball" of radius 50 or a "ring" from all round, with exact masks.
 
-    `size` is each picture's width and height. `texture` is the strength of the surface's mottling, 0 for none.
+    `size` is each picture's width and height. `texture` is the strength of the mottling, 0 for none.
     """
     if shape not in _SHAPES:
         raise InputError(f"There is no shape {shape!r}. Choose from {', '.join(_SHAPES)}.")

@@ -72,9 +72,7 @@ def read_transforms(path: Path) -> Calibration:
     world_from_original = np.eye(4)
     if document.applied_transform is not None:
         world_from_original[:3] = document.applied_transform[:3]
-        note(
-            f"The applied_transform of {path.name} is undone, so the result is in the frame from before it: COLMAP's."
-        )
+        note(f"The applied_transform of {path.name} is undone: the result is in COLMAP's original frame.")
     if any(shot.mask_path for shot in document.frames):
         note(
             f"The mask_path files of {path.name} are read as silhouettes: what they leave out is empty space."

@@ -36,7 +36,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`by_position` means that the frames' numbers only count them, and say nothing of the pictures' names."""
+    """`by_position` means that the frames' numbers only count them, and need not be the pictures'."""
 
     frames: list[Frame]
     by_position: bool = False
@@ -66,7 +66,7 @@ def admit(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
     """Register a camera file as an input, unless it is too large to be one."""
     if (size := input_path(path).stat().st_size) > max_bytes:
         raise TooLargeError(
-            f"{path} is {size / 2**20:,.0f} MiB, and the limit for such a camera file is {max_bytes // 2**20} MiB."
+            f"{path} is {size / 2**20:,.0f} MiB, and the limit for such a file is {max_bytes // 2**20} MiB."
         )
 
 

@@ -53,7 +53,9 @@ def _value(node: Any) -> np.ndarray | None:
         return None
     rows, columns = (side.real() if side.isInt() else 0 for side in map(node.getNode, ("rows", "cols")))
     if not 0 < rows * columns <= node.getNode("data").size():
-        raise InputError(f"The matrix {node.name()} needs whole numbers as rows and cols, and data to fill them.")
+        raise InputError(
+            f"The matrix {node.name()} needs whole numbers as rows and cols, and data to fill them."
+        )
     return node.mat()
 
 

@@ -56,7 +56,7 @@ class Album:
                 self.by_number[number].append(file)
 
     def named(self, name: str, with_folder: bool = False) -> Path | None:
-        """The file of that name, in any letter case and picture format. Its folder and extension settle ties."""
+        """The file of that name, in any case and picture format. Its folder and extension settle ties."""
         wanted, spelling = _bare(name), _path(name).name
         scores = {
             file: (_shared_folders(wanted, file), file.name.casefold().startswith(spelling))
@@ -190,7 +190,8 @@ def _shifted(numbers: list[int | None], album: Album) -> list[int | None]:
 
 def _in_turn(own: list[int], present: list[int], numbers: list[int | None], album: Album) -> list[int | None]:
     note(
-        f"Cameras {own[0]} to {own[-1]} are paired with the pictures numbered {present[0]} to {present[-1]} in {album.folder}."
+        f"Cameras {own[0]} to {own[-1]} are paired with the pictures "
+        f"numbered {present[0]} to {present[-1]} in {album.folder}."
     )
     return list(map(dict[int | None, int](zip(own, present, strict=True)).get, numbers))
 
@@ -213,7 +214,7 @@ def _renumbered(
     if present[0] > 0 and present[-1] == count:
         return list(range(1, count + 1))
     raise InputError(
-        f"The camera file lists {count} cameras without names, and {album.folder} holds {len(present)} pictures, "
+        f"There are {count} cameras without names, and {album.folder} holds {len(present)} pictures, "
         f"numbered {present[0]} to {present[-1]}, so which belongs to which is unclear. Number them from 0."
     )
 

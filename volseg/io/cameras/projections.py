@@ -112,7 +112,8 @@ def _read_matrix(path: Path) -> np.ndarray:
     numbers = all_numbers(rows)
     if len(numbers) != 12:
         raise InputError(
-            f"{path} holds {len(numbers)} numbers, not the 12 of a 3x4 matrix. Decimals take a point, not a comma."
+            f"{path} holds {len(numbers)} numbers, not the 12 of a 3x4 matrix. "
+            "Decimals take a point, not a comma."
         )
     return numbers.reshape(3, 4)
 
