@@ -41,6 +41,7 @@ def middlebury(folder):
 def pmvs(folder):
     write_pictures(folder / "visualize", "{:08}.png")
     (folder / "txt").mkdir()
+    (folder / "about.txt").write_text("Each file in txt starts with the word\nCONTOUR\n")
     for index, matrix in enumerate(PROJECTIONS):
         rows = [line(row) for row in matrix * (-3) ** (index % 2)]
         (folder / "txt" / f"{index:08}.txt").write_text("\n".join(["CONTOUR", *rows, ""]))

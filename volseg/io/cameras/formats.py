@@ -98,6 +98,7 @@ def _camera_files_in(folder: Path) -> list[CameraFile]:
     texts = [
         file for file in firsts if file.suffix.lower() in (".txt", ".csv", ".p", ".xml", ".yml", ".yaml")
     ]
+    texts = [file for file in texts if not file.name.lower().startswith(("readme", "licen"))]
     sniffed = [CameraFile(file, kind) for file in texts[:_MAX_SNIFFED] if (kind := _by_content(file))]
     return sniffed + [CameraFile(file, "MATLAB") for file in firsts if file.suffix.lower() == ".mat"]
 
@@ -122,9 +123,8 @@ def _by_content(path: Path) -> str | None:
             return "Middlebury"
         if "extrinsic" in labels:
             return "MVSNet"
-        if any(label.startswith("contour") for label in labels) or (
-            len(all_numbers(rows)) == 12 and 4 in widths
-        ):
+        headed = bool(rows) and rows[0].label.lower() in ("contour", "contour2", "contour3")
+        if headed or (len(all_numbers(rows)) == 12 and max(widths) in (4, 12)):
             return "3x4 matrices"
         if widths.count(8) + widths.count(7) > 1:
             return "TUM"
