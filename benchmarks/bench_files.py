@@ -30,6 +30,16 @@ SITK_SERIES = (
     "s.GetArrayFromImage(s.ReadImage(s.ImageSeriesReader.GetGDCMSeriesFileNames(sys.argv[1])))"
 )
 VOLSEG_READ = "import volseg, sys; volseg.read_volume(sys.argv[1])"
+WHOLE_JOBS = (
+    """import volseg, sys
+volseg.write_labels(sys.argv[3], volseg.read_seeds(sys.argv[2], volseg.read_volume(sys.argv[1])))""",
+    """import SimpleITK, sys
+scan, seeds = map(SimpleITK.ReadImage, sys.argv[1:3])
+SimpleITK.WriteImage(seeds, sys.argv[3])""",
+    """import nibabel, sys
+scan, seeds = (nibabel.load(path).dataobj[:] for path in sys.argv[1:3])
+nibabel.save(nibabel.Nifti1Image(seeds, None), sys.argv[3])""",
+)
 
 
 def make_series(folder: Path, template: Path, count: int) -> Path:
@@ -96,14 +106,9 @@ def nifti(scratch: Path) -> None:
         | {name: timed(work, 3)[1] for name, work in zip(readers, works, strict=True)}
         for job, works in jobs.items()
     ]
-    scripts = (
-        "import volseg as v, sys; s = v.read_seeds(sys.argv[2], v.read_volume(sys.argv[1])); v.write_labels(sys.argv[3], s)",
-        "import SimpleITK as s, sys; i = [s.ReadImage(p) for p in sys.argv[1:3]]; a = list(map(s.GetArrayViewFromImage, i)); s.WriteImage(i[1], sys.argv[3])",
-        "import nibabel as n, sys; i = [n.load(p) for p in sys.argv[1:3]]; a = [j.dataobj[:] for j in i]; n.save(n.Nifti1Image(a[1], i[0].affine), sys.argv[3])",
-    )
     runs = [
         min(run_process(sys.executable, "-c", script, CT, SEEDS, output).seconds for _ in range(2))
-        for script in scripts
+        for script in WHOLE_JOBS
     ]
     print_table(
         "NIfTI",

@@ -58,11 +58,12 @@ def test_input_is_placed_as_nibabel_does_and_output_overlays_it_in_both_readers(
 
 
 @pytest.mark.parametrize("forms", [((MIRRORED, 2), (AFFINE, 1)), ((AFFINE, 0), (AFFINE, 0))])
-def test_seeds_drawn_in_a_program_that_reads_the_header_otherwise_are_not_mirrored(tmp_path, forms):
+@pytest.mark.parametrize("cropped", [False, True])
+def test_seeds_drawn_in_a_program_that_reads_the_header_otherwise_are_not_mirrored(tmp_path, forms, cropped):
     scan = save(tmp_path / "scan.nii", *forms)
     drawn = sitk.GetImageFromArray(one_handed())
     drawn.CopyInformation(sitk.ReadImage(scan))
-    sitk.WriteImage(drawn, tmp_path / "seeds.nrrd")
+    sitk.WriteImage(drawn[1:, 2:, :5] if cropped else drawn, tmp_path / "seeds.nrrd")
     np.testing.assert_array_equal(
         read_seeds(tmp_path / "seeds.nrrd", read_volume(scan).grid).array, one_handed()
     )

@@ -177,10 +177,7 @@ def test_truncated_files_are_refused(tmp_path, suffix, share):
 @pytest.mark.parametrize(
     ("name", "header"),
     [
-        (
-            "a.nrrd",
-            "NRRD0004\ntype: short\ndimension: 3\nsizes: 90000 90000 90000\nendian: little\nencoding: raw\n\n",
-        ),
+        ("a.nrrd", "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 90000 90000 90000\nencoding: raw\n\n"),
         (
             "a.mha",
             "NDims = 3\nDimSize = 90000 90000 90000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n",
@@ -192,6 +189,16 @@ def test_an_absurd_size_is_refused_before_any_is_read(tmp_path, name, header):
     (tmp_path / name).write_text(header + "data")
     with pytest.raises(TooLargeError):
         read_volume(tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha", ".mhd", ".tif"])
+def test_damage_inside_compressed_voxels_is_noticed(tmp_path, suffix):
+    write_volume(tmp_path / f"a{suffix}", np.random.default_rng(0).integers(0, 99, (10, 40, 40), np.int16))
+    data = tmp_path / f"a{suffix}".replace(".mhd", ".zraw")
+    content = data.read_bytes()
+    data.write_bytes(content[:5000] + bytes(20) + content[5020:])
+    with pytest.raises(InputError, match="damaged"):
+        read_volume(tmp_path / f"a{suffix}")
 
 
 class Trap:

@@ -1,6 +1,5 @@
 """Tells what a file or folder holds, so that a command can take any of them."""
 
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -11,14 +10,14 @@ from numpy.typing import ArrayLike
 from volseg.io.atomic import PathLike
 from volseg.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, is_dicom_file, measure, read_stored
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.labels import labels_in, read_labels
+from volseg.io.labels import read_labels, spaced_labels
 from volseg.io.legend import legend_in
 from volseg.io.meshes import MESH_SUFFIXES
 from volseg.io.seeds import DRAWING_SUFFIXES
 from volseg.io.slicer import is_segmentation
 from volseg.io.slices import slice_files
 from volseg.io.stored import LEGEND_FIELD, Stored
-from volseg.io.volumes import read_volume, spaced_grid, volume_in
+from volseg.io.volumes import read_volume, volume_in
 from volseg.volume import MAX_LABEL, LabelMap, Volume
 
 Kind = Literal["volume", "labels", "seeds", "mesh", "views"]
@@ -88,7 +87,7 @@ def _are_thin_strokes(array: np.ndarray) -> bool:
     values = array[tuple(marked.T)]
     steps = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
     neighbours = [array[tuple((marked + step).clip(0, np.array(array.shape) - 1).T)] for step in steps]
-    return len(np.unique(values)) > 1 and (neighbours == values).all(axis=0).mean() < _MAX_STROKE_SHARE
+    return len(np.unique(values)) > 1 and np.equal(neighbours, values).all(axis=0).mean() < _MAX_STROKE_SHARE
 
 
 def _kind_of_voxels(stored: Stored, path: Path) -> Kind:
@@ -130,6 +129,5 @@ def read_voxels(
     stored = read_stored(path, frame, indexed=True)
     if (kind := _kind_of_voxels(stored, path)) == "volume":
         return volume_in(read_stored(path) if has_suffix(path, *PICTURE_SUFFIXES) else stored, path, spacing)
-    found = labels_in(stored, path)
-    found = replace(found, grid=spaced_grid(replace(stored, grid=found.grid), path, spacing))
+    found = spaced_labels(stored, path, spacing)
     return found if kind == "seeds" else LabelMap(found.array, found.grid, found.names, found.colours)

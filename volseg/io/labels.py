@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
 from volseg.grid import Grid
@@ -23,7 +24,7 @@ from volseg.io.legend import (
 )
 from volseg.io.nifti_header import NiftiGrid
 from volseg.io.resample import move_labels
-from volseg.io.stored import Stored
+from volseg.io.stored import Stored, UnplacedGrid, spaced_grid
 from volseg.progress import note
 from volseg.seeds import Seeds
 from volseg.volume import LabelMap
@@ -58,6 +59,23 @@ def _size(grid: Grid) -> str:
     return " x ".join(map(str, grid.shape[::-1])).removesuffix(" x 1")
 
 
+def _other_reading(own: Grid, grid: Grid) -> Grid | None:
+    """Where another program puts an image whose file leaves that open, if `own` shows that it did."""
+    if own.matches(grid):
+        return None
+    if isinstance(grid, UnplacedGrid):
+        return own if own.matches(Grid.regular(grid.shape, own.spacing)) else None
+    if not isinstance(grid, NiftiGrid) or grid.elsewhere is None:
+        return None
+    # A cropped file has only its axes to show which reading it follows.
+    follows = _same_axes(own, grid.elsewhere) and not _same_axes(own, grid)
+    return grid.elsewhere if follows or own.matches(grid.elsewhere) else None
+
+
+def _same_axes(first: Grid, second: Grid) -> bool:
+    return np.allclose((second.index_from_world @ first.world_from_index)[:3, :3], np.eye(3), atol=1e-4)
+
+
 def locate(own: Grid, placed: bool, grid: Grid, path: Path) -> Grid:
     """Where the voxels of a file are, given that it belongs to the image on `grid`."""
     if not placed:
@@ -67,22 +85,29 @@ def locate(own: Grid, placed: bool, grid: Grid, path: Path) -> Grid:
                 "The file holds no position, so save it at the image's size."
             )
         return grid
-    elsewhere = grid.elsewhere if isinstance(grid, NiftiGrid) else None
-    if elsewhere is None or (isinstance(own, NiftiGrid) and own.elsewhere) or not own.matches(elsewhere):
+    if (other := _other_reading(own, grid)) is None:
         return own
-    note(f"{path} follows the other reading of the image's header, so it is matched voxel for voxel.")
-    return grid
+    note(f"{path} was made in a program that places the image otherwise, so it is matched voxel for voxel.")
+    return Grid(own.shape, grid.world_from_index @ other.index_from_world @ own.world_from_index)
 
 
-def read_label_image(path: Path, grid: Grid | None) -> Seeds:
-    """The labels, not yet moved. `grid` places a file that cannot place itself."""
+def spaced_labels(stored: Stored, path: Path, spacing: ArrayLike | None) -> Seeds:
+    """The labels of a file that belongs to no image."""
+    found = labels_in(stored, path)
+    return replace(found, grid=spaced_grid(replace(stored, grid=found.grid), path, spacing))
+
+
+def read_label_image(path: Path, grid: Grid | None, spacing: ArrayLike | None = None) -> Seeds:
+    """The labels, not yet moved. `spacing`, or else `grid`, places a file that cannot place itself."""
     if has_suffix(path, ".dcm") or is_dicom_file(path):
         from volseg.io.dicom.segmentation import read_segmentation
 
         return Seeds.of(read_segmentation(path))
     stored = read_stored(path, indexed=True)
+    if grid is None or spacing is not None:
+        return spaced_labels(stored, path, spacing)
     found = labels_in(stored, path)
-    return found if grid is None else replace(found, grid=locate(found.grid, stored.placed, grid, path))
+    return replace(found, grid=locate(found.grid, stored.placed, grid, path))
 
 
 def _move_to_grid(labels: LabelMap, grid: Grid, name: object) -> LabelMap:
@@ -96,13 +121,19 @@ def _move_to_grid(labels: LabelMap, grid: Grid, name: object) -> LabelMap:
     return replace(labels, array=moved, grid=grid)
 
 
-def read_labels(path: PathLike, grid: Grid | None = None, *, label_file: PathLike | None = None) -> LabelMap:
+def read_labels(
+    path: PathLike,
+    grid: Grid | None = None,
+    *,
+    label_file: PathLike | None = None,
+    spacing: ArrayLike | None = None,
+) -> LabelMap:
     """Read a label image or a DICOM SEG; with `grid`, move it there by physical position.
 
-    `label_file` is an ITK-SNAP file of names and colours.
+    `label_file` is an ITK-SNAP file of names and colours. `spacing` (z, y, x) is for files without one.
     """
     source = input_path(path)
-    found = read_label_image(source, grid)
+    found = read_label_image(source, grid, spacing)
     legend = found if label_file is None else read_label_file(label_file)
     labels = LabelMap(found.array, found.grid, legend.names, legend.colours)
     return labels if grid is None else _move_to_grid(labels, grid, source)

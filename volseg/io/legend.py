@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,8 +39,9 @@ def one_line(name: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in name)
 
 
-def checked_colour(channels: object) -> Colour:
-    red, green, blue = bytes(list(channels))  # type: ignore[call-overload]
+def checked_colour(channels: Iterable[int]) -> Colour:
+    """Raises `ValueError` or `TypeError` unless these are three whole numbers from 0 to 255."""
+    red, green, blue = bytes(list(channels))
     return red, green, blue
 
 

@@ -40,8 +40,8 @@ def _open(path: Path) -> Any:
 def _read_header(stream: IO[bytes]) -> np.void:
     start = stream.read(4)
     for layout in (NIFTI_1, NIFTI_2):
-        for order in "<>":
-            if start == struct.pack(f"{order}i", layout.itemsize):
+        for order in ("little", "big"):
+            if int.from_bytes(start, order) == layout.itemsize:
                 whole = start + stream.read(layout.itemsize - 4)
                 if len(whole) < layout.itemsize:
                     raise EOFError("the header ends early")

@@ -79,12 +79,15 @@ def read_segmentation(stored: Stored, path: Path) -> LabelMap:
 
 
 def _merge_layer(merged: np.ndarray, layer: np.ndarray, values: dict[int | None, int], path: Path) -> None:
-    lookup = np.full(MAX_LABEL + 1, values.pop(None, 0), merged.dtype)
-    lookup[[0, *values]] = [0, *values.values()]
+    lookup = np.full(MAX_LABEL + 1, values.get(None, 0), merged.dtype)
+    lookup[0] = 0
+    for stored, value in values.items():
+        if stored:
+            lookup[stored] = value
     overlap = 0
     for z in np.flatnonzero(layer.any(axis=(1, 2))):
         plane = lookup[layer[z]]
-        overlap += np.count_nonzero(merged[z][plane != 0])
+        overlap += int(np.count_nonzero(merged[z][plane != 0]))
         np.copyto(merged[z], plane, where=plane != 0)
     if overlap:
         note(f"Segments of {path} overlap in {overlap:,} voxels, which take the label of the later layer.")

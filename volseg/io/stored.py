@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.memory import require_memory
+from volseg.progress import note
 
 LEGEND_FIELD = "volseg_labels"
 
@@ -33,11 +35,27 @@ class Stored:
         return cls(array, Grid.regular(array.shape[:3]), fields or {}, placed=False, measured=False)
 
 
+class UnplacedGrid(Grid):
+    """The grid of a file that holds no position, such as a TIFF stack."""
+
+
 class Extent(NamedTuple):
     """A file's number of 3D frames, and of values in each."""
 
     frames: int
     values: int
+
+
+def spaced_grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
+    """The file's grid, with the user's `spacing` if the format cannot place it."""
+    if stored.placed:
+        if spacing is not None:
+            raise InputError(f"{path} has a voxel size of its own. Leave out --spacing.")
+        return stored.grid
+    if spacing is None and not stored.measured and not stored.grid.is_picture:
+        note(f"{path} holds no voxel size, so 1 mm is assumed. Give the true size with --spacing.")
+    steps = np.asarray(stored.grid.spacing if spacing is None else spacing, float)
+    return UnplacedGrid.regular(stored.grid.shape, np.r_[1.0, steps] if steps.shape == (2,) else steps)
 
 
 def is_flat(grid: Grid) -> bool:

@@ -48,7 +48,7 @@ def split_lines(text: str, separator: str, name: object) -> Iterator[tuple[int, 
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(trimmed := [cell.strip() for cell in cells]):
+            if any(trimmed := [cell.replace("\0", "").strip() for cell in cells]):
                 yield reader.line_num, trimmed
     except csv.Error as error:
         raise InputError(f"{name}, line {reader.line_num}: {error}. Check its quotation marks.") from error

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from PIL import ImageSequence
 
 from volseg.errors import InputError
 from volseg.grid import Grid
@@ -61,7 +62,7 @@ def _decode(tiff: Any, path: Path) -> np.ndarray:
         parts = [part.asarray() for part in tiff.series]
     else:  # LZW and JPEG, which tifffile leaves to a package of codecs.
         with open_picture(path) as picture:
-            parts = [picture.seek(page) or np.array(picture) for page in range(picture.n_frames)]
+            parts = [np.array(page) for page in ImageSequence.Iterator(picture)]
     return parts[0] if len(parts) == 1 else np.stack(parts)
 
 

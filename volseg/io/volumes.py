@@ -17,23 +17,11 @@ from volseg.io.formats import PICTURE_SUFFIXES, is_image_file, measure, read_sto
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.resample import inside, is_sheared, move_volume, skew, straightened
 from volseg.io.slices import read_slice_files, slice_files
-from volseg.io.stored import Stored, choose_frame, require_room
+from volseg.io.stored import Stored, choose_frame, require_room, spaced_grid
 from volseg.progress import note
 from volseg.volume import Volume
 
 _NOTABLE_SKEW = 1e-4
-
-
-def spaced_grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
-    """The file's grid, with the user's `spacing` if the format cannot place it."""
-    if spacing is None:
-        if not stored.measured and not stored.grid.is_picture:
-            note(f"{path} holds no voxel size, so 1 mm is assumed. Give the true size with --spacing.")
-        return stored.grid
-    if stored.placed:
-        raise InputError(f"{path} has a voxel size of its own. Leave out --spacing.")
-    steps = np.asarray(spacing, float)
-    return Grid.regular(stored.grid.shape, np.r_[1.0, steps] if steps.shape == (2,) else steps)
 
 
 def _read_stored(path: Path, series: str | int | None, frame: int | None, has_spacing: bool) -> Stored:

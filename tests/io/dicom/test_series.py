@@ -78,7 +78,10 @@ def test_a_ball_scanned_with_a_tilted_gantry_stays_a_ball(tmp_path, degrees):
     assert f"tilt of {abs(degrees):.1f} degrees" in said[0]
 
 
-@pytest.mark.parametrize("heights", [[0, 2, 4, 8, 10, 12], [0, 1.25, 2.5, 7.5, 12.5], [0, 4, 8, 9.08, 16.08]])
+@pytest.mark.parametrize(
+    "heights",
+    [[0, 2, 4, 8, 10, 12], [0, 1.25, 2.5, 7.5, 12.5], [0, 4, 8, 9.08, 16.08], [*np.arange(13) / 4, 6, 9]],
+)
 @pytest.mark.parametrize("slope", [0, 0.33])
 def test_uneven_slices_keep_their_positions(tmp_path, heights, slope):
     slices = [dicom_slice((-4, slope * z, z)) for z in heights]
@@ -271,6 +274,14 @@ def test_a_truncated_slice_is_refused_by_name_wherever_it_ends(tmp_path, compres
         last.write_bytes(whole[:length])
         with pytest.raises(InputError, match=f"{last.name} is truncated"):
             read_volume(tmp_path)
+
+
+@pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless])
+def test_compressed_pixels_of_zeros_are_refused(tmp_path, syntax):
+    (each := dicom_slice((0, 0, 0))).compress(syntax)
+    each.PixelData = pydicom.encaps.encapsulate([bytes(200)])
+    with pytest.raises(InputError, match="IM0 is truncated"):
+        read_volume(*save_dicom(tmp_path, [each]))
 
 
 def test_damage_in_another_series_does_not_matter(tmp_path):

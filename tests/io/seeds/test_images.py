@@ -71,6 +71,14 @@ def test_seeds_without_a_position_need_the_images_size(tmp_path):
         read_seeds(tmp_path / "seeds.npy", GRID)
 
 
+def test_seeds_drawn_on_a_stack_elsewhere_follow_the_spacing_given_here(tmp_path):
+    np.save(tmp_path / "stack.npy", one_handed())
+    grid = read_volume(tmp_path / "stack.npy", spacing=(3, 2, 2)).grid
+    seeds = read_seeds(saved(tmp_path, sitk.GetImageFromArray(one_handed())), grid)
+    np.testing.assert_array_equal(seeds.array, one_handed())
+    assert read_labels(tmp_path / "stack.npy", spacing=(3, 2, 2)).grid.matches(grid)
+
+
 RED, BLUE = (237, 28, 36), (63, 72, 204)
 
 

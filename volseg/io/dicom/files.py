@@ -33,7 +33,7 @@ class File:
     def open(self) -> Any:
         if self.archive is None or self.member is None:
             return self.path.open("rb")
-        return io.BufferedReader(self.archive.open(self.member))  # type: ignore[type-var]
+        return io.BufferedReader(self.archive.open(self.member))
 
     def __str__(self) -> str:
         return str(self.path)

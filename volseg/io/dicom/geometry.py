@@ -88,7 +88,8 @@ def _step_count(levels: np.ndarray) -> int:
     fewest = len(levels) - 1
     if is_even(levels):
         return fewest
-    usual = max(fewest, round((levels[-1] - levels[0]) / np.quantile(np.diff(levels), 0.75, method="lower")))
+    usual_gap = np.quantile(np.diff(levels), 0.75, method="lower")
+    usual = np.clip(round((levels[-1] - levels[0]) / usual_gap), fewest, _MAX_REFINEMENT * fewest)
     counts = np.arange(fewest, max(2 * usual, min(_MAX_REFINEMENT * usual, _FEW_PLANES)) + 1)
     return int(counts[np.argmin([max(_misfit(levels, count), _OFF_PLANE_GAPS) for count in counts])])
 
@@ -107,8 +108,8 @@ def _refuse_varying_pixels(frames: list[Frame]) -> None:
     drift = (np.abs(steps / usual - 1) * frames[0].shape[:2]).max(axis=1)
     if drift.max() > _OFF_CENTRE_PIXELS:
         raise InputError(
-            f"{frames[drift.argmax()].file} has a pixel spacing of {steps[drift.argmax()].tolist()} mm, where "
-            f"its series has {usual.tolist()}. Remove the odd slices, or export the scan again."
+            f"{frames[drift.argmax()].file} has a pixel spacing of {steps[drift.argmax()].tolist()} mm, "
+            f"where its series has {usual.tolist()}. Remove the odd slices, or export it again."
         )
 
 

@@ -88,8 +88,8 @@ class Frame:
 
     @property
     def series(self) -> tuple[Any, ...]:
-        """Anonymisers blank the UID, so the number and frame of reference count as well."""
-        return tuple(map(self.values.get, ("SeriesInstanceUID", "SeriesNumber", "FrameOfReferenceUID")))
+        """Where an anonymiser has blanked the UID, the number and the frame of reference stand in."""
+        return self.get("SeriesNumber"), self.get("SeriesInstanceUID") or self.get("FrameOfReferenceUID")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -147,7 +147,7 @@ def _plain_values(dataset: Any, known: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _group_values(groups: Any, known: dict[Any, Any]) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for tag in _GROUP_TAGS.intersection(map(int, groups.keys())):
         for item in groups[tag].value[:1]:
             values |= _plain_values(item, known)

@@ -23,6 +23,7 @@ from volseg.parallel import map_threads
 from volseg.progress import stage
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_END_OF_JPEG = b"\xff\xd9"
 _FRAMES_AT_ONCE = 32
 _LAYOUT_KEYWORDS = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
 _NATIVE = (
@@ -30,6 +31,12 @@ _NATIVE = (
     uid.ExplicitVRLittleEndian,
     uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
+)
+_COMPRESSED = (
+    *uid.JPEGTransferSyntaxes,
+    *uid.JPEGLSTransferSyntaxes,
+    *uid.JPEG2000TransferSyntaxes,
+    uid.RLELossless,
 )
 
 
@@ -98,7 +105,7 @@ def _decode_native(frame: Frame, pixels: bytes) -> np.ndarray:
 
 def _bare_dataset(frame: Frame, pixels: bytes) -> Dataset:
     """One frame with no rescale, inversion or patient: nothing for a decoder to misapply or leave behind."""
-    dataset = Dataset()
+    dataset: Any = Dataset()
     dataset.update({keyword: frame.get(keyword) for keyword in _LAYOUT_KEYWORDS})
     dataset.HighBit = dataset.BitsStored - 1
     dataset.SamplesPerPixel = frame.get("SamplesPerPixel") or 1
@@ -114,9 +121,24 @@ def _bare_dataset(frame: Frame, pixels: bytes) -> Dataset:
     return dataset
 
 
+def _is_whole(frame: Frame, pixels: bytes) -> bool:
+    """SimpleITK crashes on a run-length header of zeros, and fills in a JPEG stream that has lost its end."""
+    if frame.syntax == uid.RLELossless:
+        return (
+            int.from_bytes(pixels[:4], "little") == math.prod(frame.shape[2:]) * _stored_type(frame).itemsize
+        )
+    return _END_OF_JPEG in pixels.rstrip(b"\0")[-256:]
+
+
 def _decode_compressed(frame: Frame, pixels: bytes) -> np.ndarray:
     import SimpleITK as sitk
 
+    if frame.syntax not in _COMPRESSED:
+        raise InputError(
+            f"{frame.file} is stored as {frame.syntax.name}, which is not read. Export it uncompressed."
+        )
+    if not _is_whole(frame, pixels):
+        raise EOFError("its compressed pixels are incomplete")
     with tempfile.TemporaryDirectory() as folder:  # SimpleITK decodes files only.
         draft = Path(folder, "frame.dcm")
         _bare_dataset(frame, encapsulate([pixels])).save_as(draft, enforce_file_format=True)
@@ -124,6 +146,8 @@ def _decode_compressed(frame: Frame, pixels: bytes) -> np.ndarray:
             image = sitk.ReadImage(draft, imageIO="GDCMImageIO")
         except RuntimeError as error:
             raise ValueError(f"its {frame.syntax.name} pixels do not decode") from error
+    if image.GetSizeOfPixelComponent() > _stored_type(frame).itemsize:
+        raise ValueError("its pixels have more bits than its header says")
     return sitk.GetArrayFromImage(image).reshape(frame.shape)
 
 

@@ -42,7 +42,7 @@ def _highdicom() -> Any:
 
 def _source_dataset(file: File) -> Any:
     with decoding(file, "DICOM"), file.open() as stream:
-        dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+        dataset: Any = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
         dataset.decode()
     for keyword in _NEEDED_UIDS:
         if not dataset.get(keyword):
@@ -111,7 +111,8 @@ def _planes(labels: LabelMap, stack: Stack) -> np.ndarray:
 
 def _segmentation(labels: LabelMap, stack: Stack) -> Any:
     datasets = list(map(_source_dataset, dict.fromkeys(frame.file for frame in stack.frames)))
-    planes, placement = _planes(labels, stack), {}
+    planes = _planes(labels, stack)
+    placement: dict[str, Any] = {}
     if not planes.any():
         raise InputError(f"The labels ({labels.grid}) lie outside series {stack.key}. Give their own scan.")
     if "PerFrameFunctionalGroupsSequence" in datasets[0]:

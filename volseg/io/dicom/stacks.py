@@ -138,7 +138,10 @@ def _by_order_taken(positions: list[list[Frame]], traits: tuple[str, ...]) -> It
 def _split_at_gaps(stack: Stack) -> Iterator[Stack]:
     gaps = np.diff(levels := heights(stack.frames))
     usual = np.quantile(gaps, 0.75, method="lower") if gaps.size else 0
-    bounds = [0, *np.flatnonzero(gaps > _MAX_GAP_IN_STEPS * usual) + 1, len(levels)]
+    beside = np.r_[0, gaps, 0]
+    # A run of equally wide gaps is thick slices next to thin ones.
+    breaks = (gaps > _MAX_GAP_IN_STEPS * usual) & (gaps > 2 * np.maximum(beside[:-2], beside[2:]))
+    bounds = [0, *np.flatnonzero(breaks) + 1, len(levels)]
     for start, stop in pairwise(bounds):
         span = f"from {levels[start]:.1f} to {levels[stop - 1]:.1f} mm, apart from the rest"
         yield replace(

@@ -10,6 +10,8 @@ from volseg.io.seeds import points
 from volseg.io.seeds.shapes import Drawing
 from volseg.io.text import read_json
 
+_MAX_BYTES = 16 * 10**6
+
 
 def read_drawing(path: Path, grid: Grid | None) -> Drawing:
     """Without the image's `grid`, the shapes are good only for listing."""
@@ -19,7 +21,7 @@ def read_drawing(path: Path, grid: Grid | None) -> Drawing:
         return Drawing(points.read_fcsv(path))
     if not has_suffix(path, ".json"):
         return Drawing(points.read_csv(path, grid))
-    content = read_json(path)
+    content = read_json(path, max_bytes=_MAX_BYTES)
     if isinstance(content, dict) and "markups" in content:
         from volseg.io.seeds import markups
 

@@ -19,7 +19,7 @@ _Triple = tuple[Coordinate, Coordinate, Coordinate]
 
 class _ControlPoint(BaseModel):
     label: str = ""
-    position: _Triple | Literal[""] = ""
+    position: Annotated[_Triple | None, BeforeValidator(lambda given: given or None)] = None
     status: str = Field("defined", alias="positionStatus")
 
 

@@ -94,7 +94,7 @@ def _is_flat(pixels: np.ndarray, marked: np.ndarray, pens: list[np.ndarray]) -> 
     """Whether what is on the paper is paint, not an object photographed against a plain backdrop."""
     inner = pixels[cv2.erode(marked.view(np.uint8), _HALO) > 0]
     matched = np.any([_difference(inner, pen) <= _UNCHANGED for pen in pens], axis=0)
-    return np.count_nonzero(matched) >= 0.9 * len(inner)
+    return bool(matched.sum() >= 0.9 * len(inner))
 
 
 def _find_strokes(
@@ -105,7 +105,7 @@ def _find_strokes(
     if picture.shape[2] == 4 and (marked := picture[..., 3] >= picture[..., 3].max() / 2).mean() < 0.9:
         return marked, _pens_among(pixels, marked)
     from_paper = _difference(pixels, _by_frequency(pixels[::3, ::3].reshape(-1, 3))[0][0])
-    paper_share = np.mean(from_paper <= _UNCHANGED)
+    paper_share = float(np.mean(from_paper <= _UNCHANGED))
     if photograph is not None:
         from_photograph = _difference(pixels, photograph)
         if np.mean(from_photograph <= _UNCHANGED) > max(0.5, paper_share):

@@ -14,6 +14,10 @@ from volseg.progress import checkpoint
 from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL, Colour
 
+MAX_POINTS = 200_000
+
+_PIECE_VOXELS = 32
+_MAX_PIECES = 64
 _MAX_COORDINATE = 1e9
 _MAX_VOXELS_VISITED = 2e9
 _TOLERANCE = 1e-6
@@ -82,6 +86,24 @@ def _index_from_frame(frame: str, grid: Grid) -> np.ndarray:
     return grid.index_from_world @ _HALF_TURN if frame == "RAS" else grid.index_from_world
 
 
+def _short_pieces(points: np.ndarray, indices: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The ends of each piece of a stroke. The box around a long diagonal would be mostly empty."""
+    if len(points) == 1:
+        yield points[0], points[0]
+    lengths = np.abs(np.diff(indices, axis=0)).max(axis=1)
+    for start, end, length in zip(points, points[1:], lengths, strict=False):
+        yield from itertools.pairwise(
+            np.linspace(start, end, 2 + min(int(length / _PIECE_VOXELS), _MAX_PIECES))
+        )
+
+
+def refuse_too_many(points: int, remedy: str) -> None:
+    if points > MAX_POINTS:
+        raise TooLargeError(
+            f"The seeds' shapes have {points:,} points, and the limit is {MAX_POINTS:,}. {remedy}"
+        )
+
+
 class _Canvas:
     def __init__(self, grid: Grid, highest: int) -> None:
         self.array = np.zeros(grid.shape, np.uint8 if highest < 256 else np.uint16)
@@ -103,7 +125,7 @@ class _Canvas:
             return self._paint_block(shape, frame, value, middle)
         self.array[nearest_voxels(middle)] = value
         if shape.radius > 0 and len(middle):
-            for start, end in itertools.pairwise(points if len(points) > 1 else points[[0, 0]]):
+            for start, end in _short_pieces(points, indices):
                 self._paint_capsule(start, end, min(shape.radius, _MAX_COORDINATE), frame, value)
         return len(middle) > 0
 
@@ -176,6 +198,8 @@ def _value_or_name(mark: Mark) -> int | str:
 def paint(drawing: Drawing, grid: Grid) -> Seeds:
     """The seeds that `drawing` marks on `grid`. A later mark covers an earlier one."""
     marks = drawing.marks
+    counts = (len(mark.shape.points) if isinstance(mark.shape, Stroke) else 2 for mark in marks)
+    refuse_too_many(sum(counts), "Save them as a label image.")
     values, names = number_labels(list(map(_value_or_name, marks)))
     canvas = _Canvas(grid, max(values, default=0))
     outside = [

@@ -13,7 +13,7 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
 from volseg.io.seeds.schema import Coordinate, Length, validated
-from volseg.io.seeds.shapes import Block, Drawing, Mark, Stroke, number_labels
+from volseg.io.seeds.shapes import Block, Drawing, Mark, Stroke, number_labels, refuse_too_many
 from volseg.io.text import write_text
 from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL
@@ -119,7 +119,7 @@ def _runs(seeds: Seeds, value: int) -> list[Any]:
 
 def write(path: PathLike, seeds: Seeds) -> None:
     """Write strokes that mark exactly the same voxels."""
-    labels = []
+    labels: list[dict[str, Any]] = []
     for value in map(int, sorted({*seeds.counts, *seeds.names, *seeds.colours} - {0})):
         colour = seeds.colours.get(value)
         label = {
@@ -128,6 +128,7 @@ def write(path: PathLike, seeds: Seeds) -> None:
             "colour": colour and f"#{bytes(colour).hex()}",
         }
         labels.append({key: item for key, item in label.items() if item} | {"strokes": _runs(seeds, value)})
+    refuse_too_many(sum(2 * len(label["strokes"]) for label in labels), "Write .nii.gz or .seg.nrrd.")
     chosen = {} if seeds.background is None else {"background": seeds.background}
     content = {"version": VERSION, "coordinates": "LPS", **chosen, "labels": labels}
     write_text(path, json.dumps(content, ensure_ascii=False, default=int) + "\n")
