@@ -1,0 +1,140 @@
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import volseg as vs
+from volseg.io.pictures import read_picture, write_picture
+from volseg.metrics import dice
+from volseg.progress import checkpoint
+from volseg.viewer.editor import live
+from volseg.viewer.editor.session import Session
+
+
+@pytest.fixture
+def scan(oblique, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vs.write_volume("ct.nii.gz", oblique[0])
+    return Path("ct.nii.gz")
+
+
+def mark_ball(session, centre):
+    """A dab and a ring on each of the three slices through the ball, with a cut after each stroke."""
+    document, turns = session.document, np.linspace(0, 2 * np.pi, 20)
+    middle = document.planes.grid.to_index(centre)
+    for axis in range(3):
+        point, spacing = np.delete(middle, axis), np.delete(document.planes.grid.spacing, axis)
+        ring = point + 17 * np.column_stack([np.cos(turns), np.sin(turns)]) / spacing
+        for points, radius, value in ((point[None], 5, 1), (ring, 1, 255)):
+            document.paint(axis, round(middle[axis]), points, radius, value)
+            session.update_cut()
+            session.live.after_cut(lambda: None).result()
+
+
+def test_segment_gives_the_saved_labels_from_the_saved_seeds(scan, oblique, volseg_cli):
+    with closing(Session.open(scan)) as session:
+        mark_ball(session, oblique[2])
+        session.document.paint(0, 8, np.array([(5.0, 3.0)]), 3, session.document.add_label())
+        session.update_cut()
+        session.document.change_label(1, "Lëber =1", (1, 2, 3))
+        assert not session.is_saved
+        written = session.save().result()
+        assert session.is_saved
+    assert list(map(str, written)) == ["ct_seeds.seg.nrrd", "ct_labels.nii.gz", "ct_surface.stl"]
+    assert volseg_cli("segment", scan, "--seeds", written[0], "-o", "again.nii.gz").status == 0
+    saved, again = vs.read_labels(written[1]), vs.read_labels("again.nii.gz")
+    assert np.array_equal(saved.array, again.array)
+    assert saved.names == again.names == {1: "Lëber =1", 2: "object 2"}
+    assert dice(saved.array == 1, oblique[1].array) > 0.9
+    assert vs.read_mesh(written[2]).is_closed
+
+
+def test_seeds_that_were_loaded_or_saved_carry_on_and_others_replace(scan, oblique):
+    vs.write_seeds("first.nii.gz", oblique[1])
+    with closing(Session.open(scan, seeds=Path("first.nii.gz"))) as session:
+        saved = session.save().result()[0]
+        session.document.paint(0, 3, np.array([(5.0, 5.0)]), 3, 255)
+        latest = session.document.array.copy()
+    before = saved.read_bytes()
+    for start in (None, Path("first.nii.gz"), saved):
+        with closing(Session.open(scan, seeds=start)) as session:
+            assert np.array_equal(session.document.array, latest)
+            if start == saved:
+                assert session.save().result()[0] == Path("ct-2_seeds.seg.nrrd")
+    assert saved.read_bytes() == before
+    vs.write_seeds("other.nii.gz", vs.LabelMap(np.roll(oblique[1].array, 3, 1), oblique[1].grid))
+    with closing(Session.open(scan, seeds=Path("other.nii.gz"))) as session:
+        assert not np.array_equal(session.document.array, latest)
+        session.document.undo()
+        assert np.array_equal(session.document.array, latest)
+
+
+def test_made_up_names_spare_other_files_and_other_scans(scan, oblique):
+    Path("ct_labels.nii.gz").write_text("somebody's truth")
+    with closing(Session.open(scan)) as session:
+        assert session.outputs.labels == Path("ct-2_labels.nii.gz")
+        session.document.paint(0, 3, np.array([(5.0, 5.0)]), 3, 1)
+    vs.write_volume("next/ct.nii.gz", vs.Volume(oblique[0].array + 1, oblique[0].grid))
+    with closing(Session.open(Path("next/ct.nii.gz"))) as session:
+        assert session.outputs.labels == Path("ct-3_labels.nii.gz")
+        assert not session.document.array.any()
+    assert list(Path().glob("*.volseg-strokes")) == [Path("ct-2.volseg-strokes")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "ct.nii.gz"], "is an input"),
+        (["-o", "labels.docx"], "labels.docx"),
+        (["--mesh", "mesh.txt"], "mesh.txt"),
+        (["--seeds", "missing.nii.gz"], "missing.nii.gz"),
+        (["--seeds", "a.nii.gz", "--mend", "b.nii.gz"], "not from both"),
+    ],
+)
+def test_bad_options_are_refused_before_the_page_opens(scan, volseg_cli, arguments, message):
+    outcome = volseg_cli("edit", scan, "--no-browser", *arguments)
+    assert outcome.status == 2 and message in outcome.stderr
+    assert list(Path().iterdir()) == [scan]
+
+
+@pytest.mark.parametrize("shades", [(0, 255), (255, 0), (3, 250)])
+def test_a_silhouette_of_either_polarity_is_mended(tmp_path, monkeypatch, shades):
+    monkeypatch.chdir(tmp_path)
+    disc = np.hypot(*(np.indices((60, 80)) - np.array([30, 40])[:, None, None])) < 20
+    write_picture("photo.png", np.where(disc[..., None], (200, 120, 40), (20, 30, 90)).astype(np.uint8))
+    holed = disc.copy()
+    holed[26:34, 36:44] = False
+    write_picture("mask.png", np.take(shades, holed.astype(int)).astype(np.uint8))
+    with closing(Session.open(Path("photo.png"), mend=Path("mask.png"))) as session:
+        session.document.paint(0, 0, np.array([(30.0, 40.0)]), 8, 1)
+        assert session.save().result()[1:] == [Path("photo_mask.png")]
+    assert dice(read_picture("photo_mask.png") == 255, disc) > 0.995
+
+
+class SlowSegmenter:
+    """Its first cut runs until it is cancelled, and its later ones fail."""
+
+    def __init__(self, _):
+        self.started, self.calls = threading.Event(), 0
+
+    def update(self, _):
+        self.calls += 1
+        self.started.set()
+        while self.calls == 1:
+            checkpoint()
+        raise vs.TooLargeError("no room")
+
+
+def test_newer_strokes_cancel_stale_work_and_a_failure_is_reported(monkeypatch):
+    segmenter = SlowSegmenter(None)
+    monkeypatch.setattr(live, "Segmenter", lambda _: segmenter)
+    seeds, seen = vs.Seeds.of(np.array([[1, 2]])), []
+    with closing(live.LiveCut(vs.Volume.of(np.zeros((1, 2))))) as cut:
+        cut.on_change = lambda: seen.append(cut.outcome)
+        cut.request(seeds, 1, 2)
+        segmenter.started.wait()
+        cut.request(seeds, 2, 2)
+        cut.after_cut(lambda: None).result()
+    assert set(seen) == {live.Outcome(2, None, ("no room",), failed=True)}
