@@ -11,13 +11,13 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-PATIENCE_MS = 180_000  # The first cut may have kernels to compile.
+PATIENCE_MS = 120_000  # The first cut may have kernels to compile.
 
 _SETTLED = """() => {
     const { status, panes } = volseg.store;
-    const isDrawn = ({ canvas: { dataset, clientWidth }, slice, pictureKey, strokes, frame }) => !clientWidth ||
-        (slice?.pictureKey === pictureKey && !strokes.length && !frame && +dataset.cutRevision === status.revision);
-    return panes.length > 0 && panes.every(isDrawn);
+    const isDrawn = (pane) => pane.slice?.pictureKey === pane.pictureKey && !pane.strokes.length &&
+        !pane.frame && +pane.canvas.dataset.cutRevision === status.revision;
+    return panes.length > 0 && panes.every((pane) => !pane.canvas.clientWidth || isDrawn(pane));
 }"""
 
 
@@ -69,6 +69,12 @@ class EditorPage:
 
     def wait_for_surface(self) -> None:
         self.page.wait_for_function("volseg.store.status.surfaceRevision === volseg.store.status.revision")
+
+    def rest(self) -> None:
+        """Pause as a user would between strokes, while the surface is sent and drawn."""
+        self.settle()
+        self.wait_for_surface()
+        self.page.wait_for_timeout(1000)
 
     def on_screen(self, pane: int, point: Sequence[float]) -> list[float]:
         script = """([axis, point]) => {

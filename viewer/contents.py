@@ -10,11 +10,12 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.grid import Grid
+from volseg.io.inputs import input_path
 from volseg.mesh import Mesh
 from volseg.progress import note
 from volseg.seeds import Seeds
 from volseg.views import View, Views
-from volseg.volume import LabelMap, Volume
+from volseg.volume import Colour, LabelMap, Volume
 
 _PHOTOGRAPH_PIXELS = 1600
 
@@ -34,43 +35,23 @@ class Item:
         return self.mesh is not None and self.mesh.space == "LPS"
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
+def _read(path: Path, reading: dict[str, Any]) -> Any:
+    """A file's value; or its path, for points and strokes that wait for their image.
 
+    Each reader is imported only if it is needed, since some are slow to load.
+    """
+    from volseg.io.kinds import kind_without_voxels, read_voxels
 
-def _kind(source: Any) -> str:
-    if _is_path(source):
-        from volseg.io.kinds import kind_of
-
-        return kind_of(source)
-    is_mask = isinstance(source, np.ndarray) and source.dtype == bool
-    return "labels" if is_mask else "value"
-
-
-def _read(path: Any, kind: str, grid: Grid | None, reading: dict[str, Any]) -> Any:
-    """Each reader is imported only if it is needed, since some are slow to load."""
+    kind = kind_without_voxels(source := input_path(path, folder_too=True))
     if kind == "mesh":
         from volseg.io.meshes import read_mesh
 
-        return read_mesh(path)
+        return read_mesh(source)
     if kind == "views":
         from volseg.io.views import read_views
 
-        return read_views(path, longest_side=_PHOTOGRAPH_PIXELS)
-    if kind == "volume":
-        from volseg.io.volumes import read_volume
-
-        return read_volume(path, **reading)
-    from volseg.io.labels import read_labels
-    from volseg.io.seeds import read_seeds
-
-    if kind == "seeds" and grid is not None:
-        return read_seeds(path, grid)
-    if Path(path).suffix.lower() in (".json", ".fcsv", ".csv"):
-        raise InputError(
-            f"{path} holds points or strokes, which are drawn on their image. Give that image too."
-        )
-    return read_labels(path, grid)
+        return read_views(source, longest_side=_PHOTOGRAPH_PIXELS)
+    return source if kind == "seeds" else read_voxels(source, **reading)
 
 
 def _value_of(source: Any) -> Any:
@@ -82,11 +63,26 @@ def _value_of(source: Any) -> Any:
     if isinstance(source, Sequence) and source and isinstance(source[0], View):
         return Views.of(source)
     if isinstance(source, np.ndarray) or hasattr(source, "GetPixelIDValue"):
-        return Volume.of(source)
+        return LabelMap.of(source) if getattr(source, "dtype", None) == np.bool_ else Volume.of(source)
     raise InputError(f"Cannot show a {type(source).__name__}. Give files, volumes, labels, meshes or views.")
 
 
-def _recoloured(labels: LabelMap, taken: set[Any]) -> LabelMap:
+def _placed(value: Any, grid: Grid | None) -> Any:
+    """Seed shapes, and labels that hold no position, go on the image's grid."""
+    if isinstance(value, Path):
+        from volseg.io.seeds import read_seeds
+
+        if grid is None:
+            raise InputError(
+                f"{value} holds points or strokes, which are drawn on their image. Give that too."
+            )
+        return read_seeds(value, grid)
+    if grid is not None and isinstance(value, LabelMap) and value.grid.matches(Grid.regular(grid.shape)):
+        return replace(value, grid=grid)
+    return value
+
+
+def _recoloured(labels: LabelMap, taken: set[Colour]) -> LabelMap:
     """Labels of two files that have one colour could not be told apart."""
     spare = (labels.colour_of(value) for value in range(1, 2 * len(taken) + 2 * len(labels.counts) + 2))
     colours = {value: labels.colour_of(value) for value in labels.counts}
@@ -98,7 +94,7 @@ def _recoloured(labels: LabelMap, taken: set[Any]) -> LabelMap:
     return replace(labels, colours=colours) if clashing else labels
 
 
-def _item(name: str, value: Any, are_strokes: bool, over_picture: bool, taken: set[Any]) -> Item:
+def _item(name: str, value: Any, over_picture: bool, taken: set[Colour]) -> Item:
     if isinstance(value, Mesh | Views) and not len(value.faces if isinstance(value, Mesh) else value):
         raise InputError(f"There is nothing to show: {name} is empty.")
     if not isinstance(value, LabelMap):
@@ -111,29 +107,21 @@ def _item(name: str, value: Any, are_strokes: bool, over_picture: bool, taken: s
         return Item(name, value if over_picture else Volume(value.array, value.grid))
     from volseg.surface import extract_surface
 
-    return Item(name, value, extract_surface(value, smooth=not are_strokes))
+    return Item(name, value, extract_surface(value, smooth=not isinstance(value, Seeds)))
 
 
 def load(sources: Sequence[Any], reading: dict[str, Any]) -> list[Item]:
-    """An item for each source, in order. Images are read first, since seeds need their grid."""
-    kinds = [_kind(source) for source in sources]
-    values: dict[int, Any] = {}
-    grid = None
-    for position in sorted(range(len(sources)), key=lambda position: kinds[position] in ("labels", "seeds")):
-        source, kind = sources[position], kinds[position]
-        if _is_path(source):
-            # Labels keep their own grid, except a picture's mask, whose file holds no position.
-            keeps_grid = kind == "labels" and not (grid and grid.is_picture)
-            values[position] = _read(source, kind, None if keeps_grid else grid, reading)
-        else:
-            values[position] = LabelMap.of(source, grid) if kind == "labels" else _value_of(source)
-        if grid is None and isinstance(values[position], Volume):
-            grid = values[position].grid
-    taken: set[Any] = set()
-    items = []
-    for position, source in enumerate(sources):
-        value = values[position]
-        name = Path(source).resolve().name if _is_path(source) else type(source).__name__.lower()
-        are_strokes = kinds[position] == "seeds" or isinstance(value, Seeds)
-        items.append(_item(name, value, are_strokes, grid is not None, taken))
-    return items
+    """An item for each source, in order. `reading` applies to the first image that is read from a file."""
+    names, values = [], []
+    for source in sources:
+        is_path = isinstance(source, str | os.PathLike)
+        names.append(Path(source).resolve().name if is_path else type(source).__name__.lower())
+        values.append(_read(Path(source), reading) if is_path else _value_of(source))
+        if is_path and isinstance(values[-1], Volume | LabelMap):
+            reading = {}
+    grid = next((value.grid for value in values if isinstance(value, Volume)), None)
+    taken: set[Colour] = set()
+    return [
+        _item(name, _placed(value, grid), grid is not None, taken)
+        for name, value in zip(names, values, strict=True)
+    ]

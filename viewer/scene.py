@@ -64,17 +64,19 @@ class Scene:
 
     def add_items(self, items: Sequence[Item]) -> None:
         labels = [item.value for item in items if isinstance(item.value, LabelMap)]
-        several = sum(item.mesh is not None for item in items) > 1
+        meshes = [item.mesh for item in items if item.mesh is not None]
+        centre = meshes[0].vertices.mean(axis=0) if meshes else None
         for item in items:
             if isinstance(item.value, Volume):
-                self.layers.append(Slices(self.plotter, item.value, item.name, labels))
+                self.layers.append(Slices(self.plotter, item.value, item.name, labels, centre))
             elif isinstance(item.value, Views):
                 self.layers.append(Cameras(self.plotter, item.value, item.name))
             elif item.mesh is not None:
-                self._add_parts(item, item.mesh, several)
+                self._add_parts(item, item.mesh, name_the_file=len(meshes) > 1)
         for hidden in self.layers_of(Slices)[1:]:
             hidden.visible = False
         self.fade_enclosing_surfaces()
+        self.match_outlines()
 
     def _add_parts(self, item: Item, mesh: Mesh, name_the_file: bool) -> None:
         if mesh.labels is None:
@@ -115,12 +117,14 @@ class Scene:
         return table
 
     def match_outlines(self) -> None:
-        """Outline on the slices only the labels whose surfaces are shown, or all of them if none is."""
-        hidden = {label for surface, label in self._label_of.items() if not surface.visible}
-        hidden = set() if len(hidden) == len(self._label_of) else hidden
+        """Outline on the slices only the surfaces that are shown, or all of them if none is."""
+        surfaces = self.layers_of(Surface)
+        outlined = [surface for surface in surfaces if surface.visible] or surfaces
+        hidden = {label for surface, label in self._label_of.items() if surface not in outlined}
+        meshes = [surface for surface in outlined if surface not in self._label_of]
         for slices in self.layers_of(Slices):
-            if slices.hidden != hidden:
-                slices.hidden = hidden
+            if (slices.hidden, slices.surfaces) != (hidden, meshes):
+                slices.hidden, slices.surfaces = hidden, meshes
                 slices.redraw()
 
     def look_from(self, direction: ArrayLike, up: ArrayLike, layers: Sequence[Layer] = ()) -> None:
@@ -129,7 +133,7 @@ class Scene:
         framed = layers or [layer for layer in self.layers if layer.visible] or self.layers
         points = np.concatenate([layer.sample_points() for layer in framed])
         right = np.cross(up, direction)
-        axes = np.array([right, np.cross(direction, right), direction])
+        axes = np.array([right, np.cross(direction, right), direction], float)
         axes /= np.linalg.norm(axes, axis=1, keepdims=True)
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         across, upward, nearer = axes @ (points - centre).T

@@ -1,6 +1,7 @@
 """A volume in a scene: three slices that can be moved, with the outlines of labels on them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from volseg.viewer.layer import Layer
 from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, Planes, in_plane, outlines
 from volseg.viewer.shapes import Lines, Picture, picture_corners
+from volseg.viewer.surfaces import Surface
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
 from volseg.volume import Colour, LabelMap, Volume
 
@@ -15,29 +17,26 @@ _LIFT = 0.15  # Outlines float this many of the finest voxel steps off each side
 
 
 class Slices(Layer):
-    """`hidden` holds the (labels, value) pairs whose outlines are left out."""
+    """`labels` and `surfaces` are outlined, but for the (labels, value) pairs in `hidden`."""
 
-    def __init__(self, plotter: Any, volume: Volume, name: str, labels: Sequence[LabelMap]) -> None:
+    def __init__(
+        self, plotter: Any, volume: Volume, name: str, labels: Sequence[LabelMap], centre: np.ndarray | None
+    ) -> None:
         self.volume, self.planes, self._labels = volume, Planes(volume.grid), labels
         self.pictures = [Picture(plotter) for _ in self.planes.axes]
         self._lines = [Lines(plotter, width=2) for _ in self.planes.axes]
         super().__init__(name, (200, 206, 216), [part.actor for part in (*self.pictures, *self._lines)])
         self.hidden: set[tuple[LabelMap, int]] = set()
-        self.indices = self._starting_indices()
+        self.surfaces: list[Surface] = []
+        self.indices = self._indices_through(centre)
         self.channel = 0
         self.presets = presets_for(volume)
         self.window = next(iter(self.presets.values()))
         self.redraw()
 
-    def _starting_indices(self) -> list[int]:
-        """Through the middle of the first labels, if there are any."""
+    def _indices_through(self, point: np.ndarray | None) -> list[int]:
         grid = self.planes.grid
-        middle = np.array(grid.shape) // 2
-        if self._labels and self._labels[0].counts:
-            occupied = self._labels[0].array != 0
-            profiles = [occupied.sum(axis=tuple(in_plane(axis))) for axis in range(3)]
-            centre = [np.average(np.arange(len(counts)), weights=counts) for counts in profiles]
-            middle = np.rint(grid.to_index(self._labels[0].grid.to_world(centre)))
+        middle = np.array(grid.shape) // 2 if point is None else np.rint(grid.to_index(point))
         return np.clip(middle, 0, np.subtract(grid.shape, 1)).astype(int).tolist()
 
     @property
@@ -91,11 +90,17 @@ class Slices(Layer):
         spacing = self.planes.grid.spacing
         lift = _LIFT * spacing.min() / spacing[axis]
         lines: list[tuple[np.ndarray, Any]] = [(self._corners(axis)[[0, 1, 2, 3, 0]], PLANE_COLOURS[axis])]
-        for loop, colour in self._outlines(axis):
+        for loop, colour in chain(self._label_outlines(axis), self._surface_outlines(axis)):
             lines += [(self._to_world(axis, loop, side), colour) for side in (-lift, lift)]
         self._lines[axis].show(lines)
 
-    def _outlines(self, axis: int) -> Iterator[tuple[np.ndarray, Colour]]:
+    def _surface_outlines(self, axis: int) -> Iterator[tuple[np.ndarray, Colour]]:
+        grid = self.planes.grid
+        for surface in self.surfaces:
+            for line in surface.section(self._corners(axis)[0], grid.index_from_world[axis, :3]):
+                yield grid.to_index(line)[:, in_plane(axis)], surface.colour
+
+    def _label_outlines(self, axis: int) -> Iterator[tuple[np.ndarray, Colour]]:
         """Labels may lie on any grid, so each is sampled at the slice's voxels."""
         from scipy.ndimage import affine_transform
 

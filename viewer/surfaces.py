@@ -82,6 +82,14 @@ class Surface(Layer):
         self.actor.mapper.UseLookupTableScalarRangeOn()
         self.paint(plain=False)
 
+    def section(self, point: np.ndarray, normal: np.ndarray) -> list[np.ndarray]:
+        """The lines, as world points, along which a plane meets the surface."""
+        cut = self._data.slice(normal=normal, origin=point)
+        if not cut.n_cells:
+            return []
+        joined = cut.strip(join=True)
+        return [np.array(cell.points) for cell in joined.cell]
+
     @property
     def wireframe(self) -> bool:
         return self.actor.prop.style == "Wireframe"

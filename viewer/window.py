@@ -39,12 +39,12 @@ def show(
     window: bool = True,
     **reading: Any,
 ) -> Any:
-    """Show files, volumes, labels, seeds, meshes, views and results together, and return the `pyvista.Plotter`.
+    """Show files, volumes, labels, seeds, meshes, views and results together. Gives the `pyvista.Plotter`.
 
     `reference` is a mesh or labels by distance to which the surfaces are coloured. `camera` is the name, or
     the number from 1, of a photograph to look through. With a `screenshot` (PNG) or an `orbit` (GIF) to save,
     no window opens and no display is needed. With `window=False` the plotter comes back unshown, to be added
-    to. `reading` goes to `read_volume`: `series`, `frame` and `spacing`.
+    to. `reading` is `series`, `frame` and `spacing`, as in `read_volume`, for the first image.
     """
     _check(sources, screenshot, orbit, size)
     saving = screenshot is not None or orbit is not None
@@ -58,7 +58,7 @@ def show(
 
         with stage("read"):
             items = load(sources, reading)
-            compared = None if reference is None else load([reference], reading)[0]
+            compared = None if reference is None else load([reference], {})[0]
         trial.result()
         with stage("build"):
             plotter = assemble(items, compared, camera, size, on_screen, with_help=not saving)

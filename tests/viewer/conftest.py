@@ -21,7 +21,7 @@ def need():
 
 @pytest.fixture(scope="session")
 def oblique():
-    """A ball of radius 12 mm, left of and above the middle of a tilted, mirrored, sagittal, anisotropic scan."""
+    """A ball of radius 12 mm, left of and above the middle of a tilted, sagittal, anisotropic scan."""
     tilt = Rotation.from_euler("xz", [12, 25], degrees=True).as_matrix()
     direction = tilt @ np.array([[0, 0, -1], [0, -1, 0], [-1, 0, 0]]).T @ np.diag([1, 1, -1])
     grid = Grid.regular((24, 56, 64), (2.5, 1.0, 0.8), (10, -20, 30), direction)

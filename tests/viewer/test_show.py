@@ -17,6 +17,7 @@ from volseg.reconstruct.synthetic import make_scene
 from volseg.surface import isosurface
 from volseg.viewer import opengl, show
 from volseg.viewer.contents import load
+from volseg.viewer.planes import Planes
 from volseg.views import View
 
 SIZE, PANEL = (640, 480), 310
@@ -41,7 +42,9 @@ class Shown:
 
     @property
     def texts(self):
-        props = [prop for renderer in self.plotter.render_window.GetRenderers() for prop in renderer.GetViewProps()]
+        props = [
+            prop for renderer in self.plotter.render_window.GetRenderers() for prop in renderer.GetViewProps()
+        ]
         return [prop.GetInput() for prop in props if prop.IsA("vtkTextActor") and prop.GetVisibility()]
 
     def share(self, channel):
@@ -54,7 +57,11 @@ class Shown:
             self._interactor.InvokeEvent("KeyPressEvent")
 
     def drag(self, start, end=None, button="Left"):
-        for position, event in ((start, f"{button}ButtonPress"), (end, "MouseMove"), (end or start, f"{button}ButtonRelease")):
+        for position, event in (
+            (start, f"{button}ButtonPress"),
+            (end, "MouseMove"),
+            (end or start, f"{button}ButtonRelease"),
+        ):
             if position is not None:
                 self._interactor.SetEventPosition(*map(round, position))
                 self._interactor.InvokeEvent(f"{event}Event")
@@ -70,7 +77,7 @@ def dominated(pixels, channel):
 
 
 @pytest.fixture
-def shown(tmp_path):
+def shown(tmp_path, capfd):
     plotters = []
 
     def opened(*sources, **options):
@@ -80,6 +87,7 @@ def shown(tmp_path):
     yield opened
     for plotter in plotters:
         plotter.close()
+    assert "Traceback" not in capfd.readouterr().err, "VTK prints what its callbacks raise"
 
 
 def ball(radius, colour=(255, 0, 0), centre=(0, 0, 0)):
@@ -88,10 +96,11 @@ def ball(radius, colour=(255, 0, 0), centre=(0, 0, 0)):
     return replace(mesh, colours=np.tile(np.uint8(colour), (len(mesh.vertices), 1)), space="LPS")
 
 
-def test_outlines_lie_on_the_scan_even_from_another_grid(shown, oblique):
+@pytest.mark.parametrize("convert", [lambda labels: labels, vs.extract_surface], ids=["labels", "mesh"])
+def test_outlines_lie_on_the_scan_even_from_another_grid(shown, oblique, convert):
     scan, labels, _ = oblique
     box = (slice(None, 1, -1), slice(5, None), slice(None))
-    scene = shown(scan, vs.LabelMap(labels.array[box], labels.grid.crop(box), labels.names, labels.colours))
+    scene = shown(scan, convert(replace(labels, array=labels.array[box], grid=labels.grid.crop(box))))
     scene.press("h")
     normal, up = scan.grid.world_from_index[:3, :2].T
     scene.plotter.camera_position = [oblique[2] + 50 * normal, oblique[2], up]
@@ -99,17 +108,16 @@ def test_outlines_lie_on_the_scan_even_from_another_grid(shown, oblique):
     pixels = scene.pixels[:400]
     disc = np.argwhere(pixels.min(axis=2) > 200)
     ring = np.argwhere((pixels[..., 0] > 200) & (pixels[..., 1] < 40))
-    radii = np.linalg.norm(ring - disc.mean(axis=0), axis=1)
-    assert len(ring) > 200
-    assert np.percentile(radii, [10, 90]) == pytest.approx(np.sqrt(len(disc) / np.pi), rel=0.08)
+    # The other two slices' outlines are seen edge on, as a cross inside the ring.
+    radii = np.linalg.norm(ring - disc.mean(axis=0), axis=1) / np.sqrt(len(disc) / np.pi)
+    assert np.sum(np.abs(radii - 1) < 0.1) > 700 and radii.max() < 1.2
 
 
 def test_slices_are_dragged_stepped_and_windowed(shown, oblique):
     scan = oblique[0]
     scene = shown(scan)
-    step = scan.grid.world_from_index[:3, 2] * np.sign(scan.grid.world_from_index[2, 2])
-    grabbed = scan.grid.to_world([11.5, 27.5, 31.5]) + np.array([14, -14, 0])
-    scene.drag(scene.at(grabbed), scene.at(grabbed + 10 * step))
+    on_axial, above = Planes(scan.grid).grid.to_world([(32, 10, 20), (22, 10, 20)])
+    scene.drag(scene.at(on_axial), scene.at(above))
     scene.press("Down")
     assert "Axial slice 24 of 64" in scene.texts
     before = scene.pixels.mean()
@@ -123,7 +131,11 @@ def test_surfaces_are_measured_hidden_faded_wired_and_clipped(shown):
     whole = ball(20)
     scene = shown(whole, ball(10, (0, 255, 0), (40, 0, 0)).select(np.arange(3000)))
     ml, _, _, cm2, *_, closed = scene.texts[scene.texts.index("mesh") + 1].split()
-    assert (float(ml), float(cm2), closed) == (pytest.approx(33.5, rel=0.01), pytest.approx(50.3, rel=0.01), "closed")
+    assert (float(ml), float(cm2), closed) == (
+        pytest.approx(33.5, rel=0.01),
+        pytest.approx(50.3, rel=0.01),
+        "closed",
+    )
     assert any(text.endswith("not closed") for text in scene.texts)
     scene.press("2")
     red, green, solid = scene.share(0), scene.share(1), scene.pixels
@@ -251,9 +263,15 @@ def test_without_opengl_it_names_the_package(tmp_path):
     for library in ("libEGL.so.1", "libEGL.so", "libOSMesa.so.8", "libOSMesa.so.6", "libOSMesa.so"):
         (tmp_path / library).touch()
     vs.write_mesh(tmp_path / "ball.stl", ball(5))
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("VTK", "DISPLAY"))}
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("VTK", "DISPLAY"))
+    }
     command = [f"{sys.prefix}/bin/volseg", "view", "ball.stl", "--screenshot", "a.png"]
     done = subprocess.run(
-        command, cwd=tmp_path, env=environment | {"LD_LIBRARY_PATH": str(tmp_path)}, capture_output=True, text=True
+        command,
+        cwd=tmp_path,
+        env=environment | {"LD_LIBRARY_PATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 2 and "apt install libosmesa6" in done.stderr and "Traceback" not in done.stderr

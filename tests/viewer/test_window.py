@@ -29,7 +29,9 @@ def red(pixels):
 def test_the_window_answers_keys_and_the_mouse(display, oblique, tmp_path):
     vs.write_volume(tmp_path / "ct.nii.gz", oblique[0])
     vs.write_labels(tmp_path / "labels.nii.gz", oblique[1])
-    environment = {name: value for name, value in os.environ.items() if "VTK" not in name} | {"DISPLAY": display}
+    environment = {name: value for name, value in os.environ.items() if "VTK" not in name} | {
+        "DISPLAY": display
+    }
 
     def xdotool(words):
         subprocess.run(["xdotool", *words.split()], env=environment, check=True)
@@ -43,7 +45,9 @@ def test_the_window_answers_keys_and_the_mouse(display, oblique, tmp_path):
         pytest.fail("the window did not change as expected")
 
     command = [f"{sys.prefix}/bin/volseg", "view", "ct.nii.gz", "labels.nii.gz", "--size", "700,500"]
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True) as window:
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True
+    ) as window:
         try:
             start = screen_when(lambda pixels: red(pixels).sum() > 3000)
             assert (start[250:, :300].min(axis=2) > 140).sum() > 1000, "the key help is on screen"

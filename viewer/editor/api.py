@@ -220,5 +220,6 @@ class Api:
     def remove_label(self, value: int) -> None:
         self._document.remove_label(value)
 
+    @validate_call
     async def save(self) -> list[str]:
         return [str(path) for path in await asyncio.wrap_future(self._session.save())]

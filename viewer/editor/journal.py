@@ -7,7 +7,7 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -83,8 +83,8 @@ class Journal:
     def __init__(self, path: Path, image: str) -> None:
         self.path = path
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _explained(path):
-            self._database = sqlite3.connect(path, timeout=0)
+        with _explained(path), ExitStack() as on_failure:
+            self._database = on_failure.enter_context(closing(sqlite3.connect(path, timeout=0)))
             self._database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
             with self._database:
                 if _image_of(self._database, path) is None:
@@ -92,6 +92,7 @@ class Journal:
                     self._database.execute("INSERT INTO session VALUES (?, 0)", [image])
             query = "SELECT position, (SELECT count(*) FROM edits) FROM session"
             self.position, self.length = self._database.execute(query).fetchone()
+            on_failure.pop_all()
 
     def read(self, number: int) -> Edit:
         with _explained(self.path):

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from trame.app import get_server
 from trame.ui.html import DivLayout
 from trame_client.widgets.core import HtmlElement
+from trame_server import auth
 
 from volseg.errors import InputError, VolsegError
 from volseg.viewer.editor.api import Api
@@ -35,6 +36,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
+_NO_TOKEN = "Open the whole address that volseg edit printed, with its secret. Each run has a new one."
 _STOPPED = (
     '<p class="stopped">The editor has stopped, or the connection to it is lost. Your strokes are kept. '
     "Reload this page, or run the same <code>volseg edit</code> command again.</p>"
@@ -98,12 +100,21 @@ class EditorServer:
 
         async def launch(request: web.Request) -> web.Response:
             if request.match_info["key"] not in self._launch_keys:
-                raise web.HTTPForbidden(
-                    text="This link works once. Use the address that volseg edit printed."
-                )
+                raise web.HTTPForbidden(text=_NO_TOKEN)
             self._launch_keys.clear()
             raise web.HTTPFound(f"/?secret={self._token}")
 
+        @web.middleware
+        async def explain_refusal(request: web.Request, handler: Any) -> web.StreamResponse:
+            # The WebSocket would refuse this visitor anyway, but without saying what to do.
+            if request.path == "/index.html" and not (
+                auth.check_secret(self._token, request.query.get("secret"))
+                or auth.check_cookie(self._token, request.headers, self._server.port)
+            ):
+                raise web.HTTPForbidden(text=_NO_TOKEN)
+            return await handler(request)
+
+        web_server.app.middlewares.append(explain_refusal)
         web_server.app.on_response_prepare.append(add_headers)
         web_server.app.router.add_get("/open/{key}", launch)
 

@@ -24,9 +24,22 @@ from volseg.viewer.editor.journal import Journal
 from volseg.viewer.editor.live import LiveCut
 from volseg.viewer.editor.paths import Outputs, choose_outputs, fingerprint
 from volseg.viewer.editor.strokes import seeds_from_result
+from volseg.views import object_is_false
 from volseg.volume import LabelMap, Volume
 
+_DARKEST_WHITE = 128
 _BYTES_PER_VOXEL = 8  # The seeds, copies of them for two cuts, and two results.
+
+
+def _silhouette(picture: LabelMap) -> LabelMap:
+    """A mask may be soft at its edges, and may show the object in black. A few small values are labels."""
+    if len(picture.counts) > 1 and max(picture.counts) < _DARKEST_WHITE:
+        return picture
+    mask = picture.array > picture.array.max() / 2
+    if object_is_false([mask[0]]):
+        note("The silhouette shows the object in black. It is saved with the object white.")
+        mask = ~mask
+    return LabelMap(mask, picture.grid, {1: "object"})
 
 
 def _starting_seeds(
@@ -37,8 +50,8 @@ def _starting_seeds(
     if seeds is not None:
         raise InputError("Start from --seeds or from --mend, not from both.")
     earlier = read_labels(mend, grid)
-    if grid.is_picture and len(earlier.counts) == 1 and not earlier.names:
-        earlier = LabelMap(earlier.array != 0, grid, {1: "object"})
+    if grid.is_picture and not earlier.names:
+        earlier = _silhouette(earlier)
     value = free_background_value(earlier)
     names = {**earlier.names, value: BACKGROUND.name}
     return Seeds(seeds_from_result(earlier, value), grid, names, earlier.colours, value)

@@ -96,7 +96,12 @@ def test_a_closed_contour_marks_its_inside_and_a_ring_that_spares_other_strokes(
 
 @pytest.mark.parametrize(
     ("value", "name", "message"),
-    [(1, " Background", "Another label"), (255, "air", "keeps its name"), (1, "\n", "1 to 100"), (9, "x", "no label")],
+    [
+        (1, " Background", "Another label"),
+        (255, "air", "keeps its name"),
+        (1, "\n", "1 to 100"),
+        (9, "x", "no label"),
+    ],
 )
 def test_names_cannot_confuse_the_background(open_document, value, name, message):
     with pytest.raises(InputError, match=message):

@@ -4,6 +4,7 @@ import base64
 import io
 import signal
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import numpy as np
 import psutil
@@ -108,22 +109,28 @@ def test_scroll_crosshair_zoom_pan_and_window(editor):
     page.get_by_label("Window").select_option("Automatic")
 
 
-def test_paint_erase_undo_and_save(editor, served, oblique):
-    page, folder = editor.page, served[0]
+@pytest.fixture(scope="module")
+def painted(editor):
+    """Strokes in and round the ball. Gives its axial disc, and the pane as it was during the first stroke."""
     editor.set_brush(5)
     discs = [ball_on_screen(editor, pane) for pane in range(3)]
-    centre, radii = discs[0]
-    spot = tuple(centre.astype(int) + 4)
-    drag_on_screen(editor, 0, [centre - 12, centre + 12], release=False)
-    page.evaluate("new Promise(requestAnimationFrame)")
-    assert reddish(canvas_pixels(editor, 0))[spot], "the stroke shows before the button is released"
-    page.mouse.up()
-    editor.press("0")
+    drag_on_screen(editor, 0, [discs[0][0] - 12, discs[0][0] + 12], release=False)
+    editor.page.evaluate("new Promise(requestAnimationFrame)")
+    while_drawing = canvas_pixels(editor, 0)
+    editor.page.mouse.up()
+    drag_on_screen(editor, 1, [discs[1][0] - 12, discs[1][0] + 12])
+    editor.press("x")
     for pane, (middle, reach) in enumerate(discs):
         drag_on_screen(editor, pane, middle + 1.9 * reach * CIRCLE)
-    editor.press("x")
-    drag_on_screen(editor, 1, [discs[1][0] - 12, discs[1][0] + 12])
     editor.settle()
+    return *discs[0], while_drawing
+
+
+def test_paint_erase_undo_and_save(editor, painted, served, oblique):
+    page, folder = editor.page, served[0]
+    centre, radii, while_drawing = painted
+    spot = tuple(centre.astype(int) + 4)
+    assert reddish(while_drawing)[spot], "a stroke shows before the button is released"
     distances = np.linalg.norm(np.argwhere(reddish(canvas_pixels(editor, 0))) - centre, axis=1)
     assert np.median(distances[distances > 0.7 * radii[0]]) == pytest.approx(radii[0], rel=0.08)
     assert float(page.locator(".size").first.inner_text().split()[0]) == pytest.approx(7.24, rel=0.1)
@@ -135,7 +142,12 @@ def test_paint_erase_undo_and_save(editor, served, oblique):
 
     editor.press("e")
     drag_on_screen(editor, 0, [spot])
-    for keys, is_marked in (((), False), (["Control+z"], True), (["Control+y"], False), (["Control+z"], True)):
+    for keys, is_marked in (
+        ((), False),
+        (["Control+z"], True),
+        (["Control+y"], False),
+        (["Control+z"], True),
+    ):
         editor.press(*keys)
         editor.settle()
         assert reddish(canvas_pixels(editor, 0))[spot] == is_marked
@@ -143,7 +155,7 @@ def test_paint_erase_undo_and_save(editor, served, oblique):
     assert np.array_equal(vs.read_seeds(folder / "ct_seeds.seg.nrrd", oblique[0].grid).array, first.array)
 
 
-def test_the_surface_is_drawn_and_a_click_on_it_moves_the_slices(editor, oblique):
+def test_the_surface_is_drawn_and_a_click_on_it_moves_the_slices(editor, painted, oblique):
     editor.wait_for_surface()
     for _ in range(100):
         if reddish(pixels_of(editor, "#surface .picture")).mean() > 0.2:
@@ -155,12 +167,13 @@ def test_the_surface_is_drawn_and_a_click_on_it_moves_the_slices(editor, oblique
     editor.page.locator("#surface .picture").click(position={"x": 200, "y": 120})
     editor.page.wait_for_function("before => `${volseg.store.cursor}` !== `${before}`", arg=before)
     picked = np.linalg.solve(
-        (matrix := np.array(state(editor, "image.indexFromWorld")))[:, :3], state(editor, "cursor") - matrix[:, 3]
+        (matrix := np.array(state(editor, "image.indexFromWorld")))[:, :3],
+        state(editor, "cursor") - matrix[:, 3],
     )
     assert np.linalg.norm(picked - oblique[2]) == pytest.approx(12, abs=2.5)
 
 
-def test_the_suggestion_moves_the_crosshair(editor):
+def test_the_suggestion_moves_the_crosshair(editor, painted):
     editor.page.get_by_role("button", name="Where next?").click()
     editor.page.wait_for_function("volseg.store.suggestion")
     assert state(editor, "cursor") == state(editor, "suggestion.index")
@@ -185,12 +198,16 @@ def test_the_page_names_no_paths_and_loads_only_from_the_editor(editor, served):
     assert not editor.errors
 
 
-@pytest.mark.parametrize("query", ["", "?secret=wslink-secret"])
-def test_a_page_without_the_token_gets_no_data(browser, served, query):
+def test_a_page_without_the_token_gets_no_data(browser, served):
     address, page, received = served[2].split("?")[0], browser.new_page(), []
     page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: received.append(frame)))
-    page.goto(address + query)
-    page.get_by_text("Authentication failed").wait_for(timeout=0)
+    assert page.goto(address).status == 403 and "whole address" in page.content()
+    # The page's own code, run without the token, sends trame's well-known default in its place.
+    with (
+        urlopen(served[2]) as response,
+        page.expect_console_message(lambda line: "Authentication" in line.text),
+    ):
+        page.set_content(response.read().decode())
     assert len(received) == 1 and len(received[0]) < 200
     assert [page.request.get(address + path).status for path in ("ct.nii.gz", "open/guess")] == [404, 403]
     page.close()
@@ -203,7 +220,9 @@ def test_it_listens_on_loopback_only(served):
 
 def test_a_photograph_by_live_wire_survives_a_reload_and_a_kill(browser, tmp_path):
     disc = np.hypot(*(np.indices((90, 120)) - np.array([45, 50])[:, None, None])) < 30
-    write_picture(tmp_path / "photo.png", np.where(disc[..., None], (60, 190, 90), (20, 30, 50)).astype(np.uint8))
+    write_picture(
+        tmp_path / "photo.png", np.where(disc[..., None], (60, 190, 90), (20, 30, 50)).astype(np.uint8)
+    )
     with editor_process("photo.png", folder=tmp_path) as (process, report):
         editor = EditorPage(browser, report["url"])
         editor.press("l")
