@@ -69,6 +69,12 @@ class Planes:
     def source_index(self, index: ArrayLike) -> np.ndarray:
         return np.rint(self.source.to_index(self.grid.to_world(index))).astype(int)
 
+    def slice_holding(self, box: Box) -> tuple[int, int] | None:
+        """The axis and index of a slice in which all of a box of `source` lies."""
+        corners = [[part.start for part in box], [part.stop - 1 for part in box]]
+        first, last = np.rint(self.grid.to_index(self.source.to_world(corners))).astype(int).tolist()
+        return next(((axis, first[axis]) for axis in self.axes if first[axis] == last[axis]), None)
+
     def to_source(self, axis: int, index: int, box: Box, patch: np.ndarray) -> tuple[Box, np.ndarray]:
         """A patch that fills `box` of one slice, as a box and a block of `source`."""
         corners = [[part.start for part in box], [part.stop - 1 for part in box]]

@@ -41,10 +41,19 @@ class Surface(Layer):
         super().__init__(name, colour, [self.actor])
         self.actor.prop.interpolation = "phong"
         self.actor.prop.specular_power = 30
+        self._inside = pyvista.Property()
+        self.actor.SetBackfaceProperty(self._inside)
+        self.actor.prop.AddObserver("ModifiedEvent", self._shade_inside)
         self._distances: np.ndarray | None = None
         self.mesh = mesh
         self._load()
         plotter.add_actor(self.actor, reset_camera=False, render=False)
+
+    def _shade_inside(self, outside: Any, _: str) -> None:
+        """The inner side is darker, so that a clipped or open surface reads as a shell."""
+        self._inside.DeepCopy(outside)
+        self._inside.SetAmbient(0.5 * outside.GetAmbient())
+        self._inside.SetDiffuse(0.5 * outside.GetDiffuse())
 
     def set_mesh(self, mesh: Mesh) -> None:
         self.mesh = mesh

@@ -44,6 +44,7 @@ class Clipper:
             outline_translation=False,
             interaction_event="always",
         )
+        self.widget.GetOutlineProperty().SetOpacity(0)
 
     def _move(self, normal: Any, origin: Any) -> None:
         self._plane.SetNormal(normal)

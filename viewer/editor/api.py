@@ -13,7 +13,7 @@ from PIL import Image
 from pydantic import Field, FiniteFloat, PositiveInt, validate_call
 
 from volseg.errors import InputError
-from volseg.viewer.editor.document import MAX_NAME_LENGTH
+from volseg.viewer.editor.document import MAX_NAME_LENGTH, Slice
 from volseg.viewer.editor.session import Session
 from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, outlines
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
@@ -95,6 +95,7 @@ class Api:
         return {
             "labels": sorted(labels, key=lambda label: (label["isBackground"], label["value"])),
             "revision": document.revision,
+            "drawn": sorted(document.drawn_slices),
             "cutRevision": outcome.revision,
             "surfaceRevision": self._session.live.preview.revision,
             "hasResult": outcome.result is not None,
@@ -202,11 +203,11 @@ class Api:
         self._document.fill_contour(axis, index, np.array(points), value)
         return self._document.revision
 
-    def undo(self) -> None:
-        self._document.undo()
+    def undo(self) -> Slice | None:
+        return self._document.undo()
 
-    def redo(self) -> None:
-        self._document.redo()
+    def redo(self) -> Slice | None:
+        return self._document.redo()
 
     def add_label(self) -> int:
         return self._document.add_label()

@@ -12,6 +12,8 @@ from volseg.viewer.editor.strokes import brush_mask, contour_masks
 from volseg.viewer.planes import Planes, in_plane
 from volseg.volume import MAX_LABEL, Colour, LabelMap
 
+Slice = tuple[int, int]  # An axis of `Planes.grid`, and an index along it.
+
 BACKGROUND = Label("background", (92, 160, 255))
 MAX_NAME_LENGTH = 100
 
@@ -47,9 +49,9 @@ class Document:
         self.array = np.zeros(grid.shape, np.uint16)
         self.labels = _FIRST_LABELS
         self.revision = 0
+        self._slices: list[Slice | None] = []  # Where each edit that is in force was drawn.
         for number in range(1, journal.position + 1):
-            edit = journal.read(number)
-            self._flip(edit, edit.labels)
+            self._apply(journal.read(number))
 
     @property
     def background(self) -> int:
@@ -119,18 +121,27 @@ class Document:
         remaining = {other: label for other, label in self.labels.items() if other != value}
         self._commit_flips((self.array == value) * np.uint16(value), remaining)
 
-    def undo(self) -> None:
-        if (position := self.journal.position) > 0:
-            edit = self.journal.read(position)
-            labels = self.journal.read(position - 1).labels if position > 1 else _FIRST_LABELS
-            self.journal.move_to(position - 1)
-            self._flip(edit, labels)
+    @property
+    def drawn_slices(self) -> set[Slice]:
+        return {place for place in self._slices if place is not None}
 
-    def redo(self) -> None:
-        if (position := self.journal.position) < self.journal.length:
-            edit = self.journal.read(position + 1)
-            self.journal.move_to(position + 1)
-            self._flip(edit, edit.labels)
+    def undo(self) -> Slice | None:
+        """Gives the slice that changed, if just one did. So does `redo`."""
+        if (position := self.journal.position) == 0:
+            return None
+        edit = self.journal.read(position)
+        labels = self.journal.read(position - 1).labels if position > 1 else _FIRST_LABELS
+        self.journal.move_to(position - 1)
+        self._flip(edit, labels)
+        return self._slices.pop()
+
+    def redo(self) -> Slice | None:
+        if (position := self.journal.position) == self.journal.length:
+            return None
+        edit = self.journal.read(position + 1)
+        self.journal.move_to(position + 1)
+        self._apply(edit)
+        return self._slices[-1]
 
     def _require(self, value: int) -> None:
         if value not in self.labels:
@@ -151,7 +162,11 @@ class Document:
     def _commit(self, edit: Edit) -> None:
         if edit.flips.size or edit.labels != self.labels:
             self.journal.append(edit)
-            self._flip(edit, edit.labels)
+            self._apply(edit)
+
+    def _apply(self, edit: Edit) -> None:
+        self._flip(edit, edit.labels)
+        self._slices.append(self.planes.slice_holding(edit.box))
 
     def _flip(self, edit: Edit, labels: dict[int, Label]) -> None:
         self.array[edit.box] ^= edit.flips

@@ -85,6 +85,20 @@ def test_a_new_stroke_ends_redo_and_an_empty_one_is_no_step(open_document):
     assert document.seeds().counts == {255: 13}
 
 
+def test_undo_tells_which_slice_it_changed(open_document, oblique):
+    document = open_document(oblique[0].grid)
+    document.paint(2, 7, np.array([(9.0, 9.0)]), 4, 1)
+    document.add_label()
+    assert open_document(oblique[0].grid).drawn_slices == {(2, 7)}
+    document = open_document(oblique[0].grid)
+    assert [document.undo(), document.undo(), document.drawn_slices, document.redo()] == [
+        None,
+        (2, 7),
+        set(),
+        (2, 7),
+    ]
+
+
 def test_a_closed_contour_marks_its_inside_and_a_ring_that_spares_other_strokes(open_document):
     document = open_document()
     dab(document, document.add_label(), (10, 3), 0.5)

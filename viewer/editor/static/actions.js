@@ -10,8 +10,8 @@ export const TOOLS = [
   { name: "navigate", title: "Crosshair", key: "C" },
 ];
 
-export const undo = () => (store.panes.some((pane) => pane.wire.takeBack()) ? null : call("undo"));
-export const redo = () => call("redo");
+export const drawnOn = (axis) => store.status.drawn.filter(([along]) => along === axis).map(([, index]) => index);
+export const isDrawnOnFewPlanes = () => [1, 2].includes(new Set(store.status.drawn.map(([axis]) => axis)).size);
 export const removeLabel = (label) => call("remove_label", { value: label.value });
 export const presets = () => store.image.presets[store.channel];
 export const presetName = () => Object.keys(presets()).find((name) => `${presets()[name]}` === `${store.window}`) ?? "";
@@ -35,6 +35,20 @@ export function setWindow(level, width) {
 
 export function moveCursor(index) {
   store.cursor = index.map((along, axis) => clamp(Math.round(along), 0, store.image.shape[axis] - 1));
+}
+
+// Goes to the stroke, so that it is never undone or redone out of sight.
+async function retrace(action) {
+  const place = await call(action);
+  if (place) moveCursor(store.cursor.with(...place));
+}
+
+export const undo = () => store.panes.some((pane) => pane.wire.takeBack()) || retrace("undo");
+export const redo = () => retrace("redo");
+
+export function goToDrawn({ axis, index }, direction) {
+  const next = direction > 0 ? drawnOn(axis).find((at) => at > index) : drawnOn(axis).findLast((at) => at < index);
+  if (next !== undefined) moveCursor(store.cursor.with(axis, next));
 }
 
 // The 3D pane reports a click after a drag too, which must not move the crosshair.

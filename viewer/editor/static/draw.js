@@ -1,7 +1,7 @@
 // Paints a pane's canvas.
 import { colourOf, store } from "./store.js";
 
-const RESULT_OPACITY = 0.16;
+const RESULT_OPACITY = 0.12;
 const CROSSHAIR_GAP = 10;
 const RULER_PIXELS = 90;
 

@@ -1,5 +1,5 @@
 // Keyboard shortcuts, and the help that lists them.
-import { chooseLabel, enlarge, redo, save, setDiameter, suggest, swapLabel, TOOLS, undo } from "./actions.js";
+import { chooseLabel, enlarge, goToDrawn, redo, save, setDiameter, suggest, swapLabel, TOOLS, undo } from "./actions.js";
 import { store } from "./store.js";
 
 export const KEY_HELP = {
@@ -13,9 +13,11 @@ export const KEY_HELP = {
     ["Ctrl+Z, Ctrl+Y", "Undo, redo"],
     ["N", "Go where a stroke would help most"],
     ["Ctrl+S", "Save"],
+    ["?", "This help"],
   ],
   Looking: [
     ["Wheel, ↑, ↓", "Next slice (Page keys: ten slices)"],
+    ["←, →", "Next slice that has been drawn on"],
     ["Shift+move", "Bring the other slices to the pointer"],
     ["Click in 3D", "Bring the slices to that point"],
     ["Ctrl+wheel, +, -", "Zoom"],
@@ -24,7 +26,6 @@ export const KEY_HELP = {
     ["F", "Fit the pictures to their panes"],
     ["M", "Enlarge the pane under the pointer"],
     ["H", "Hold to hide strokes and outlines"],
-    ["?", "This help"],
   ],
 };
 
@@ -44,6 +45,8 @@ const ALONE = {
   arrowdown: () => pane().step(1),
   pageup: () => pane().step(-10),
   pagedown: () => pane().step(10),
+  arrowleft: () => goToDrawn(pane(), -1),
+  arrowright: () => goToDrawn(pane(), 1),
   "+": () => pane().zoomBy(1.25),
   "=": () => pane().zoomBy(1.25),
   "-": () => pane().zoomBy(0.8),
