@@ -1,5 +1,6 @@
 """`show`: files and values in a window, a picture or an animation."""
 
+import importlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,6 +30,11 @@ def _check(
         )
 
 
+def _import_plotting() -> None:
+    for module in ("pyvista", "pyvista.plotting"):
+        importlib.import_module(module)
+
+
 def show(
     *sources: Any,
     reference: Any = None,
@@ -49,17 +55,19 @@ def show(
     _check(sources, screenshot, orbit, size)
     saving = screenshot is not None or orbit is not None
     on_screen = not saving and (window or has_display())
-    # The trial of OpenGL takes as long as reading most files, so both go on at once.
-    with output_group([screenshot, orbit]), ThreadPoolExecutor(1) as pool:
-        trial = pool.submit(require_opengl, on_screen)
-        from volseg.viewer.assembly import assemble
-        from volseg.viewer.contents import load
-        from volseg.viewer.snapshot import save_orbit, save_screenshot
+    from volseg.viewer.contents import load
 
+    # The trial of OpenGL and loading VTK each take as long as reading most files, so all go on at once.
+    with output_group([screenshot, orbit]), ThreadPoolExecutor(2) as pool:
+        preparations = pool.submit(require_opengl, on_screen), pool.submit(_import_plotting)
         with stage("read"):
             items = load(sources, reading)
             compared = None if reference is None else load([reference], {})[0]
-        trial.result()
+        for preparation in preparations:
+            preparation.result()
+        from volseg.viewer.assembly import assemble
+        from volseg.viewer.snapshot import save_orbit, save_screenshot
+
         with stage("build"):
             plotter = assemble(items, compared, camera, size, on_screen, with_help=not saving)
         if screenshot is not None:
