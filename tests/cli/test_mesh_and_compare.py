@@ -57,3 +57,12 @@ def test_a_scan_given_as_labels_is_refused(volseg_cli, tmp_path):
         outcome = volseg_cli(*arguments)
         assert outcome.status == 2
         assert "scan" in outcome.stderr
+
+
+def test_an_array_takes_its_voxel_size_from_the_option(volseg_cli, tmp_path):
+    np.save(tmp_path / "cube.npy", np.pad(np.ones((10, 10, 10), np.uint8), 2))
+    outcome = volseg_cli(
+        "mesh", tmp_path / "cube.npy", "-o", tmp_path / "out.stl", "--spacing", "1,2,3", "--json"
+    )
+    assert outcome.report["labels"][0]["volume_ml"] == pytest.approx(6)
+    assert trimesh.load(tmp_path / "out.stl").extents == pytest.approx([10, 20, 30], rel=0.1)

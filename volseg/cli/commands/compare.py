@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from volseg.cli.options import Json, Threads
+from volseg.cli.options import Json, Spacing, Threads, array_spacing
 from volseg.errors import InputError
 
 
@@ -25,6 +25,7 @@ def command(
             help="Meshes: the distance that counts as complete.", show_default="1/128 of the truth's length"
         ),
     ] = None,
+    spacing: Spacing = None,
     as_json: Json = False,
     threads: Threads = None,
 ) -> None:
@@ -38,8 +39,8 @@ def command(
         raise InputError(
             "One file is a mesh and the other is not. Turn the labels into a mesh with `volseg mesh`."
         )
-    if pair if is_mesh else tolerance is not None:
-        raise InputError("--pair is for labels only, and --tolerance for meshes only.")
+    if (pair or spacing) if is_mesh else tolerance is not None:
+        raise InputError("--pair and --spacing are for labels only, and --tolerance for meshes only.")
     report: dict[str, Any]
     with running(threads) as observer:
         if is_mesh:
@@ -47,9 +48,8 @@ def command(
         else:
             from volseg.io.labels import read_labels
 
-            rows = compare_labels(
-                read_labels(result), read_labels(truth), pairs=parse_pairs(" ".join(pair or []))
-            )
+            found, expected = (read_labels(path, spacing=array_spacing(spacing)) for path in (result, truth))
+            rows = compare_labels(found, expected, pairs=parse_pairs(" ".join(pair or [])))
             if not rows:
                 raise InputError("Neither file holds a label: every voxel is 0.")
             report = {"labels": rows, "mean_dice": fmean(row["dice"] for row in rows)}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from volseg.cli.options import Json, Threads
+from volseg.cli.options import Json, Spacing, Threads, array_spacing
 
 
 def command(
@@ -20,6 +20,7 @@ def command(
     smooth: Annotated[bool, typer.Option(help="Remove the voxel steps.")] = True,
     max_faces: Annotated[int | None, typer.Option(min=4, help="Simplify to this many triangles.")] = None,
     space: Annotated[str, typer.Option(metavar="LPS|RAS", help="The patient frame to write in.")] = "LPS",
+    spacing: Spacing = None,
     as_json: Json = False,
     threads: Threads = None,
 ) -> None:
@@ -36,7 +37,9 @@ def command(
     check_mesh_path(output, space)
     with running(threads) as observer, output_group([output], [labels]):
         with stage("read"):
-            chosen = select_labels(read_labels(labels), label or [], merge=merge)
+            chosen = select_labels(
+                read_labels(labels, spacing=array_spacing(spacing)), label or [], merge=merge
+            )
         mesh = extract_surface(chosen, smooth=smooth, max_faces=max_faces)
         write_mesh(output, mesh, space=space)
         rows = measure_labels(chosen, mesh)
