@@ -202,3 +202,10 @@ def test_each_of_many_real_organs_keeps_its_volume(shared):
         assert mesh.select(mesh.labels == value).volume == pytest.approx(
             count * labels.grid.voxel_volume, rel=0.02
         )
+
+
+def test_slabs_join_without_a_seam(monkeypatch):
+    field = np.random.default_rng(4).normal(size=(11, 6, 7))
+    whole = isosurface(field, Grid.regular(field.shape))
+    monkeypatch.setattr("volseg.surface.cubes._SLAB_VOXELS", 1)
+    np.testing.assert_array_equal(isosurface(field, Grid.regular(field.shape)).faces, whole.faces)

@@ -5,21 +5,24 @@ and its code has bit c set if that corner is inside. Voxels that meet at an edge
 Neighbouring cells therefore agree on each face that they share, and the surface is closed and manifold.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 
 from volseg.compiled import kernel
+from volseg.grid import Box
 from volseg.memory import require_memory
-from volseg.parallel import map_ranges
+from volseg.parallel import map_ranges, map_threads
 
 _Edge = tuple[int, int]  # Two corners, the lower first.
+_Test = Callable[[np.ndarray], np.ndarray]
 
 _AXIS_BITS = (4, 2, 1)
 _MAX_TRIANGLES = 5
+_SLAB_VOXELS = 2**19
 _BYTES_PER_SURFACE_CELL = 330  # The peak from here to a written file.
 # Each face's corners, anticlockwise seen from outside when the array's axes are taken as right-handed.
 _CELL_FACES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
@@ -46,10 +49,6 @@ class Crossings:
         points = self.voxels.astype(np.result_type(fractions))
         points.ravel()[np.arange(0, points.size, 3) + self.axes] += self.signs * fractions
         return points
-
-    def shifted(self, start: list[int]) -> "Crossings":
-        """The same crossings in a larger array, in which the mask began at `start`."""
-        return replace(self, voxels=self.voxels + np.array(start, np.int32))
 
     def ends(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Flat indices of each edge's inside and outside voxel; the latter is -1 past the array's edge."""
@@ -103,16 +102,14 @@ def _vertex_ranks() -> np.ndarray:
 
 
 @kernel
-def _encode_cells(start: int, stop: int, inside: np.ndarray, plane: int, row: int, codes: np.ndarray) -> None:
+def _encode_cells(inside: np.ndarray, plane: int, row: int, codes: np.ndarray) -> None:
     """Codes of the cells of a flat mask with an empty border; 0 for a cell that is wholly inside, too."""
-    a, b = inside[start:], inside[start + row :]
-    c, d = inside[start + plane :], inside[start + plane + row :]
-    out = codes[start:stop]
-    for i in range(len(out)):
+    a, b, c, d = inside, inside[row:], inside[plane:], inside[plane + row :]
+    for i in range(len(codes)):
         left = a[i] | b[i] << 2 | c[i] << 4 | d[i] << 6
         right = a[i + 1] | b[i + 1] << 2 | c[i + 1] << 4 | d[i + 1] << 6
         code = np.uint8(left | right << 1)
-        out[i] = code if code != 255 else 0
+        codes[i] = code if code != 255 else 0
 
 
 @kernel
@@ -124,6 +121,7 @@ def _place_vertices(
     first_vertex: np.ndarray,
     plane: int,
     row: int,
+    origin: tuple[int, ...],
     voxels: np.ndarray,
     axes: np.ndarray,
     signs: np.ndarray,
@@ -134,7 +132,11 @@ def _place_vertices(
         y, x = divmod(rest, row)
         for axis in range(3):
             if (code ^ code >> (4 >> axis)) & 1:
-                voxels[vertex, 0], voxels[vertex, 1], voxels[vertex, 2] = z - 1, y - 1, x - 1
+                voxels[vertex, 0], voxels[vertex, 1], voxels[vertex, 2] = (
+                    z + origin[0],
+                    y + origin[1],
+                    x + origin[2],
+                )
                 voxels[vertex, axis] += 1 - (code & 1)
                 axes[vertex], signs[vertex] = axis, 1 if code & 1 else -1
                 vertex += 1
@@ -174,26 +176,45 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
-def march(inside: np.ndarray) -> Crossings:
-    """The boundary of a 3D boolean mask. Everything past the array's edge is outside."""
-    remedy = "Crop it, or lower its resolution."
-    require_memory(3 * inside.size, "Meshing this object", remedy)
-    padded = np.ascontiguousarray(np.pad(inside, 1)).view(np.uint8)
-    plane, row = padded[0].size, padded.shape[2]
-    offsets = np.array([z * plane + y * row + x for z, y, x in np.ndindex(2, 2, 2)])
-    codes = np.empty(padded.size - offsets[-1], np.uint8)
-    map_ranges(_encode_cells, len(codes), padded.ravel(), plane, row, codes)
-    crossed = np.not_equal(codes, 0, out=padded.ravel()[: len(codes)].view(bool))
-    require_memory(_BYTES_PER_SURFACE_CELL * int(np.count_nonzero(crossed)), "This object's surface", remedy)
-    cells = np.flatnonzero(crossed)
-    codes = codes[cells]
+def _crossed_cells(array: np.ndarray, is_inside: _Test) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that the surface crosses, as flat indices into the array with a border, and their codes.
 
+    Slabs that fit the processor's cache are scanned in turn, so no copy of the whole array is made.
+    """
+    depth, rows, row = len(array), array.shape[1] + 2, array.shape[2] + 2
+    plane = rows * row
+    thickness = max(2, _SLAB_VOXELS // plane)
+
+    def scan(first: int) -> tuple[np.ndarray, np.ndarray]:
+        layers = min(thickness, depth + 1 - first)
+        inside = np.zeros((layers + 1, rows, row), np.uint8)
+        part, top = array[max(0, first - 1) : first + layers], int(first == 0)
+        inside[top : top + len(part), 1:-1, 1:-1] = is_inside(part).view(np.uint8)
+        codes = np.empty(layers * plane - row - 1, np.uint8)
+        _encode_cells(inside.ravel(), plane, row, codes)
+        cells = np.flatnonzero(codes != 0)
+        return cells + first * plane, codes.take(cells)
+
+    cells, codes = zip(*map_threads(scan, range(0, depth + 1, thickness)), strict=True)
+    needed = _BYTES_PER_SURFACE_CELL * sum(map(len, cells))
+    require_memory(needed, "This object's surface", "Crop it, or lower its resolution.")
+    return np.concatenate(cells), np.concatenate(codes)
+
+
+def march(array: np.ndarray, box: Box, is_inside: _Test) -> Crossings:
+    """The boundary of the voxels of `array[box]` that pass a test. Everything beyond the box is outside."""
+    cells, codes = _crossed_cells(array[box], is_inside)
+    rows, row = (size + 2 for size in array[box].shape[1:])
+    plane, origin = rows * row, tuple(along.start - 1 for along in box)
+    offsets = np.array([z * plane + y * row + x for z, y, x in np.ndindex(2, 2, 2)])
     (triangle_counts, table), ranks = _case_table(), _vertex_ranks()
     first_vertex, first_corner = _starts(ranks[:, 3].take(codes)), _starts(3 * triangle_counts.take(codes))
     voxels = np.empty((first_vertex[-1], 3), np.int32)
     axes, signs = np.empty((2, len(voxels)), np.int8)
     corners = np.empty(first_corner[-1], np.int32)
-    map_ranges(_place_vertices, len(cells), cells, codes, first_vertex, plane, row, voxels, axes, signs)
+    map_ranges(
+        _place_vertices, len(cells), cells, codes, first_vertex, plane, row, origin, voxels, axes, signs
+    )
     map_ranges(
         _join_vertices, len(cells), cells, codes, first_vertex, first_corner, offsets, table, ranks, corners
     )

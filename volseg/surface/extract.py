@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Box, Grid, Orientation, bounding_box
+from volseg.grid import Grid, Orientation, bounding_box
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
@@ -18,10 +18,6 @@ from volseg.volume import LabelMap
 
 # Vertices that could coincide keep this far apart, in voxels, so that they do not merge in a file.
 _CLEARANCE = 0.005
-
-
-def _corner(box: Box) -> list[int]:
-    return [along.start for along in box]
 
 
 def _in_world(indices: np.ndarray, faces: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +33,7 @@ def isosurface(field: np.ndarray, grid: Grid, level: float = 0.0) -> Mesh:
     if field.shape != grid.shape:
         raise InputError(f"A field of shape {field.shape} does not fit a grid of shape {grid.shape}.")
     field = np.ascontiguousarray(field)
-    inside = field > level
-    box = bounding_box(inside) or (slice(0, 1),) * 3
-    crossings = march(inside[box]).shifted(_corner(box))
+    crossings = march(field, tuple(slice(0, size) for size in field.shape), lambda part: part > level)
     inner, outer = crossings.ends(field.shape)
     high, low = field.take(inner).astype(float), np.where(outer < 0, np.nan, field.take(outer))
     with np.errstate(invalid="ignore"):
@@ -54,7 +48,7 @@ class _Shell:
         self, array: np.ndarray, spacing: np.ndarray, value: int, extent: Extent, smooth: bool
     ) -> None:
         self.value = value
-        self.crossings = march(array[extent.box] == value).shifted(_corner(extent.box))
+        self.crossings = march(array, extent.box, lambda part: part == value)
         inner, outer = self.crossings.ends(array.shape)
         self.capped = outer < 0
         self.contacts = np.flatnonzero((array.take(outer) != 0) & ~self.capped)
