@@ -86,11 +86,13 @@ def test_a_4d_file_needs_a_frame(tmp_path, name):
     np.testing.assert_array_equal(read_volume(path, frame=3).array, frames[3])
 
 
-@pytest.mark.parametrize("how", ["npy", "tiff", "lzw", "pages", "folder"])
+@pytest.mark.parametrize("how", ["npy", "nrrd", "tiff", "lzw", "pages", "folder"])
 def test_stacks_take_a_spacing(tmp_path, how):
-    path = tmp_path / {"npy": "a.npy", "folder": ""}.get(how, "a.tif")
+    path = tmp_path / {"npy": "a.npy", "nrrd": "a.nrrd", "folder": ""}.get(how, "a.tif")
     if how == "npy":
         np.save(path, np.asfortranarray(VOXELS.astype(">u2")))
+    elif how == "nrrd":
+        nrrd.write(str(path), VOXELS.T)
     elif how == "lzw":
         first, *rest = map(Image.fromarray, VOXELS)
         first.save(path, save_all=True, append_images=rest, compression="tiff_lzw")
@@ -99,6 +101,7 @@ def test_stacks_take_a_spacing(tmp_path, how):
     else:
         for number, plane in enumerate(VOXELS, start=7):
             tifffile.imwrite(path / f"rec{number}.tif" if how == "folder" else path, plane, append=True)
+    (tmp_path / "labels.nii.gz").write_text("an earlier result")
     with notes() as said:
         read_volume(path)
     assert "--spacing" in said[0]

@@ -129,7 +129,10 @@ def read(path: Path, frame: int | None) -> Stored:
             array = array[None]
         if array.ndim > 3 and (frames > 1 or array.shape[3] == 1):
             array = np.ascontiguousarray(array[:, :, :, chosen])
-        return Stored(array, _grid(reader), fields)
+        grid = _grid(reader)
+    if _format_name(path) == "NRRD" and "NRRD_space" not in fields and grid.matches(Grid.regular(grid.shape)):
+        return Stored.bare(array, fields)  # A plain array, for which ITK has made up a grid.
+    return Stored(array, grid, fields)
 
 
 def write(path: Path, stored: Stored) -> None:

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored
+from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, is_dicom_file, read_stored
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.stored import Stored, require_room
 from volseg.progress import checkpoint
-
-_BESIDE_SLICES = (".txt", ".log", ".md", ".xml", ".ini", ".db", ".pdf")
 
 
 def _natural_order(path: Path) -> list[Any]:
@@ -25,15 +23,13 @@ def _natural_order(path: Path) -> list[Any]:
 
 
 def slice_files(folder: Path) -> list[Path]:
-    """The folder's pictures in order, if it holds nothing else but notes. DICOM exports may hold previews."""
-    entries = [
-        path
-        for path in folder.iterdir()
-        if not path.name.startswith(".") and not has_suffix(path, *_BESIDE_SLICES)
-    ]
-    if all(has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES) for path in entries):
-        return sorted(entries, key=_natural_order)
-    return []
+    """The folder's pictures in order; none if they are only the previews or icons of a DICOM export."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    pictures = {path for path in entries if has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES)}
+    others = set(entries) - pictures
+    if len(pictures) <= len(others) or any(not path.is_file() or is_dicom_file(path) for path in others):
+        return []
+    return sorted(pictures, key=_natural_order)
 
 
 def _check_numbering(files: list[Path]) -> None:

@@ -173,6 +173,12 @@ def test_csv_numbers_are_label_values_and_zero_is_the_background(tmp_path):
     assert named_voxels(seeds) == {"label 1": [LIVER], "background": [OUTSIDE]}
 
 
+@pytest.mark.parametrize(("second", "names"), [("liver", {5: "liver", 2: "air"}), ("another point", {})])
+def test_csv_names_beside_values(tmp_path, second, names):
+    seeds = read(tmp_path, "a.csv", f"name,i,j,k,label\nliver,1,1,1,5\n{second},2,1,1,5\nair,9,9,9,2\n")
+    assert (seeds.counts, seeds.names) == ({2: 1, 5: 2}, names)
+
+
 def test_csv_coordinates_that_fit_in_two_frames_are_refused(tmp_path):
     centred = Grid.regular((20, 20, 20), 1, -10)
     with pytest.raises(InputError, match="as LPS and as RAS"):

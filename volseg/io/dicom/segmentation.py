@@ -11,13 +11,14 @@ import pydicom
 from pydicom.uid import UID, generate_uid
 
 from volseg.errors import InputError, import_extra
-from volseg.grid import Grid
+from volseg.grid import Grid, bounding_box
 from volseg.io.atomic import PathLike, atomic_output
+from volseg.io.dicom.choice import choose_stack
 from volseg.io.dicom.files import File
 from volseg.io.dicom.geometry import frame_grid
 from volseg.io.dicom.headers import open_body, quietly
 from volseg.io.dicom.series import DicomGrid, surveyed
-from volseg.io.dicom.stacks import Stack, choose_stack
+from volseg.io.dicom.stacks import Stack
 from volseg.io.formats import IMAGE_SUFFIXES
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.legend import checked_colour, one_line
@@ -105,7 +106,8 @@ def _planes(labels: LabelMap, stack: Stack) -> np.ndarray:
     """Segment numbers at each source frame's pixels, which after resampling are not the labels' voxels."""
     numbers = np.zeros(max(labels.counts) + 1, labels.array.dtype)
     numbers[list(labels.counts)] = range(1, len(labels.counts) + 1)
-    step = labels.grid.spacing[0]
+    step, box = labels.grid.spacing[0], bounding_box(labels.array) or np.s_[:, :, :]
+    labels = LabelMap(labels.array[box], labels.grid.crop(box))
     return np.array([numbers[move_labels(labels, frame_grid(frame, step))[0][0]] for frame in stack.frames])
 
 
@@ -189,9 +191,11 @@ def read_segmentation(path: Path) -> LabelMap:
     if not is_segmentation(path):
         raise InputError(f"{path} is not a DICOM SEG. Give a segmentation, or a label image.")
     highdicom = _highdicom()
-    with quietly(), decoding(path, "a DICOM SEG on an even grid"):
+    with quietly(), decoding(path, "a DICOM SEG whose segments do not overlap"):
         segmentation = highdicom.seg.segread(path)
         geometry = segmentation.get_volume_geometry(allow_missing_positions=True)
+        if geometry is None:
+            raise InputError(f"{path} lies on tilted or uneven slices. Export it as .seg.nrrd or NIfTI.")
         require_room(path, geometry.spatial_shape, 4)
         volume = segmentation.get_volume(combine_segments=True, relabel=False)
         names, colours = {}, {}

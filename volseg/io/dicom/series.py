@@ -9,11 +9,12 @@ from typing import Any
 
 from volseg.errors import InputError
 from volseg.grid import Grid
+from volseg.io.dicom.choice import choose_stack
 from volseg.io.dicom.files import files_in
 from volseg.io.dicom.geometry import lay_out, report_resampling, resample_slices, why_unplaced
 from volseg.io.dicom.headers import Survey, quietly, survey_files
 from volseg.io.dicom.pixels import read_slices
-from volseg.io.dicom.stacks import choose_stack, find_stacks
+from volseg.io.dicom.stacks import find_stacks
 from volseg.io.stored import Stored
 from volseg.progress import note
 

@@ -1,4 +1,4 @@
-"""Sorts frames into stacks, each of which can be one volume, and picks the stack to read."""
+"""Sorts frames into stacks, each of which can be one volume."""
 
 import hashlib
 import os
@@ -8,25 +8,18 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from operator import methodcaller
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from volseg.errors import InputError
-from volseg.io.dicom import SeveralSeriesError
 from volseg.io.dicom.geometry import heights, is_even, plane_axes, why_unplaced
 from volseg.io.dicom.headers import VOLUME_ATTRIBUTES, Frame, Survey
 from volseg.io.dicom.pixels import stored_frames
-from volseg.io.inputs import has_suffix
-from volseg.progress import note
 
 _SAME_COSINE = 1e-3
 _SAME_HEIGHT_MM = 0.01
 _SAME_HEIGHT_PIXELS = 0.05
 _MAX_GAP_IN_STEPS = 10  # Interpolating across more would invent anatomy.
-_MAX_STRAYS = 3
-_MAX_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -216,79 +209,3 @@ def find_stacks(survey: Survey) -> list[Stack]:
             stacks[position], key=number if totals[number] == 1 else f"{number}.{seen[number]}"
         )
     return stacks
-
-
-def _is_stray(stack: Stack, largest_of_series: int) -> bool:
-    """A localizer, a screen capture, or a few odd images in a larger series."""
-    count, frame = len(stack.frames), stack.first
-    captured = stack.problem is not None and frame.is_typed("SECONDARY") and not frame.is_typed("MOSAIC")
-    odd = count <= _MAX_STRAYS and 2 * count < largest_of_series
-    return count == 1 or odd or captured or frame.is_typed("LOCALIZER")
-
-
-def main_stacks(stacks: list[Stack]) -> list[Stack]:
-    largest = Counter[Any]()
-    for stack in stacks:
-        largest[stack.first.series] = max(largest[stack.first.series], len(stack.frames))
-    return [stack for stack in stacks if not _is_stray(stack, largest[stack.first.series])] or stacks
-
-
-def _called(stacks: list[Stack], series: str) -> list[Stack]:
-    wanted = series.strip().casefold()
-
-    def names(stack: Stack) -> Iterator[str]:
-        yield stack.key.partition(".")[0]
-        for keyword in ("SeriesInstanceUID", "SeriesDescription", "Modality"):
-            yield str(stack.first.get(keyword)).strip().casefold()
-
-    return [stack for stack in stacks if stack.key == wanted] or [
-        stack for stack in stacks if wanted in names(stack)
-    ]
-
-
-def _listing(stacks: list[Stack]) -> str:
-    more = [f"and {len(stacks) - _MAX_LISTED} more: see `volseg info`"] * (len(stacks) > _MAX_LISTED)
-    return "".join(f"\n  {line}" for line in (*stacks[:_MAX_LISTED], *more))
-
-
-def _refuse_missing_slices(chosen: Stack, stacks: list[Stack], survey: Survey) -> None:
-    for file, series_uid in survey.damaged.items():
-        if series_uid in (None, chosen.first.get("SeriesInstanceUID")):
-            raise InputError(f"{file} is truncated or damaged. Copy it again, or remove it to do without it.")
-    for other in stacks:
-        alike = (other.first.series, other.first.shape) == (chosen.first.series, chosen.first.shape)
-        aside = other.first.is_typed("SECONDARY") or other.first.is_typed("LOCALIZER")
-        if alike and not aside and other is not chosen and why_unplaced(other.first):
-            raise InputError(other.problem)
-
-
-def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
-    """The stack that `series` names, or else the only one that is a scan."""
-    stacks = find_stacks(survey)
-    if not stacks:
-        for file in survey.damaged:
-            raise InputError(f"{file} is truncated or damaged. Copy or export it again.")
-        raise InputError(
-            f"{path} holds no DICOM images, and is not named as another image format. Give a DICOM folder or "
-            "zip file, or a NIfTI, NRRD, MetaImage, TIFF, .npy, PNG or JPEG file."
-        )
-    matching = stacks if series is None else _called(stacks, str(series))
-    if not matching:
-        raise InputError(f"{path} has no series {series}. Choose one with --series:{_listing(stacks)}")
-    chosen, *rivals = main_stacks(matching)
-    if rivals:
-        error = SeveralSeriesError(
-            f"{path} holds several series, phases or echoes. Choose one, as in --series {chosen.key}:"
-            + _listing(matching)
-        )
-        error.rows = [stack.describe() for stack in matching]
-        raise error
-    _refuse_missing_slices(chosen, stacks, survey)
-    if left_out := [stack for stack in matching if stack is not chosen]:
-        names = ", ".join(stack.first.file.path.name for stack in left_out[:_MAX_LISTED])
-        note(f"Localizers and odd images ({names}) are left out:{_listing(left_out)}")
-    if chosen.copies:
-        note(f"Exact copies of slices are left out: {chosen.copies} duplicate(s).")
-    if strays := [file.path.name for file in survey.others if has_suffix(file.path, ".dcm", ".ima")]:
-        note(f"{len(strays)} file(s) hold no image, and are left out: {', '.join(strays[:_MAX_STRAYS])}.")
-    return chosen

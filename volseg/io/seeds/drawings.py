@@ -20,7 +20,7 @@ def read_drawing(path: Path, grid: Grid | None) -> Drawing:
     if has_suffix(path, ".fcsv"):
         return Drawing(points.read_fcsv(path))
     if not has_suffix(path, ".json"):
-        return Drawing(points.read_csv(path, grid))
+        return points.read_csv(path, grid)
     content = read_json(path, max_bytes=_MAX_BYTES)
     if isinstance(content, dict) and "markups" in content:
         from volseg.io.seeds import markups

@@ -7,7 +7,7 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.grid import Grid
-from volseg.io.seeds.shapes import Mark, Stroke, frames_that_fit
+from volseg.io.seeds.shapes import Drawing, Mark, Stroke, frames_that_fit
 from volseg.io.tables import Row, read_table, split_lines
 from volseg.io.text import read_text
 from volseg.progress import note
@@ -23,7 +23,7 @@ _HEADERS: dict[tuple[str, ...], str | None] = {
     ("x", "y", "z"): None,
 }
 _PICTURE_HEADERS: dict[tuple[str, ...], str | None] = {("x", "y"): "voxel", ("i", "j"): "voxel"}
-_LABEL_COLUMNS = ("label", "name", "class", "segment", "structure", "value")
+_LABEL_COLUMNS = ("label", "value", "class", "segment", "structure", "name")
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_FRAMES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
 _FCSV_STATUS_CELL, _FCSV_DEFINED = 14, "2"
@@ -62,14 +62,22 @@ def _unstated_frame(points: np.ndarray, in_millimetres: bool, path: Path, grid: 
 
 
 def _label(row: Row, path: Path) -> str:
-    # A column of names says more than a column of numbers beside it.
-    given = [row[column] for column in _LABEL_COLUMNS if column in row]
-    label = next(
-        (text for text in given if re.search(r"[^\W\d]", text)), given[0] if given else file_label(path)
-    )
+    label = next((row[column] for column in _LABEL_COLUMNS if column in row), file_label(path))
     if not label:
         raise InputError(f"{row.place} has no label. Give each point one.")
     return label
+
+
+def _names(labels: list[str], rows: list[Row]) -> dict[int, str]:
+    """A column of names beside one of values names the labels, unless it names each point."""
+    pairs = {(label, row.get("name", "")) for label, row in zip(labels, rows, strict=True)}
+    if len(pairs) > len(set(labels)):
+        return {}
+    return {
+        int(label): name
+        for label, name in pairs
+        if re.fullmatch("[1-9][0-9]{0,4}", label) and name not in ("", label)
+    }
 
 
 def _radius(row: Row) -> float:
@@ -79,11 +87,11 @@ def _radius(row: Row) -> float:
     return radius
 
 
-def read_csv(path: Path, grid: Grid | None) -> list[Mark]:
+def read_csv(path: Path, grid: Grid | None) -> Drawing:
     headers = _HEADERS | _PICTURE_HEADERS if grid is None or grid.is_picture else _HEADERS
     rows = [row for row in read_table(path, *headers) if row.get("defined") != "0"]
     if not rows:
-        return []
+        return Drawing()
     columns = next(header for header in headers if set(header) <= set(rows[0]))
     points = np.array([[*map(row.number, columns), 0.0][:3] for row in rows])
     if (frame := headers[columns]) in (None, "world"):
@@ -91,10 +99,11 @@ def read_csv(path: Path, grid: Grid | None) -> list[Mark]:
     labels = [_label(row, path) for row in rows]
     if "defined" in rows[0]:  # Slicer's own export.
         labels = without_counters(labels)
-    return [
+    marks = [
         Mark(label, Stroke(point[None], _radius(row)), str(frame), row.place)
         for label, point, row in zip(labels, points, rows, strict=True)
     ]
+    return Drawing(marks, _names(labels, rows))
 
 
 def read_fcsv(path: Path) -> list[Mark]:
