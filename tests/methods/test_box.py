@@ -8,7 +8,8 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.methods import grabcut
 from volseg.methods.barrier import barrier_distance
-from volseg.methods.energy import Boundary, Labeller, alternate
+from volseg.methods.energy import Boundary
+from volseg.methods.rounds import alternate
 from volseg.metrics import dice
 from volseg.seeds import Seeds
 
@@ -96,7 +97,7 @@ def test_a_round_with_fixed_voxels_and_a_surcharge_is_the_least_of_all_labelling
     boundary = Boundary.of(Grid.regular((1, 3, 4)), 0.3, 4, image[None, ..., None])
     index = np.arange(12, dtype=np.int32).reshape(1, 3, 4)
     descent = alternate(
-        Labeller(boundary, "grid", surcharge[None]), index, costs, lambda _: costs, fixed=fixed
+        boundary, index, costs, lambda _: costs, "grid", fixed=fixed, surcharge=surcharge[None]
     )
     assert np.array_equal(descent.labels[0], every[energies.argmin()])
     assert descent.energies == pytest.approx([energies.min()], rel=1e-4)

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from tests.methods.scenes import agreement, ball, four_regions, labellings, length, painted
-from volseg.cut import DensePottsCut
+from volseg.cut import PottsCut
 from volseg.errors import InputError
 from volseg.methods import chan_vese, describe_regions, kernel_cut, kmeans
 from volseg.methods.kernels import tangent_costs
@@ -132,13 +132,13 @@ def test_the_kernel_bound_touches_the_objective_and_is_nowhere_below_it():
 
 @pytest.mark.parametrize("method", METHODS[1:])
 def test_no_round_raises_the_energy_and_all_share_one_solver(method, monkeypatch):
-    solvers, minimise = [], DensePottsCut.minimise
+    solvers, minimise = [], PottsCut.minimise
 
     def counted(solver, *arguments, **options):
         solvers.append(solver)
         return minimise(solver, *arguments, **options)
 
-    monkeypatch.setattr(DensePottsCut, "minimise", counted)
+    monkeypatch.setattr(PottsCut, "minimise", counted)
     ramp = np.linspace(0, 6, 60)[:, None] ** 1.5
     result = method(painted(four_regions(60), [0, 2, 4, 6], 5) + ramp, 4)
     assert len(result.energies) == len(solvers) > 1

@@ -12,7 +12,7 @@ import numpy as np
 from volseg.appearance import Mixture, Palette, histogram_costs
 from volseg.errors import InputError
 from volseg.methods.barrier import barrier_distance
-from volseg.methods.energy import Boundary, Descent, Labeller, alternate, colour_counts
+from volseg.methods.energy import Boundary
 from volseg.methods.framing import BACKGROUND, FREE, OBJECT, Framing
 from volseg.methods.inputs import (
     as_channels,
@@ -26,6 +26,7 @@ from volseg.methods.inputs import (
     seeds_on,
 )
 from volseg.methods.result import Result, seeded_labels
+from volseg.methods.rounds import Descent, alternate, colour_counts, fixed_inside
 from volseg.progress import note, stage
 from volseg.volume import Volume
 
@@ -90,9 +91,15 @@ class _Settings:
         boundary = Boundary.of(volume.grid, self.outline_cost, self.connectivity, volume.array)
         for _ in range(_RETRIES if guess.any() else 0):
             models = _MODELS[self.appearance](palette, counts, self.random_seed)
-            labeller = Labeller(boundary, self.solver, reach)
             descent = alternate(
-                labeller, palette.index, models.costs, models.refit, fixed=fixed, settled_gain=_SETTLED_GAIN
+                boundary,
+                palette.index,
+                models.costs,
+                models.refit,
+                self.solver,
+                fixed=fixed,
+                surcharge=reach,
+                settled_gain=_SETTLED_GAIN,
             )
             if descent.labels.any():
                 return descent
@@ -121,13 +128,6 @@ def _search(volume: Volume, fixed: np.ndarray, settings: _Settings) -> tuple[np.
     return settings.descend(volume, palette, guess, fixed, reach).labels.view(bool), reach
 
 
-def _fixed_off_the_outline(found: np.ndarray) -> np.ndarray:
-    from scipy.ndimage import maximum_filter, minimum_filter
-
-    inside, near = (sieve(found, 2 * _BAND_BLOCKS + 1) for sieve in (minimum_filter, maximum_filter))
-    return np.select([inside, ~near], [OBJECT, BACKGROUND]).astype(np.uint8)
-
-
 def _find_object(volume: Volume, framing: Framing, settings: _Settings) -> Descent:
     with stage("search"):
         dimensions = 2 if volume.grid.is_picture else 3
@@ -137,7 +137,8 @@ def _find_object(volume: Volume, framing: Framing, settings: _Settings) -> Desce
         found, reach = _search(block_means(volume, block), framing.fixed_blocks(block), small)
     with stage("outline"):
         guess, reach, settled = (
-            enlarged(each, block, volume.grid.shape) for each in (found, reach, _fixed_off_the_outline(found))
+            enlarged(each, block, volume.grid.shape)
+            for each in (found, reach, fixed_inside(found.view(np.uint8), _BAND_BLOCKS))
         )
         palette, fixed = Palette.of(volume.array), framing.fixed_voxels(settled)
         return settings.scaled(side).descend(volume, palette, guess, fixed, reach)

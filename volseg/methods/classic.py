@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.appearance import Mixture, Palette, histogram_costs
-from volseg.cut import minimise_potts
 from volseg.cut.contrast import contrast_weights
 from volseg.errors import InputError
 from volseg.memory import require_memory
-from volseg.methods.energy import Boundary, energy_parts, neighbour_offsets
+from volseg.methods.energy import Boundary, cut_once, energy_parts, neighbour_offsets
 from volseg.methods.inputs import (
     MAX_REGIONS,
     SMALLER_IMAGE,
@@ -135,10 +134,7 @@ def boykov_jolly(
         energy = _build_energy(
             image, seeds, appearance, smoothness, sigma, means, bins, connectivity, random_seed
         )
-    with stage("cut"):
-        boundary = energy.boundary
-        labels = minimise_potts(energy.costs, boundary.weights, boundary.offsets, solver=solver)
-        parts = energy_parts(energy.costs, boundary, labels)
+    labels, parts = cut_once(energy.costs, energy.boundary, solver)
     value, reason = energy.seeds.choose_background()
     details = {"background": {"label": value, "name": energy.seeds.name_of(value), "reason": reason}}
     return Result(seeded_labels(labels, energy.values[1:], energy.seeds), parts, details=details)

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from volseg.appearance import Palette, group_sums, kmeans_centres, nearest_centre
-from volseg.methods.energy import Boundary, Labeller, alternate
+from volseg.methods.energy import Boundary
 from volseg.methods.features import Features
 from volseg.methods.inputs import as_channels, require_count, require_seed, sample_indices
 from volseg.methods.result import Result, numbered_regions
+from volseg.methods.rounds import alternate
 from volseg.progress import stage
 
 _SAMPLES = 100_000
@@ -70,16 +71,17 @@ def chan_vese(
         palette = Palette.of(volume.array)
         means, variance = _start(volume.array, regions, random_seed)
         variance = max(variance, _LEAST_VARIANCE * palette.variance)
-        labeller = Labeller(Boundary.of(volume.grid, smoothness, connectivity), solver)
+        boundary = Boundary.of(volume.grid, smoothness, connectivity)
 
     def costs_of(means: np.ndarray) -> np.ndarray:
         return np.array([((palette.colours - mean) ** 2).sum(axis=1) for mean in means]) / (2 * variance)
 
     descent = alternate(
-        labeller,
+        boundary,
         palette.index,
         costs_of(means),
         lambda counts: costs_of(counts @ palette.colours / counts.sum(axis=1, keepdims=True)),
+        solver,
     )
     labels, details = numbered_regions(volume, descent.labels)
     return Result(labels, descent.energy_parts, descent.energies, details | {"variance": variance})

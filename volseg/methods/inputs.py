@@ -143,5 +143,5 @@ def block_means(volume: Volume, block: np.ndarray) -> Volume:
 def enlarged(array: np.ndarray, block: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Repeats each element of a 3D array over its block, to fill `shape`."""
     for axis in (2, 1, 0):
-        array = array.take(np.arange(shape[axis]) // block[axis], axis)
+        array = array.take((np.arange(shape[axis]) // block[axis]).astype(int), axis, mode="clip")
     return array

@@ -10,15 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from volseg.methods.energy import Boundary, Labeller, alternate
+from volseg.appearance import Palette, nearest_centre
+from volseg.methods.energy import Boundary
 from volseg.methods.features import Features
 from volseg.methods.inputs import as_channels, channels_on, require_choice, require_count, require_seed
 from volseg.methods.result import Result, numbered_regions
+from volseg.methods.rounds import alternate
 from volseg.progress import stage
 
 _LANDMARKS = 2000
+_PALETTE_CHANNELS = 3  # Up to here a palette is fine enough to stand for the voxels.
 _LINKS = 20
 _LEAST_LINKS = 3
+
+
+def _nearest_landmarks(points: Features, landmarks: np.ndarray) -> np.ndarray:
+    if points.steps.any() or points.channels.shape[3] > _PALETTE_CHANNELS:
+        return points.nearest(landmarks)[0]
+    palette = Palette.of(points.channels)
+    return nearest_centre(palette.colours, landmarks).take(palette.index)
 
 
 def _links(landmarks: np.ndarray) -> Any:
@@ -83,7 +93,7 @@ def kernel_cut(
         extra = None if features is None else channels_on(volume.grid, features, "features")
         points = Features.of(volume, position, extra)
         landmarks = np.unique(points.sample(_LANDMARKS, random_seed), axis=0)
-        index, _ = points.nearest(landmarks)
+        index = _nearest_landmarks(points, landmarks)
         totals = np.maximum(np.bincount(index.ravel(), minlength=len(landmarks)), 1)
         links = _links(landmarks)
         affinity = links @ links.T
@@ -95,11 +105,11 @@ def kernel_cut(
         )
     with stage("start"):
         start = _spectral_start(affinity, totals, regions, random_seed)
-        labeller = Labeller(Boundary.of(volume.grid, smoothness, connectivity, volume.array), solver)
+        boundary = Boundary.of(volume.grid, smoothness, connectivity, volume.array)
 
     def refit(counts: np.ndarray) -> np.ndarray:
         return index.size / regions * tangent_costs(affinity, weights, counts)
 
-    descent = alternate(labeller, index, refit(start), refit)
+    descent = alternate(boundary, index, refit(start), refit, solver)
     labels, details = numbered_regions(volume, descent.labels)
     return Result(labels, descent.energy_parts, descent.energies, details)

@@ -12,6 +12,7 @@ from volseg.cut import min_cut
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box, transform_points
 from volseg.memory import require_memory
+from volseg.methods.energy import FORBIDDEN, HEAVIEST_EDGE
 from volseg.methods.inputs import SMALLER_IMAGE, as_channels, labels_on, require_count, sample_indices
 from volseg.progress import note, stage
 from volseg.volume import LabelMap, Volume
@@ -19,8 +20,6 @@ from volseg.volume import LabelMap, Volume
 FIRST, SECOND = 1, 2
 
 _AXES = np.eye(3, dtype=int)
-_HEAVIEST_EDGE = 2**14 - 1  # The solver's fastest path takes whole weights up to this.
-_PINNED = 2**20  # More than all of a voxel's edges together.
 _ON_LATTICE_VOXELS = 0.01
 _LEAST_OVERLAP, _USUAL_OVERLAP = 2, 30
 _MATCHED_PIXELS = 2000
@@ -60,7 +59,7 @@ def _cut_seam(
         difference = as_channels(Volume(first, grid := Grid.regular(shared.shape))).array
         difference = difference - as_channels(Volume(second, grid)).array
         mismatch = np.sqrt(np.einsum("...c,...c", difference, difference)) * shared
-        scale = (_HEAVIEST_EDGE - 1) / 2 / (mismatch.max() or 1)
+        scale = (HEAVIEST_EDGE - 1) / 2 / (mismatch.max() or 1)
         axes = [axis for axis in range(3) if shared.shape[axis] > 1] or [0]
         weights = np.zeros((len(axes), *shared.shape), np.int16)
         for out, (here, there) in zip(weights, map(_pairs, axes), strict=True):
@@ -68,7 +67,7 @@ def _cut_seam(
             out[here] = (np.rint((mismatch[here] + mismatch[there]) * scale) + 1) * (
                 shared[here] & shared[there]
             )
-        terminal = np.array([0, -_PINNED, _PINNED], np.int32)[pins]
+        terminal = np.array([0, -FORBIDDEN, FORBIDDEN], np.int32)[pins]
         chosen = min_cut(terminal, weights, _AXES[axes], solver=solver).source_side & shared
         energy = 0.0
         for here, there in map(_pairs, axes):
