@@ -34,7 +34,7 @@ def texture_pull(
     vertex's normal and two tangents, and `patches` the number of its patch.
     """
     order = np.argsort(patches, kind="stable")
-    starts = np.flatnonzero(np.diff(patches[order], prepend=-1, append=-1))
+    starts = np.r_[0, np.flatnonzero(np.diff(patches[order])) + 1, len(order)]
     pull = np.zeros((len(points), 3, 4), np.float32)
     views = photos.grey, depths, photos.projections, photos.centres, photos.focals, lights
     map_ranges(_pull_patches, len(starts) - 1, starts, order, points, frames, views, pull)
@@ -59,8 +59,9 @@ def _pull_patches(
         for view in range(len(samples)):
             count += _sample(views, view, members, points, frames, samples[count]) >= _FEWEST_SAMPLES
         if count > 1:
-            for turn in range(3):
-                _equalise(samples, count, turn == 2)
+            trusts = np.ones(count, np.float32)
+            for turn in range(4):
+                _equalise(samples, trusts, turn > 1)
             _linearise(samples, count, members, pull)
 
 
@@ -73,7 +74,7 @@ def _dot(a: Any, b: Any) -> float:
 def _sample(
     views: Any, view: int, members: np.ndarray, points: np.ndarray, frames: np.ndarray, out: np.ndarray
 ) -> int:
-    """Fill in what one view shows of a patch, with its shading divided out, and count the vertices it sees."""
+    """Fill in what one view shows of a patch, with its shading divided out, and count the samples."""
     greys, depths, p, centres, focals, lights = views
     grey, lamp = greys[view], (lights[view, 0], lights[view, 1], lights[view, 2])
     fill = lights[view, 3], lights[view, 4], lights[view, 5]
@@ -134,10 +135,10 @@ def _means(samples: np.ndarray, count: int, fields: int) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def _equalise(samples: np.ndarray, count: int, reweigh: bool) -> None:
-    """Bring the views to one exposure and, if asked, divide each one's weights by its variance."""
-    means = _means(samples, count, _GREY + 1)
-    for view in range(count):
+def _equalise(samples: np.ndarray, trusts: np.ndarray, reweigh: bool) -> None:
+    """Bring the views to one exposure and, if asked, trust each by the inverse of its variance."""
+    means = _means(samples, len(trusts), _GREY + 1)
+    for view in range(len(trusts)):
         own = common = misfit = freedom = np.float32(1e-6)
         for i in range(samples.shape[2]):
             weight, grey = samples[view, _WEIGHT, i], samples[view, _GREY, i]
@@ -146,8 +147,9 @@ def _equalise(samples: np.ndarray, count: int, reweigh: bool) -> None:
             misfit += weight * (grey - means[_GREY, i]) ** 2
             freedom += weight - weight**2 / means[_WEIGHT, i]  # A view agrees with its own part of the mean.
         gain, trust = common / own, np.float32(1 / (misfit / freedom + _NOISE) if reweigh else 1)
+        change, trusts[view] = trust / trusts[view], trust
         for i in range(samples.shape[2]):
-            samples[view, _WEIGHT, i] *= trust
+            samples[view, _WEIGHT, i] *= change
             samples[view, _GREY, i] *= gain
 
 

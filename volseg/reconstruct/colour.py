@@ -15,7 +15,6 @@ from volseg.reconstruct.visibility import HIDDEN_BEHIND, away_from_edges
 from volseg.views import View
 
 _PIXELS_PER_EDGE = 2.0  # Finer pictures are averaged down, or their detail would turn into speckle.
-_EDGE_SHARE = 1e-3  # Beside an occluding edge a pixel may show something else, so it is a last resort.
 _NO_COLOUR = 128
 
 
@@ -97,8 +96,8 @@ def _gather(
         if depth * (1 - tolerance) > depths[int(y + 0.5), int(x + 0.5)]:
             continue
         seen[v] = True
-        if len(image):
-            weight = (facing**2 / length) ** 2 * (1 if clear[int(y + 0.5), int(x + 0.5)] else _EDGE_SHARE)
+        if len(image) and clear[int(y + 0.5), int(x + 0.5)]:  # Beside an edge, a pixel mixes in other things.
+            weight = (facing**2 / length) ** 2
             for row in range(int(y), int(y) + 2):
                 for column in range(int(x), int(x) + 2):
                     share = weight * (1 - abs(x - column)) * (1 - abs(y - row))

@@ -14,34 +14,42 @@ from volseg.parallel import map_threads
 from volseg.reconstruct.photos import Photos
 
 STRIDE = 2  # Pixels between planes.
-_SIDE = 8
-_WINDOW = _SIDE * _SIDE
-_COLUMNS = np.tile(np.arange(_SIDE, dtype=np.float32) - (_SIDE - 1) / 2, _SIDE)
-_ROWS = np.repeat(_COLUMNS[:_SIDE], _SIDE)
+SIDE = 8
+_WINDOW = SIDE * SIDE
+_COLUMNS = np.tile(np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2, SIDE)
+_ROWS = np.repeat(_COLUMNS[:SIDE], SIDE)
 _BELL = np.exp(-(_COLUMNS**2 + _ROWS**2) / (2 * 3.0**2)).astype(np.float32)
-_NEIGHBOURS = 4
 _LEAST_ANGLE, _GREATEST_ANGLE = np.radians(10), np.radians(70)
 _NOISE = 0.1  # Grey levels squared. A window with no more variance than this matches nothing.
 _STEEPEST = 5.0  # The tangent of a plane's slant.
 _NO_MATCH = 1.0
+_TYPICAL_VIEWS = 40
 # For each sweep: planes drawn afresh, and the sizes of the perturbations, in pixels of depth.
 _COARSE_SWEEPS = ((3, (4.0, 1.0)), (3, (4.0, 1.0)), (1, (2.0, 1.0, 0.5)), (0, (1.0, 0.5, 0.25)))
-_FINE_SWEEPS = ((0, (2.0, 0.7)), (0, (1.0, 0.3)))
+_FINE_SWEEPS = ((0, (2.0, 0.7)), (4, (1.0, 0.3)), (2, (2.0, 0.7, 0.3)))
+_GOOD_MATCH = 0.1  # No fresh planes are drawn against one that costs less.
 
 
 @dataclass(frozen=True, eq=False)
 class DepthMaps:
     """`planes` (view, row, column, 3) for every `STRIDE`-th pixel of `photos`, and their `costs`.
 
-    A cost is one minus the normalised cross-correlation; 1 where there is no plane.
+    A cost is one minus the normalised cross-correlation; 1 where there is no plane. `spans` holds the
+    inverse depths at which each ray first enters and last leaves the hull; 0 if it misses.
     """
 
     photos: Photos
     planes: np.ndarray
     costs: np.ndarray
+    spans: np.ndarray
+
+    @property
+    def vote(self) -> float:
+        """What one view's word is worth. A large set shares the total of a typical one."""
+        return min(1, _TYPICAL_VIEWS / len(self.photos))
 
 
-def choose_neighbours(centres: np.ndarray, target: np.ndarray) -> list[list[int]]:
+def choose_neighbours(centres: np.ndarray, target: np.ndarray, count: int = 4) -> list[list[int]]:
     """For each camera, the closest others whose directions differ usefully from its own and each other's."""
     directions = centres - target
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
@@ -52,7 +60,7 @@ def choose_neighbours(centres: np.ndarray, target: np.ndarray) -> list[list[int]
         for other in np.argsort(row, kind="stable"):
             if row[other] <= _GREATEST_ANGLE and angles[other, chosen].min() >= _LEAST_ANGLE:
                 chosen.append(int(other))
-                if len(chosen) > _NEIGHBOURS:
+                if len(chosen) > count:
                     break
         neighbours.append(chosen[1:])
     return neighbours
@@ -72,11 +80,13 @@ def _search_level(
     count, height, width = photos.grey.shape
     planes = np.zeros((count, -(-height // STRIDE), -(-width // STRIDE), 3), np.float32)
     costs = np.full(planes.shape[:3], _NO_MATCH, np.float32)
+    all_spans = np.zeros((*costs.shape, 2), np.float32)
     quads = _pack_quads(photos.grey)
 
     def search(view: int) -> None:
         rays = photos.rays(view)
         spans = _hull_spans(field, rays, np.ascontiguousarray(photos.silhouettes[view, ::STRIDE, ::STRIDE]))
+        all_spans[view] = spans
         others = np.array(neighbours[view], np.int64)
         # Each takes (column, row, 1, inverse depth) to a homogeneous pixel of the neighbour.
         transfers = photos.projections[others] @ np.vstack([rays, [0, 0, 0, 1]])
@@ -99,7 +109,7 @@ def _search_level(
             )
 
     map_threads(search, [view for view in range(count) if neighbours[view]])
-    return DepthMaps(photos, planes, costs)
+    return DepthMaps(photos, planes, costs, all_spans)
 
 
 def _pack_quads(grey: np.ndarray) -> np.ndarray:
@@ -185,6 +195,8 @@ def _sweep(
                     continue
                 across, down = float(planes[r, c, 1]), float(planes[r, c, 2])
                 plane = (planes[r, c, 0] + STRIDE * (across * (column - c) + down * (row - r)), across, down)
+            elif trials[trial] == 0 and least < _GOOD_MATCH and number > 0:
+                continue
             else:
                 draw = (draw + 1) % len(noise)
                 shake = (noise[draw, 0], noise[draw, 1], noise[draw, 2])
@@ -215,14 +227,14 @@ def _perturb(plane: Any, size: float, shake: Any, pixel: float, nearest: float, 
 @kernel(fastmath=True)
 def _load_window(grey: np.ndarray, silhouette: np.ndarray, row: int, column: int, window: np.ndarray) -> bool:
     """Fill `window[0]` with weights that sum to 1, and `window[1]` with the weighted, normalised pixels."""
-    top, left = row - _SIDE // 2, column - _SIDE // 2
-    if top < 0 or left < 0 or top + _SIDE > grey.shape[0] or left + _SIDE > grey.shape[1]:
+    top, left = row - SIDE // 2, column - SIDE // 2
+    if top < 0 or left < 0 or top + SIDE > grey.shape[0] or left + SIDE > grey.shape[1]:
         return False
     total = mean = variance = np.float32(0)
-    for r in range(_SIDE):
-        for c in range(_SIDE):
-            weight = _BELL[r * _SIDE + c] * np.float32(silhouette[top + r, left + c] > 240)
-            window[0, r * _SIDE + c], window[1, r * _SIDE + c] = weight, grey[top + r, left + c]
+    for r in range(SIDE):
+        for c in range(SIDE):
+            weight = _BELL[r * SIDE + c] * np.float32(silhouette[top + r, left + c] > 240)
+            window[0, r * SIDE + c], window[1, r * SIDE + c] = weight, grey[top + r, left + c]
             total += weight
             mean += weight * grey[top + r, left + c]
     if total < 8:
@@ -252,13 +264,13 @@ def _cost(
     quads, others, transfers = sources
     first = second = _NO_MATCH
     for index in range(len(others)):
-        if index == len(others) - 1 and index > 1 and first > 2 * bound:
+        if index == len(others) - 1 and index > 1 and 0.4 * first > bound:
             break
         warp = _warp(transfers, index, row, column, plane)
         if _fits(warp, shape[0], shape[1]):
             cost = 1 - _correlate(quads, others[index], np.float32(shape[1]), warp, window, words)
             first, second = min(first, cost), min(second, max(first, cost))
-    return first if len(others) == 1 else (first + second) / 2
+    return first if len(others) == 1 else 0.6 * first + 0.4 * second
 
 
 @kernel(fastmath=True)
@@ -285,7 +297,7 @@ def _warp(transfers: np.ndarray, index: int, row: int, column: int, plane: Any) 
 def _fits(warp: Any, height: int, width: int) -> bool:
     """Whether the window faces the neighbour and lies within its picture."""
     x, y, x_across, y_across, x_down, y_down = warp
-    reach_x, reach_y = (abs(x_across) + abs(x_down)) * _SIDE / 2, (abs(y_across) + abs(y_down)) * _SIDE / 2
+    reach_x, reach_y = (abs(x_across) + abs(x_down)) * SIDE / 2, (abs(y_across) + abs(y_down)) * SIDE / 2
     facing = x_across * y_down - y_across * x_down > 0.2
     return facing and reach_x < x < width - 1 - reach_x and reach_y < y < height - 1 - reach_y
 

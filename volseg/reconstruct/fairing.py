@@ -8,6 +8,9 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
 
+_SLIDE = 0.7  # Of the way to the middle of a vertex's neighbours.
+_FOLDED = 0.1  # The cosine between neighbours' normals.
+_UNFOLDING_PASSES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +32,20 @@ class Rings:
         return cls(*(np.array(array, np.uint32) for array in arrays))
 
     def shape_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each vertex's unit normal and two tangents (n, 3, 3), and its offset to its neighbours' mean."""
-        frames, offsets = np.empty((len(points), 3, 3), np.float32), np.empty_like(points)
-        map_ranges(_measure, len(points), self.starts, self.ends, self.wings, points, frames, offsets)
-        return frames, offsets
+        """Each vertex's unit normal and two tangents (n, 3, 3), and bulge (its neighbours' height)."""
+        return self._measured(points)[:2]
 
-    def even_out(self, points: np.ndarray) -> np.ndarray:
-        """Slide the vertices within the surface, so that the triangles become more regular."""
-        frames, offsets = self.shape_of(points)
-        normals = frames[:, 0]
-        return points + 0.7 * (offsets - normals * np.einsum("ij,ij->i", normals, offsets)[:, None])
+    def relax(self, points: np.ndarray) -> np.ndarray:
+        """Slide the vertices within the surface towards regular triangles, and smooth away any folds."""
+        frames, _, slid = self._measured(points)
+        _unfold(self.starts, self.ends, frames, slid)
+        return slid
+
+    def _measured(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count = len(points)
+        results = np.empty((count, 3, 3), np.float32), np.empty(count, np.float32), np.empty((count, 3))
+        map_ranges(_measure, count, self.starts, self.ends, self.wings, points, *results)
+        return results
 
     def bend(
         self,
@@ -53,7 +60,7 @@ class Rings:
         """The moves along the normals that best meet `pull` while keeping `rigidity * bulges**2` small.
 
         `pull` (n, 3, 4) holds normal equations in each vertex's move and that move's slopes along the
-        tangents. A bulge is the height of a vertex's neighbours above it. The search starts along `guess`.
+        tangents. The search starts along `guess`.
         """
         edges = np.empty((len(self.ends), 3), np.float32)
         map_ranges(_edge_weights, len(points), self.starts, self.ends, self.wings, points, frames, edges)
@@ -82,16 +89,18 @@ def _measure(
     wings: np.ndarray,
     points: np.ndarray,
     frames: np.ndarray,
-    offsets: np.ndarray,
+    bulges: np.ndarray,
+    slid: np.ndarray,
 ) -> None:
     for v in range(first, last):
-        n0 = n1 = s0 = s1 = s2 = 0.0
-        n2 = 1e-12
+        n0 = n1 = n2 = s0 = s1 = s2 = 0.0
         for edge in range(starts[v], starts[v + 1]):
             a0, a1, a2 = _between(points, v, ends[edge])
             b0, b1, b2 = _between(points, v, wings[0, edge])
             n0, n1, n2 = n0 + a1 * b2 - a2 * b1, n1 + a2 * b0 - a0 * b2, n2 + a0 * b1 - a1 * b0
             s0, s1, s2 = s0 + a0, s1 + a1, s2 + a2
+        if n0**2 + n1**2 + n2**2 < 1e-20:
+            n2 = 1.0  # A collapsed ring faces no way in particular.
         length, count = np.sqrt(n0**2 + n1**2 + n2**2), starts[v + 1] - starts[v]
         n0, n1, n2 = n0 / length, n1 / length, n2 / length
         t0, t1, t2 = (n1, -n0, 0.0) if abs(n2) < 0.7 else (0.0, n2, -n1)
@@ -99,8 +108,15 @@ def _measure(
         t0, t1, t2 = t0 / length, t1 / length, t2 / length
         frames[v, 0, 0], frames[v, 0, 1], frames[v, 0, 2] = n0, n1, n2
         frames[v, 1, 0], frames[v, 1, 1], frames[v, 1, 2] = t0, t1, t2
-        frames[v, 2, 0], frames[v, 2, 1], frames[v, 2, 2] = n1 * t2 - n2 * t1, n2 * t0 - n0 * t2, n0 * t1 - n1 * t0
-        offsets[v, 0], offsets[v, 1], offsets[v, 2] = s0 / count, s1 / count, s2 / count
+        frames[v, 2, 0], frames[v, 2, 1], frames[v, 2, 2] = (
+            n1 * t2 - n2 * t1,
+            n2 * t0 - n0 * t2,
+            n0 * t1 - n1 * t0,
+        )
+        height = s0 * n0 + s1 * n1 + s2 * n2
+        bulges[v] = height / count
+        for axis, towards in enumerate((s0 - height * n0, s1 - height * n1, s2 - height * n2)):
+            slid[v, axis] = points[v, axis] + _SLIDE * towards / count
 
 
 @kernel(fastmath=True, inline="always")
@@ -119,7 +135,7 @@ def _edge_weights(
     frames: np.ndarray,
     edges: np.ndarray,
 ) -> None:
-    """What moving each neighbour adds to the two slopes at a vertex (by Green's theorem), and to its bulge."""
+    """What moving each neighbour adds to the two slopes at a vertex (Green's theorem) and to its bulge."""
     for v in range(first, last):
         squares = 0.0
         for edge in range(starts[v], starts[v + 1]):
@@ -129,12 +145,35 @@ def _edge_weights(
             squares += edges[edge, 0] ** 2 + edges[edge, 1] ** 2
         twice_area = squares / np.sqrt(12) + 0.1  # Exact for a regular ring, and safe for a folded one.
         for edge in range(starts[v], starts[v + 1]):
-            w = ends[edge]
             edges[edge, 0] /= twice_area
             edges[edge, 1] /= twice_area
-            edges[edge, 2] = (
-                frames[v, 0, 0] * frames[w, 0, 0] + frames[v, 0, 1] * frames[w, 0, 1] + frames[v, 0, 2] * frames[w, 0, 2]
-            )
+            edges[edge, 2] = _cosine(frames, v, ends[edge])
+
+
+@kernel(fastmath=True, inline="always")
+def _cosine(frames: np.ndarray, v: int, w: int) -> float:
+    return (
+        frames[v, 0, 0] * frames[w, 0, 0]
+        + frames[v, 0, 1] * frames[w, 0, 1]
+        + frames[v, 0, 2] * frames[w, 0, 2]
+    )
+
+
+@kernel(fastmath=True)
+def _unfold(starts: np.ndarray, ends: np.ndarray, frames: np.ndarray, points: np.ndarray) -> None:
+    """Where the surface doubles back within one edge, left alone, it would grow into a knot."""
+    folded = np.zeros(len(points), np.bool_)
+    for v in range(len(points)):
+        for edge in range(starts[v], starts[v + 1]):
+            folded[v] |= _cosine(frames, v, ends[edge]) < _FOLDED
+    chosen = np.flatnonzero(folded)
+    for _ in range(_UNFOLDING_PASSES):
+        for v in chosen:
+            for axis in range(3):
+                total = 0.0
+                for edge in range(starts[v], starts[v + 1]):
+                    total += points[ends[edge], axis]
+                points[v, axis] = total / (starts[v + 1] - starts[v])
 
 
 @kernel(fastmath=True)
@@ -167,7 +206,9 @@ def _resist(graph: Any, pull: np.ndarray, plate: np.ndarray, moves: np.ndarray, 
 
 
 @kernel(fastmath=True, inline="always")
-def _spread(starts: np.ndarray, ends: np.ndarray, edges: np.ndarray, v: int, loads: Any, forces: np.ndarray) -> None:
+def _spread(
+    starts: np.ndarray, ends: np.ndarray, edges: np.ndarray, v: int, loads: Any, forces: np.ndarray
+) -> None:
     """Turn the force, two torques and bending moment at a vertex into forces on it and its neighbours."""
     force, first, second, bend = loads
     for edge in range(starts[v], starts[v + 1]):

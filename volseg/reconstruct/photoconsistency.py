@@ -9,11 +9,11 @@ from volseg.parallel import map_ranges, map_threads
 from volseg.reconstruct.depth import STRIDE, DepthMaps, choose_neighbours
 from volseg.reconstruct.photos import project
 
-_WORST_COST = 0.5
-_AGREEMENT = 0.6  # Pixels between the planes of two views that confirm each other.
+_WORST_COST = 0.6
+_WITNESSES = 6
+_AGREEMENT = 0.9  # Pixels between the planes of two views that confirm each other.
 _BAND = 2.0  # Pixels on either side of a plane in which it places the surface.
 _BLOCK = 8
-_TYPICAL_VIEWS = 40  # More views than this share the same total vote.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ def confidences(maps: DepthMaps, target: np.ndarray) -> np.ndarray:
     """From 0 to 1 for each plane: how well it matches, and whether the neighbours found it too."""
     photos = maps.photos
     centres, focals = photos.centres, photos.focals
-    neighbours = choose_neighbours(centres, target)
+    neighbours = choose_neighbours(centres, target, _WITNESSES)
     quality = np.maximum(1 - maps.costs / _WORST_COST, 0)
 
     def confirm(view: int) -> np.ndarray:
@@ -48,7 +48,7 @@ def confidences(maps: DepthMaps, target: np.ndarray) -> np.ndarray:
 def count_votes(maps: DepthMaps, field: np.ndarray) -> Votes:
     """The votes of the depth maps on the hull whose signed distance is `field`."""
     photos = maps.photos
-    weights = confidences(maps, (np.array(field.shape) - 1) / 2) * min(1, _TYPICAL_VIEWS / len(photos))
+    weights = confidences(maps, (np.array(field.shape) - 1) / 2) * maps.vote
     sums = np.zeros((3, *field.shape), np.float32)
     arguments = maps.planes, weights, photos.projections, photos.focals
     map_ranges(_vote, -(-len(field) // _BLOCK), *arguments, _BAND * photos.pixel, field, sums)

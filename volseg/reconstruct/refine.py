@@ -15,7 +15,6 @@ from volseg.progress import note, stage
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.depth import choose_neighbours, estimate_depths
 from volseg.reconstruct.hull import Hull
-from volseg.reconstruct.photoconsistency import count_votes
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.polish import polish
 from volseg.reconstruct.raster import render_depth
@@ -49,8 +48,8 @@ def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity
         mesh = _refined_surface(hull, photographed, connectivity)
     else:
         note(
-            f"{len(photographed)} of the {len(views)} views have a photograph of the object, and no two of those "
-            "look from similar directions. The result is the visual hull, which has no hollows."
+            "The result is the visual hull, which has no hollows. Refining it needs photographs taken 10 to "
+            f"70 degrees apart, and no two are ({len(photographed)} of {len(views)} views have one)."
         )
         mesh = without_specks(hull.mesh)
     return Reconstruction(*colour_mesh(mesh, views))
@@ -75,10 +74,9 @@ def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Me
         photos = Photos.of(views, hull.grid)
         maps = estimate_depths(photos, hull.field)
     with stage("cut"):
-        level = cut_solid(hull.field, count_votes(maps, hull.field), connectivity)
+        level = cut_solid(hull.field, maps, connectivity)
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
-    with stage("polish"):
-        mesh = polish(mesh, photos)
+    mesh = polish(mesh, photos)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
     return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces)
 

@@ -9,7 +9,7 @@ from volseg.reconstruct.photos import Photos, interpolate, project
 _REACH = 6.0  # Pixels. An outline farther than this from the silhouette's is left alone.
 _GRAZING = 0.3  # The greatest cosine between a ray and the normal at an outline.
 _FINEST = 0.1  # Pixels: no silhouette is trusted beyond this.
-TRUST = 0.3
+_TRUST = 0.6  # Below 1, because neighbouring pixels of an outline err together.
 
 
 def outline_distances(photos: Photos) -> list[np.ndarray]:
@@ -31,20 +31,23 @@ def outline_distances(photos: Photos) -> list[np.ndarray]:
 
 def rim_pull(
     photos: Photos, distances: list[np.ndarray], points: np.ndarray, normals: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each vertex's stiffness, and that times the move along its normal that takes it to the outlines."""
+) -> np.ndarray:
+    """(n, 2): each vertex's stiffness, and that times the move that takes it to the outlines."""
+    normals = np.ascontiguousarray(normals)
 
     def pull(view: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        vertices, gaps = _outermost(photos.projections, view, photos.centres[view], distances[view], points, normals)
+        vertices, gaps = _outermost(
+            photos.projections, view, photos.centres[view], distances[view], points, normals
+        )
         # A silhouette is trusted as far as the surface bears it out.
         variance = _FINEST**2 + (1.5 * np.median(np.abs(gaps)) if len(gaps) else 0) ** 2
         camera = photos.cameras[view]
         pixel = camera.depth(points[vertices]) / camera.focal_length
-        stiffness = TRUST / (variance + gaps**2 / 4) / pixel**2
+        stiffness = _TRUST / (variance + gaps**2 / 4) / pixel**2
         return vertices, stiffness, stiffness * gaps * pixel
 
     vertices, stiffness, force = map(np.concatenate, zip(*map_threads(pull, range(len(photos))), strict=True))
-    return np.bincount(vertices, stiffness, len(points)), np.bincount(vertices, force, len(points))
+    return np.column_stack([np.bincount(vertices, values, len(points)) for values in (stiffness, force)])
 
 
 @kernel(fastmath=True)
@@ -74,7 +77,9 @@ def _outermost(
         gap, across, down = interpolate(distance, column, row)
         if abs(gap) >= _REACH:
             continue
-        ahead = project(projections, view, z + normals[vertex, 0], y + normals[vertex, 1], x + normals[vertex, 2])
+        ahead = project(
+            projections, view, z + normals[vertex, 0], y + normals[vertex, 1], x + normals[vertex, 2]
+        )
         right, below = ahead[0] - column, ahead[1] - row
         if -(across * right + down * below) < 0.6 * np.sqrt(right**2 + below**2):
             continue  # The nearest outline is not the one that this vertex faces.

@@ -10,7 +10,7 @@ HIDDEN_BEHIND = 5.0
 
 
 def away_from_edges(depth: np.ndarray, camera: Camera, margin: int) -> np.ndarray:
-    """The pixels of a rendered depth map that are on the mesh, and over `margin` pixels from an occluding edge."""
+    """Which pixels of a depth map are on the mesh, and over `margin` pixels from an occluding edge."""
     import cv2
 
     square = np.ones((2 * margin + 1,) * 2, np.uint8)
