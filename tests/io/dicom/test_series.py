@@ -309,6 +309,12 @@ def test_an_archive_that_expands_without_bound_is_refused_unread(tmp_path):
         read_volume(tmp_path / "study.zip")
 
 
+def test_a_folder_with_only_an_archive_says_to_unpack_it(tmp_path):
+    (tmp_path / "study.tar.gz").write_bytes(b"packed")
+    with pytest.raises(InputError, match=r"Unpack study\.tar\.gz"):
+        read_volume(tmp_path)
+
+
 def test_no_slice_is_written_over(tmp_path):
     path = save_dicom(tmp_path, dicom_stack(HEIGHTS))[0].rename(tmp_path / "slice.nii")
     with pytest.raises(InputError, match="is an input"), output_group():

@@ -13,6 +13,7 @@ from volseg.io.dicom.stacks import Stack, find_stacks
 from volseg.io.inputs import has_suffix
 from volseg.progress import note
 
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
 _MAX_STRAYS = 3
 _MAX_LISTED = 40
 
@@ -61,16 +62,20 @@ def _refuse_missing_slices(chosen: Stack, stacks: list[Stack], survey: Survey) -
             raise InputError(other.problem)
 
 
+def _remedy_for_none(survey: Survey) -> str:
+    for file in survey.others:
+        if has_suffix(file.path, *_ARCHIVES):
+            return f"Unpack {file.path.name}, and give the folder that it makes."
+    return "Give a DICOM folder or zip file, or one NIfTI, NRRD, MetaImage, TIFF, .npy, PNG or JPEG file."
+
+
 def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
     """The stack that `series` names, or else the only one that is a scan."""
     stacks = find_stacks(survey)
     if not stacks:
         for file in survey.damaged:
             raise InputError(f"{file} is truncated or damaged. Copy or export it again.")
-        raise InputError(
-            f"{path} holds no DICOM images, and is not named as another image format. Give a DICOM folder or "
-            "zip file, or a NIfTI, NRRD, MetaImage, TIFF, .npy, PNG or JPEG file."
-        )
+        raise InputError(f"{path} holds no DICOM images. {_remedy_for_none(survey)}")
     matching = stacks if series is None else _called(stacks, str(series))
     if not matching:
         raise InputError(f"{path} has no series {series}. Choose one with --series:{_listing(stacks)}")
