@@ -8,22 +8,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_BAY_RADIUS, _SLOT_RADIUS = 0.07, 0.05  # Of the square root of the object's area.
+_BAY_RADIUS, _SLOT_RADIUS, _HOLE_RADIUS = 0.07, 0.05, 0.025  # Of the square root of the object's area.
 _NOISE = 3.0  # RGB levels.
 _GLARE = 0.06  # The share of a bright object's light that may spill into its gaps.
 _UNLIKE = 2.8  # Standard deviations.
 _SHADOW_EVIDENCE = 1.5  # Nats.
-_PLAIN = 5.0  # The standard deviation, in RGB levels, up to which a backdrop is plain.
+_PLAIN = 2.5  # The standard deviation, in RGB levels, up to which a backdrop is plain.
+_NEAR = 15  # Cells.
 
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    """On a coarse grid: where the object's holes and bays are, and what should show in them."""
+    """On a coarse grid of cells: the object with its holes and bays, and the colour that should show in them.
+
+    `murky` is where the backdrop is dark and uneven, so that no colour tells a shadow from it.
+    """
 
     enclosed: np.ndarray
     mean: np.ndarray
-    spread: np.ndarray
-    glare: np.ndarray
+    variance: np.ndarray
+    murky: np.ndarray
 
     @classmethod
     def behind(cls, rough_mask: np.ndarray, image: np.ndarray) -> "Backdrop":
@@ -33,10 +37,10 @@ class Backdrop:
         outside = cv2.dilate(enclosed.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
         samples = cv2.resize(image, outside.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
         mean, mean_square = (_spread_inwards(samples**power, outside) for power in (1, 2))
-        spread = np.sqrt((mean_square - mean**2).clip(0).sum(axis=2))
-        return cls(
-            enclosed, mean, spread, _GLARE * np.linalg.norm(cv2.blur(samples, (15, 15)) - mean, axis=2)
-        )
+        unevenness = (mean_square - mean**2).clip(0).sum(axis=2)
+        excess = cv2.blur(samples, (_NEAR, _NEAR)) - mean
+        variance = unevenness + _GLARE**2 * (excess**2).sum(axis=2) + _NOISE**2
+        return cls(enclosed, mean, variance, enclosed & (unevenness > _PLAIN**2) & (excess.sum(axis=2) > 0))
 
     def vouch_for_shadows(self, evidence: np.ndarray, image: np.ndarray) -> None:
         """In holes and bays, raise the log odds of the pixels that are unlike the backdrop."""
@@ -44,17 +48,16 @@ class Backdrop:
         y, x = np.divmod(np.flatnonzero(doubted), evidence.shape[1])
         rows, columns = self.enclosed.shape
         cell = y * rows // evidence.shape[0], x * columns // evidence.shape[1]
-        variance = self.spread**2 + self.glare**2 + _NOISE**2
-        deviations = np.sqrt(((image[y, x] - self.mean[cell]) ** 2).sum(axis=1) / variance[cell])
+        deviations = np.sqrt(((image[y, x] - self.mean[cell]) ** 2).sum(axis=1) / self.variance[cell])
         evidence[y, x] = np.maximum(evidence[y, x], np.minimum(2 * (deviations - _UNLIKE), _SHADOW_EVIDENCE))
 
     def close_slots(self, mask: np.ndarray) -> np.ndarray:
-        """Fill narrow slots where the backdrop is too varied to vouch for them: a false one carves deep."""
-        varied = self.enclosed & (self.spread > _PLAIN)
-        if not varied.any():
+        """Fill narrow slots and holes where the backdrop is murky: a false one would carve deep."""
+        if not self.murky.any():
             return mask
         whole = _without_holes(mask)
-        return mask | (_closed(whole, _SLOT_RADIUS) & ~whole & _enlarged(varied, mask.shape))
+        narrow = (_closed(whole, _SLOT_RADIUS) & ~whole) | _closed(mask, _HOLE_RADIUS)
+        return mask | (narrow & _enlarged(self.murky, mask.shape))
 
 
 def _without_holes(mask: np.ndarray) -> np.ndarray:
@@ -88,6 +91,6 @@ def _spread_inwards(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
     weighted = cv2.merge([values * known[..., None], known.astype(np.float32)])
     total = sum(
-        share * cv2.blur(weighted, (side, side)) for side, share in ((15, 1), (41, 0.03), (255, 1e-4))
+        share * cv2.blur(weighted, (side, side)) for side, share in ((_NEAR, 1), (41, 0.03), (255, 1e-4))
     )
     return total[..., :3] / np.maximum(total[..., 3:], 1e-12)
