@@ -1,3 +1,5 @@
+from . import methods as methods
+from .camera import Camera as Camera
 from .cut import Cut as Cut
 from .cut import min_cut as min_cut
 from .errors import InputError as InputError
@@ -11,6 +13,7 @@ from .io.meshes import write_mesh as write_mesh
 from .io.seeds import read_seeds as read_seeds
 from .io.seeds import write_seeds as write_seeds
 from .io.views import read_views as read_views
+from .io.views import write_views as write_views
 from .io.volumes import read_volume as read_volume
 from .io.volumes import write_volume as write_volume
 from .mesh import Mesh as Mesh
@@ -22,5 +25,6 @@ from .segment.segmenter import Segmentation as Segmentation
 from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
 from .surface import extract_surface as extract_surface
+from .views import View as View
 from .volume import LabelMap as LabelMap
 from .volume import Volume as Volume

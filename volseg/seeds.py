@@ -1,7 +1,6 @@
 """The user's strokes, and which of their labels is the background."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,13 +12,23 @@ _DIRECTIONS = np.array([step for step in np.ndindex(3, 3, 3) if step != (1, 1, 1
 _SURROUNDING_SHARE = 0.9
 
 
+def _surrounding_label(indices: np.ndarray, values: np.ndarray, present: list[int]) -> int | None:
+    """The label that reaches farthest in nearly every direction, if there is one."""
+    strokes = (indices[values == value] for value in present)
+    reach = np.array([[(points @ step).max() for step in _DIRECTIONS] for points in strokes])
+    # Where labels reach equally far, as across a single marked slice, a direction says nothing.
+    second, first = np.sort(reach, axis=0)[-2:]
+    wins = np.bincount(reach.argmax(axis=0)[first > second], minlength=len(present))
+    return present[wins.argmax()] if wins.max() > _SURROUNDING_SHARE * wins.sum() else None
+
+
 @dataclass(frozen=True, eq=False)
 class Seeds(LabelMap):
     """Marked voxels, 0 where unmarked. `background` is a label value or name; `None` finds it."""
 
     background: int | str | None = None
 
-    @cached_property
+    @property
     def marks(self) -> tuple[np.ndarray, np.ndarray]:
         """The array indices (n, 3) and the values (n,) of the marked voxels."""
         z, y = np.nonzero(self.array.max(axis=2))  # Strokes are sparse, so most rows need no closer look.
@@ -29,7 +38,8 @@ class Seeds(LabelMap):
 
     def choose_background(self) -> tuple[int, str]:
         """The background's value, and the reason for it. Refuses seeds that cannot be segmented."""
-        present = np.unique(self.marks[1]).tolist()
+        indices, values = self.marks
+        present = np.unique(values).tolist()
         if not present:
             raise InputError("There are no seeds: every voxel is 0. Mark the object and the background.")
         if len(present) == 1:
@@ -49,20 +59,10 @@ class Seeds(LabelMap):
             if named[0] not in present:
                 raise InputError('The label named "background" has no strokes. Mark some background.')
             return named[0], 'it is named "background"'
-        if (outermost := self._surrounding_label(present)) is not None:
+        if (outermost := _surrounding_label(indices, values, present)) is not None:
             return outermost, "its strokes surround the others"
         return present[-1], "it is the highest value"
 
     def _values_called(self, name: str, values: list[int]) -> list[int]:
         wanted = name.strip().casefold()
         return [value for value in values if wanted in (str(value), self.name_of(value).strip().casefold())]
-
-    def _surrounding_label(self, present: list[int]) -> int | None:
-        indices, values = self.marks
-        reach = np.array(
-            [[(indices[values == value] @ step).max() for step in _DIRECTIONS] for value in present]
-        )
-        # Where labels reach equally far, as across a single marked slice, a direction says nothing.
-        second, first = np.sort(reach, axis=0)[-2:]
-        wins = np.bincount(reach.argmax(axis=0)[first > second], minlength=len(present))
-        return present[wins.argmax()] if wins.max() > _SURROUNDING_SHARE * wins.sum() else None

@@ -3,7 +3,6 @@
 import colorsys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -120,7 +119,7 @@ class LabelMap:
         array = array[None] if array.ndim == 2 else array
         return cls(array, grid or Grid.regular(array.shape))
 
-    @cached_property
+    @property
     def counts(self) -> dict[int, int]:
         """The number of voxels of each label that is present, by increasing value."""
         totals = np.bincount(self.array[self.array != 0])

@@ -1,6 +1,7 @@
 """What a command shows: progress and notes on stderr, and its report on stdout."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -38,6 +39,8 @@ class _TerminalObserver(Observer):
 @contextmanager
 def running(threads: int | None = None) -> Iterator[Observer]:
     """Run a command's work on `threads`, showing its progress. The observer holds its notes and times."""
+    if threads is not None:  # OpenCV reads this when it is first imported, which is later than now.
+        os.environ["OPENCV_FOR_THREADS_NUM"] = str(threads)
     console = Console(stderr=True)
     columns = (
         SpinnerColumn(),

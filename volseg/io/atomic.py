@@ -27,6 +27,9 @@ _group: ContextVar[_Group | None] = ContextVar("output_group", default=None)
 def _check_target(target: Path, inputs: list[Path]) -> None:
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the output a file name.")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {target}: {folder} is not a writable folder. Choose another place.")
     if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
         raise InputError(
             f"{target} is an input, and volseg never writes over one. Choose another output name."

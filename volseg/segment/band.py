@@ -11,7 +11,7 @@ from volseg.parallel import map_ranges
 from volseg.segment.guide import Guide
 from volseg.segment.memo import on_ladder
 from volseg.segment.scan import CROP_REMEDY
-from volseg.segment.sketch import LARGEST_WEIGHT
+from volseg.segment.sketch import EDGE_FLOOR, LARGEST_WEIGHT
 from volseg.segment.tuning import Tuning
 
 _STEPS_PER_UNIT = 1000  # Costs are whole numbers, so that the minimum is exact.
@@ -52,7 +52,6 @@ def _fill_edges(
     offsets: np.ndarray,
     areas: np.ndarray,
     rates: np.ndarray,
-    floor: np.float32,
     borders: np.ndarray,
     weights: np.ndarray,
 ) -> None:
@@ -81,7 +80,7 @@ def _fill_edges(
                     square += (
                         rates[channel] * (samples[np.uint64(here), channel] - samples[there, channel])
                     ) ** 2
-                weight = np.int32(areas[k] * (floor + np.float32(1) / square))
+                weight = np.int32(areas[k] * (np.float32(EDGE_FLOOR) + np.float32(1) / square) + np.float32(0.5))
                 if column < 0:
                     weights[i, k] = weight
                 else:
@@ -112,17 +111,17 @@ def _add_up(
     return region, total
 
 
-def _noise_rates(image: np.ndarray, voxels: np.ndarray, tuning: Tuning) -> np.ndarray:
-    """1 / sigma for each channel, from the typical step between neighbours in the band."""
+def _sigmas(image: np.ndarray, voxels: np.ndarray, tuning: Tuning) -> np.ndarray:
+    """For each channel, the step that halves an edge's weight: a few times the band's typical one."""
     samples = image.reshape(-1, image.shape[3])
     some = voxels[:: len(voxels) // _NOISE_SAMPLES + 1]
-    rates = []
+    sigmas = []
     for channel in samples.T:
         steps = np.abs(channel[some] - channel[some - 1])
         unit = float(channel[:: len(channel) // _NOISE_SAMPLES + 1].std()) or 1.0
-        typical = on_ladder(max(float(np.median(steps)), unit / 100), unit)
-        rates.append(1 / (1.5 * tuning.fsig * typical * np.sqrt(samples.shape[1])))
-    return np.array(rates, np.float32)
+        typical = on_ladder(max(float(np.median(steps)) if steps.size else 0.0, unit / 100), unit)
+        sigmas.append(1.5 * tuning.fsig * typical * np.sqrt(samples.shape[1]))
+    return np.array(sigmas, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +136,7 @@ class Band:
     costs: np.ndarray
     weights: np.ndarray
     offsets: np.ndarray
+    sigmas: np.ndarray
     unit: float
 
     @classmethod
@@ -154,7 +154,7 @@ class Band:
         voxels = np.flatnonzero(labels == free)
         bytes_each = 8 + 16 * len(guides) + 8 + 2 * len(offsets) + 40 + 8 * len(offsets)
         require_memory(len(voxels) * bytes_each, f"The cut of {len(voxels):,} voxels", CROP_REMEDY)
-        unit = min(_STEPS_PER_UNIT, LARGEST_WEIGHT / (areas.max() * (1 + tuning.ffloor)))
+        unit = min(_STEPS_PER_UNIT, LARGEST_WEIGHT / (areas.max() * (1 + EDGE_FLOOR)))
         scores, preferences = np.empty((2, len(guides), len(voxels)), np.float32)
         for row, guide in enumerate(guides.values()):
             guide.score(voxels, image, scores[row], preferences[row])
@@ -163,13 +163,10 @@ class Band:
         costs, weights = regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
         columns = np.full(max(free, *guides) + 1, -1, np.int32)
         columns[[0, *guides]] = range(len(guides) + 1)
-        if len(voxels):
-            edges = offsets, (unit * areas).astype(np.float32), _noise_rates(image, voxels, tuning)
-            floor = np.float32(tuning.ffloor)
-            map_ranges(
-                _fill_edges, len(voxels), voxels, image, labels, columns, *edges, floor, costs, weights
-            )
-        return cls(voxels, regions, costs, weights, offsets, unit)
+        sigmas = _sigmas(image, voxels, tuning)
+        edges = offsets, (unit * areas).astype(np.float32), 1 / sigmas
+        map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, costs, weights)
+        return cls(voxels, regions, costs, weights, offsets, sigmas, unit)
 
     def settle(self, labels: np.ndarray, values: list[int], cut: PottsCut) -> dict[str, float]:
         """Give the free voxels the labels of least energy, and return that energy's parts."""

@@ -7,6 +7,7 @@ from volseg.parallel import map_ranges
 
 FAR = np.float32(1e18)
 
+_ROUNDS = 2  # Each lets a path turn back once more.
 # Nine lead to the next slice, three to the next row, and the last along the row.
 _OFFSETS = np.array(list(np.ndindex(3, 3, 3))[:13:-1]) - 1
 _TO_NEXT_SLICE, _TO_NEXT_ROW = 9, 12
@@ -89,11 +90,11 @@ class Metric:
             lengths,
         )
 
-    def distance_from(self, sources: np.ndarray, rounds: int = 2) -> np.ndarray:
-        """The distance to the nearest voxel of a mask. Each round lets a path turn back once more."""
+    def distance_from(self, sources: np.ndarray) -> np.ndarray:
+        """The distance to the nearest voxel of a mask."""
         distance = np.full(self._shape, FAR)
         inner = distance[1:-1, 1:-1, 1:-1]
         inner[sources] = 0
-        for forward in (True, False) * rounds:
+        for forward in (True, False) * _ROUNDS if sources.any() else ():
             _sweep(distance.ravel(), self._steps, self._strides, self._shape, forward)
         return inner.copy()

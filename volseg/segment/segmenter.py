@@ -130,7 +130,8 @@ class Segmenter:
         }
 
         def sketch(value: int) -> Sketch:
-            return self._sketchers[value].sketch(indices[values == value], indices[values != value])
+            own, behind = values == value, values == background
+            return self._sketchers[value].sketch(indices[own], indices[~own & ~behind], indices[behind])
 
         return dict(zip(objects, map_threads(sketch, objects), strict=True))
 

@@ -51,8 +51,8 @@ def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:
     return (to_others - to_own) / (to_others + to_own)
 
 
-def _seeded_pieces(inside: np.ndarray, own: np.ndarray) -> np.ndarray:
-    pieces, count = ndimage.label(inside, np.ones((3, 3, 3)))
+def _seeded_pieces(inside: np.ndarray, own: np.ndarray, c) -> np.ndarray:
+    pieces, count = ndimage.label(inside, ndimage.generate_binary_structure(3, c))
     seeded = np.zeros(count + 1, bool)
     seeded[pieces[own]] = True
     return seeded.take(pieces)
@@ -85,31 +85,28 @@ class SketchEnergy:
         self._cut = DensePottsCut(weights.astype(np.uint16), offsets, solver)
         self._memo = Memo()
 
-    def minimise(self, own: np.ndarray, others: np.ndarray) -> Sketch:
-        """The sketch for masks of the cells that hold the object's seeds and the other seeds."""
-        preference = self._preference(own, others)
+    def minimise(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
+        """The sketch for masks of the cells that hold the object's, other objects' and background seeds."""
+        preference = self._preference(own, rivals, background)
         costs = np.zeros((2, *own.shape), np.int32)
         costs[0], costs[1] = np.maximum(preference * self._unit, 0), np.maximum(preference * -self._unit, 0)
-        costs[1][(others | self._cells.barred) & ~own] = costs[0][own] = _HARD
-        return Sketch(self._cells, _seeded_pieces(self._cut.minimise(costs), own), preference)
+        costs[1][(rivals | background | self._cells.barred) & ~own] = costs[0][own] = _HARD
+        return Sketch(self._cells, _seeded_pieces(self._cut.minimise(costs), own, self._tuning.pconn), preference)
 
-    def _preference(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
-        tuning = self._tuning
-        to_own, to_others = map_threads(
+    def _preference(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> np.ndarray:
+        tuning, others = self._tuning, rivals | background
+        to_own, to_background, to_rivals = map_threads(
             lambda side: self._memo.call(side[0], self._metric.distance_from, side[1]),
-            (("own", own), ("others", others)),
+            {"own": own, "background": background, "rivals": rivals}.items(),
         )
+        to_others = np.minimum(to_rivals, to_background)
         base = _nearness(to_own, to_others) + np.float32(tuning.bias)
-        base -= np.float32(tuning.remoteness) * np.tanh(to_own / np.float32(_REMOTE_DISTANCE))
+        # Where two objects meet, both sketches lean outward, so that no background is left between them.
+        base += np.float32(tuning.overlap) * np.clip(tuning.ok * _nearness(np.maximum(to_rivals, to_own) if tuning.omax else to_rivals, to_background + 1e-9), 0, 1)
         likelihood = self._intensities.likelihood(own, others)
         if tuning.nearb:
             t = to_own + to_others
             base += np.float32(tuning.nearb) * (np.exp(-t / np.median(to_others[own])) - np.float32(0.3))
-        if tuning.refit:
-            t = to_own + to_others
-            near = t < tuning.refit * np.median(to_others[own])
-            m = base + 0.5 * likelihood > 0
-            likelihood = (likelihood + self._intensities.likelihood(near & m | own, near & ~m | others)) / 2
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
@@ -118,4 +115,6 @@ class SketchEnergy:
             *map_threads(metric.distance_from, (own, others))
         )
         preference += np.float32(tuning.likelihood) * likelihood
+        plain = np.square(np.square(np.maximum(likelihood, 0))) * np.exp(-Metric(likelihood[None], 0.001 * self._steps).distance_from(own) / np.float32(tuning.bscale))
+        preference -= np.float32(tuning.remoteness) * np.tanh(to_own / np.float32(_REMOTE_DISTANCE)) * (1 - plain)
         return spread(preference, self._links, tuning.spread / self._steps)

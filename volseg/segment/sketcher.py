@@ -33,10 +33,10 @@ class Sketcher:
         self._scan, self._tuning, self._solver = scan, tuning, solver
         self._memo = Memo()
 
-    def sketch(self, own: np.ndarray, others: np.ndarray) -> Sketch:
-        """`own` and `others` are the indices (n, 3) of this object's seeds and of all the rest."""
+    def sketch(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
+        """The arguments are the indices (n, 3) of this object's seeds, other objects' and the background's."""
         spacing, tuning = self._scan.spacing, self._tuning
-        clearance = on_ladder(_clearance(own * spacing, others * spacing), spacing.min())
+        clearance = on_ladder(_clearance(own * spacing, np.r_[rivals, background] * spacing), spacing.min())
         radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance / 3)
         size = on_ladder(clearance**tuning.LD * radius ** (1 - tuning.LD), spacing.min())
         margin = np.ceil((tuning.margin * clearance + 0.4 * size) / spacing)
@@ -45,10 +45,10 @@ class Sketcher:
             lattice = Lattice.within_budget(box, spacing, tuning.sketch_cells)
             cells = self._memo.call("cells", self._cells, lattice)
             own_cells = _mask_of(lattice, own)
-            other_cells = _mask_of(lattice, others) & ~own_cells
-            window = find_window(cells.image, own_cells, other_cells, tuning.cscale)
+            rival_cells, background_cells = (_mask_of(lattice, marks) & ~own_cells for marks in (rivals, background))
+            window = find_window(cells.image, own_cells, rival_cells | background_cells, tuning.cscale)
             energy = self._memo.call("energy", SketchEnergy, cells, window, size, tuning, self._solver)
-            sketch = energy.minimise(own_cells, other_cells)
+            sketch = energy.minimise(own_cells, rival_cells, background_cells)
             if (wider := self._widened(box, sketch.inside)) == box:
                 return sketch
             box = wider

@@ -33,4 +33,11 @@ class Tuning:
     zg: float = 1.0
     nearb: float = 0.0
     rank: float = 3.0
-    cscale: float = 1.0
+    cscale: float = 0.6
+    pconn: int = 3
+    overlap: float = 0.4
+    ok: float = 3.0
+    omax: int = 0
+    kappa: float = 0.9
+    barrier: float = 0.0
+    bscale: float = 0.3

@@ -1,0 +1,86 @@
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import volseg as vs
+from volseg import memory
+from volseg.parallel import map_ranges, map_threads
+from volseg.progress import Observer, note, observed_by, stage
+
+
+def python(code, folder=None, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=folder, env=os.environ | environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, atexit; from volseg.cli.app import main; atexit.register(lambda: print(*sys.modules))"
+    imported = set(python(f"{code}; main(['--help'])").stdout.split())
+    assert "typer" in imported
+    assert not imported & {"numba", "numpy", "vtkmodules", "SimpleITK"}
+
+
+def test_every_public_name_loads():
+    assert all(getattr(vs, name).__name__ == name for name in vs.__all__ if name != "methods")
+
+
+KERNEL = "from volseg.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
+
+
+def test_only_the_first_run_compiles_and_says_so(tmp_path):
+    (tmp_path / "sample.py").write_text(KERNEL)
+    first, second = (python("import sample; print(sample.double(21))", tmp_path) for _ in range(2))
+    assert first.stdout == second.stdout == "42\n"
+    assert "Compiling" in first.stderr
+    assert not second.stderr
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "sample.py").write_text(KERNEL)
+    # Permissions do not stop root, but a file in place of a folder does.
+    blocked = tmp_path / "__pycache__"
+    blocked.touch()
+    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
+    assert python("import sample; print(sample.double(21))", tmp_path, **homes).stdout == "42\n"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ranges_cover_everything_once_in_order(threads):
+    with vs.use_threads(threads):
+        parts = map_ranges(range, 101)
+    assert [number for part in parts for number in part] == list(range(101))
+
+
+def test_threads_run_together_and_report_to_the_observer():
+    together = threading.Barrier(2, timeout=60)
+
+    def work(name):
+        together.wait()
+        note(name)
+
+    with vs.use_threads(2), observed_by(Observer()) as observer, stage("outer"), stage("inner"):
+        map_threads(work, ["a", "b"])
+    assert sorted(observer.notes) == ["a", "b"]
+    assert list(observer.seconds) == ["outer"]
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit", "used"),
+    [("0::/job/step", "job", "memory.max", "anon"), ("4:memory:/job", "memory", "memory.limit_in_bytes", "total_rss")],
+)
+def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, limit, used):
+    (tmp_path / "cgroup").write_text(f"{line}\n")
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / limit).write_text("500000000\n")
+    (tmp_path / folder / "memory.stat").write_text(f"{used} 100000000\nfile 300000000\n")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "cgroup")
+    memory.require_memory(3e8, "The job", "Crop.")
+    with pytest.raises(vs.TooLargeError, match=r"The job needs about 0.5 GB of memory, and 0.4 GB is free. Crop."):
+        memory.require_memory(5e8, "The job", "Crop.")
