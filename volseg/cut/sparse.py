@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from volseg.cut.network import Network, terminal_limit
 from volseg.parallel import map_ranges
 
 _NOWHERE = 2**60  # The flat step of an offset that is too long for the grid.
-_LONGEST_GAP = 64
+_START, _END, _INDEX = range(3)  # A run's first voxel, the one after its last, and its place in the list.
 
 
 @dataclass(frozen=True)
@@ -44,58 +45,69 @@ def flat_arcs(shape: tuple[int, ...], offsets: np.ndarray) -> np.ndarray:
 
 def link(voxels: np.ndarray, arcs: np.ndarray) -> Links:
     """Find the neighbours of `voxels`, which are ascending flat indices, along each of the flat `arcs`."""
-    linked, pattern = np.empty(len(voxels), np.uint32), np.empty(len(voxels), np.int32)
-    order = np.argsort(arcs)
+    firsts = np.concatenate([[0], np.flatnonzero(np.diff(voxels) != 1) + 1, [len(voxels)]])
+    # Runs of consecutive voxels. Two more, far away, end every search.
+    runs = np.full((len(firsts) + 1, 3), 2 * _NOWHERE)
+    runs[:-2] = np.column_stack([voxels[firsts[:-1]], voxels[firsts[1:] - 1] + 1, firsts[:-1]])
+    linked, pattern = np.zeros(len(voxels), np.uint32), np.empty(len(voxels), np.int32)
+    run_ends = runs[:, _END].copy()
 
-    def link_range(start: int, stop: int) -> tuple[slice, np.ndarray]:
-        steps = np.empty((stop - start, len(arcs)), np.int32)  # Few of these rows are ever touched.
-        cursors = np.searchsorted(voxels, voxels[start] + arcs[order])
-        used = _link(start, stop, voxels, arcs[order], order, cursors, linked, pattern, steps)
-        return slice(start, stop), steps[:used].copy()
+    def link_runs(start: int, stop: int) -> tuple[slice, np.ndarray]:
+        span = slice(firsts[start], firsts[stop])
+        steps = np.empty((span.stop - span.start, len(arcs)), np.int32)  # Few of its rows are ever touched.
+        cursors = np.searchsorted(run_ends, runs[start, _START] + arcs)
+        used = _link(start, stop, runs, arcs, linked, pattern, steps, cursors)
+        return span, steps[:used].copy()
 
-    parts, rows = map_ranges(link_range, len(voxels)), 0
+    parts, rows = map_ranges(link_runs, len(firsts) - 1), 0
     for span, steps in parts:
         pattern[span] += rows
         rows += len(steps)
     return Links(voxels, linked, pattern, np.concatenate([steps for _, steps in parts]))
 
 
+@step
+def _follow(runs: Any, cursors: Any, arcs: np.ndarray, voxel: int, length: int) -> int:
+    """Move each arc's cursor to the next run that it meets. Returns how far `voxel` gets before a second."""
+    for arc in range(len(arcs)):
+        target, run = voxel + arcs[arc], cursors[arc]
+        run += runs[3 * run + _END] <= target
+        while runs[3 * run + _END] <= target:
+            run += 1
+        cursors[arc] = run
+        length = min(length, runs[3 * run + 3 + _START] - target)
+    return length
+
+
 @loop
 def _link(
     start: int,
     stop: int,
-    voxel_list: np.ndarray,
-    ascending_arcs: np.ndarray,
-    arc_order: np.ndarray,
-    cursor_list: np.ndarray,
-    linked: np.ndarray,
+    run_table: np.ndarray,
+    arcs: np.ndarray,
+    linked_list: np.ndarray,
     pattern: np.ndarray,
-    step_table: np.ndarray,
+    steps: np.ndarray,
+    cursor_list: np.ndarray,
 ) -> int:
-    """Each voxel writes its steps after the last pattern, and keeps them only if that pattern does not fit."""
-    voxels, flat, order = pointer(voxel_list), pointer(ascending_arcs), pointer(arc_order)
-    cursors, steps = pointer(cursor_list), pointer(step_table)
-    arcs, last, used = len(arc_order), len(voxel_list) - 1, 0
-    for i in range(start, stop):
-        found = misfits = at = gap = 0
-        fresh, latest = used * arcs, max(0, used - 1) * arcs
-        for rank in range(arcs):
-            arc, target = order[rank], voxels[i] + flat[rank]
-            if rank and flat[rank] == flat[rank - 1] + 1:
-                at = min(at + (gap == 0), last)
-            else:
-                at = min(cursors[rank], last)
-                at += (at < last) & (voxels[at] < target)
-                while at < last and voxels[at] < target:
-                    at += 1
-                cursors[rank] = at
-            gap = voxels[at] - target
-            # For a missing neighbour, guess the step that will be right once this run meets the next one.
-            steps[fresh + arc] = at - i - min(max(gap, 0), _LONGEST_GAP)
-            found |= (gap == 0) << arc
-            misfits |= (steps[latest + arc] != at - i) << arc
-        used += (used == 0) | (found & misfits != 0)
-        linked[i], pattern[i] = found, used - 1
+    """Give a pattern to each stretch of a run in which every arc meets one other run at most."""
+    runs, cursors, linked, used = pointer(run_table), pointer(cursor_list), pointer(linked_list), 0
+    for own in range(start, stop):
+        voxel, end, i = runs[3 * own + _START], runs[3 * own + _END], runs[3 * own + _INDEX]
+        while voxel < end:
+            length = _follow(runs, cursors, arcs, voxel, end - voxel)
+            for arc in range(len(arcs)):
+                run, target = 3 * cursors[arc], voxel + arcs[arc]
+                gap, beyond = runs[run + _START] - target, runs[run + _END] - target
+                steps[used, arc] = runs[run + _INDEX] - gap - i if gap < length else 0
+                # Mark only where the arc starts and stops existing.
+                linked[i + min(max(gap, 0), length - 1)] ^= (gap < length) << arc
+                linked[i + min(beyond, length - 1)] ^= (beyond < length) << arc
+            mask = 0
+            for j in range(i, i + length):
+                mask ^= linked[j]
+                linked[j], pointer(pattern)[j] = mask, used
+            voxel, i, used = voxel + length, i + length, used + 1
     return used
 
 
@@ -124,7 +136,15 @@ def cut_listed(
     network = Network.unfilled(count, 2 * largest, links.pattern, links.steps)
     arrays = network.residual, network.open_arcs, network.excess
     map_ranges(
-        _fill, count, links.arrays, terminal, terminal_limit(offsets, largest), weights, amounts, arrays
+        _fill,
+        count,
+        (False,) * offsets,
+        links.arrays,
+        terminal,
+        terminal_limit(offsets, largest),
+        weights,
+        amounts,
+        arrays,
     )
     side = engine.source_side(network)
     map_ranges(_read_flow, count, weights, network.residual, amounts)
@@ -166,6 +186,7 @@ def _carry_over(
 def _fill(
     start: int,
     stop: int,
+    offsets: tuple,
     links: tuple,
     terminal: np.ndarray,
     limit: int,
@@ -174,18 +195,21 @@ def _fill(
     network: tuple,
 ) -> None:
     residual, open_arcs, excess = pointer(network[0]), pointer(network[1]), pointer(network[2])
-    offsets, weight_at, amount_at = weights.shape[1], pointer(weights), pointer(amounts)
+    weight_at, amount_at, steps = pointer(weights), pointer(amounts), pointer(links[2])
     for i in range(start, stop):
         left, outward, inward = min(max(terminal[i], -limit), limit), 0, 0
-        for offset in range(offsets):
-            for against in range(2):
-                arc = 2 * offset + against
-                exists, _, edge = edge_at(links, offsets, i, arc)
-                weight, sent = exists * weight_at[edge], exists * amount_at[edge] * (1 - 2 * against)
-                residual[2 * offsets * i + arc] = weight - sent
-                outward |= (weight != sent) << arc
-                inward |= (weight != -sent) << arc
-                left -= sent
+        linked, row = np.int64(pointer(links[0])[i]), pointer(links[1])[i] * 2 * len(offsets)
+        for offset in range(len(offsets)):
+            edge, arc = i * len(offsets) + offset, 2 * offset
+            # A missing neighbour's edge is masked out, as branching on it would be slower.
+            ahead, behind = -(linked >> arc & 1), -(linked >> arc + 1 & 1)
+            back_edge = edge + (steps[row + arc + 1] & behind) * len(offsets)
+            weight, sent = weight_at[edge] & ahead, amount_at[edge] & ahead
+            back_weight, received = weight_at[back_edge] & behind, amount_at[back_edge] & behind
+            residual[2 * edge], residual[2 * edge + 1] = weight - sent, back_weight + received
+            outward |= ((weight != sent) + 2 * (back_weight != -received)) << arc
+            inward |= ((weight != -sent) + 2 * (back_weight != received)) << arc
+            left += received - sent
         open_arcs[2 * i], open_arcs[2 * i + 1], excess[i] = outward, inward, left
 
 
