@@ -37,14 +37,19 @@ _WORK_PER_WORD = 16
 # `arcs` is a tuple only so that its length is known when compiling, which unrolls the loops over it.
 Search = namedtuple(
     "Search",
-    "residual open_arcs excess pattern pattern_mask steps arcs places awake queue queue_mask progress "
+    "residual open_arcs excess pattern has_patterns steps arcs places awake queue queue_mask progress "
     "start stop reach",
 )
 
 
 @step
+def _first_step(search: Search, node: int) -> int:
+    return search.pattern[node] * len(search.arcs) if search.has_patterns else 0
+
+
+@step
 def _neighbour(search: Search, node: int, arc: int) -> int:
-    return node + search.steps[search.pattern[node & search.pattern_mask] * len(search.arcs) + arc]
+    return node + search.steps[_first_step(search, node) + arc]
 
 
 @step
@@ -272,7 +277,7 @@ def grow(
         open_arcs=pointer(open_arcs),
         excess=pointer(excess),
         pattern=pointer(pattern),
-        pattern_mask=-int(len(pattern) > 1),
+        has_patterns=len(pattern) > 1,
         steps=pointer(steps),
         arcs=arcs,
         places=pointer(places),
