@@ -27,6 +27,7 @@ FREE = 2**31 - 1
 MAX_DEPTH = (FREE >> _DEPTH_SHIFT) - 2
 _ROOT = 1 << _DEPTH_SHIFT | _LINK
 _NOBODY = -1
+_PLENTY = 2**63 - 1
 
 # Where a search has got to. All but the last two entries hold a value for each side.
 _HEAD, _TAIL, FRONTIER, _WORK, _GROWING, _LEVEL_END, PROGRESS_SIZE = 0, 2, 4, 6, 8, 9, 10
@@ -196,15 +197,22 @@ def _adopt(search: Search, node: int, last: int, side: int) -> None:
 
 
 @step
-def _augment(search: Search, near: int, far: int, arc: int, side: int) -> bool:
-    """Send flow from root to root over the arc that joins the two sides, and say whether it is now full."""
-    amount = _bottleneck(search, near, side, np.int64(_capacity(search, near, far, arc, side)))
-    amount = _bottleneck(search, far, 1 - side, amount)
-    is_full = _push(search, near, far, arc, side, amount)
-    for other in range(2):
-        first, last = _drain(search, far if other else near, side ^ other, amount)
-        _adopt(search, first, last, side ^ other)
-    return is_full
+def _cross(search: Search, node: int, side: int, bridges: int) -> int:
+    """Send flow over the node's arcs to the other side, until its own path is full. Returns the arcs left."""
+    room = spare = _bottleneck(search, node, side, _PLENTY)
+    while bridges and spare:
+        arc = lowest_bit(bridges)
+        far = _neighbour(search, node, arc)
+        if search.places[far] == FREE:
+            break
+        amount = _bottleneck(search, far, 1 - side, min(spare, _capacity(search, node, far, arc, side)))
+        spare -= amount
+        bridges ^= _push(search, node, far, arc, side, amount) << arc
+        first, last = _drain(search, far, 1 - side, amount)
+        _adopt(search, first, last, 1 - side)
+    first, last = _drain(search, node, side, room - spare)
+    _adopt(search, first, last, side)
+    return bridges
 
 
 @step
@@ -221,12 +229,11 @@ def _scan(search: Search, node: int, side: int, depth: int) -> None:
             search.places[neighbour] = side << _SIDE_SHIFT | (depth + 1) << _DEPTH_SHIFT | arc ^ 1
             _wake(search, neighbour, side)
             outside &= outside - 1
-            continue
-        if _augment(search, node, neighbour, arc, side):
-            outside &= outside - 1
-        if _place(search, node, side) >> _DEPTH_SHIFT != depth:
-            _wake(search, node, side)
-            return
+        else:
+            outside = _cross(search, node, side, outside)
+            if _place(search, node, side) >> _DEPTH_SHIFT != depth:
+                _wake(search, node, side)
+                return
 
 
 @step
