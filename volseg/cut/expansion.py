@@ -15,7 +15,7 @@ from volseg.parallel import map_ranges
 
 @dataclass(frozen=True)
 class PottsEnergy:
-    """Integer costs (n, L) and weights (n, K), none negative. The weights' type can hold four times `largest`."""
+    """Integer costs (n, L) and weights (n, K), none negative. The weights' type holds 4 times `largest`."""
 
     links: Links
     arcs: np.ndarray
@@ -77,7 +77,7 @@ class Expansion:
         return labels
 
     def _move(self, labels: np.ndarray, alpha: int) -> np.ndarray:
-        """The best labelling in which voxels keep their label or take `alpha`; `labels` itself if none gains."""
+        """The best labelling that lets any voxels take `alpha`; `labels` itself if none gains."""
         energy, may_switch = self._energy, np.empty(len(labels), np.uint8)
         map_ranges(_find_movable, len(labels), energy.costs, energy.incident, labels, alpha, may_switch)
         movable = np.flatnonzero(may_switch.view(bool))

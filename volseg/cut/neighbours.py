@@ -22,7 +22,7 @@ def forward_offsets(connectivity: int) -> np.ndarray:
 
 
 def checked_offsets(offsets: ArrayLike, dimensions: int) -> np.ndarray:
-    """`offsets` as a (K, dimensions) integer array. A picture also takes (0, dy, dx), and a volume (dy, dx)."""
+    """`offsets` as a (K, dimensions) integer array, with leading zeros added or dropped to fit."""
     try:
         table = np.array(offsets, float, ndmin=2)
     except (TypeError, ValueError) as error:
@@ -38,11 +38,11 @@ def checked_offsets(offsets: ArrayLike, dimensions: int) -> np.ndarray:
 
 
 def crofton_weights(offsets: ArrayLike, spacing: ArrayLike) -> np.ndarray:
-    """A weight for each offset, such that a cut costs about its area (its length, if the offsets lie in a plane).
+    """A weight for each offset, such that a cut costs about its area, or its length for offsets in a plane.
 
     `spacing` is in array order. By Cauchy and Crofton, a unit of surface with normal n cuts |n . e| / V edges
-    of physical offset e, where V is a voxel's volume. The weights bring the total as near to 1 as they can, in
-    least squares over all normals, and make it exact on average, that is, for a sphere.
+    of physical offset e, where V is a voxel's volume. The weights bring the total as near to 1 as they can,
+    in least squares over all normals, and make it exact on average, that is, for a sphere.
     """
     spacing = np.atleast_1d(np.asarray(spacing, float))
     if spacing.ndim != 1 or not (np.isfinite(spacing) & (spacing > 0)).all():

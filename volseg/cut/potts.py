@@ -1,4 +1,4 @@
-"""Labellings that minimise a cost for each voxel's label plus a weight for each pair of neighbours that differ."""
+"""Labellings that minimise a cost for each voxel's label plus a weight for neighbours that differ."""
 
 import math
 
@@ -49,8 +49,8 @@ class PottsCut:
         Args:
             voxels: (n,) ascending flat indices.
             costs: (n, L), the cost of each label at each voxel.
-            weights: (n, K), paid when a voxel and its neighbour at offset k differ; 0 where that neighbour is
-                not listed. Weights below 2**14 take the least time and memory.
+            weights: (n, K), paid when a voxel and its neighbour at offset k differ; ignored if that
+                neighbour is not listed, and 0 if it is outside the grid. Below 2**14 is fastest.
             initial: Where expansion starts. By default, each voxel's cheapest label.
             label_costs: (L,), paid once for each label in use.
         """
@@ -58,7 +58,7 @@ class PottsCut:
         count, offsets = len(voxels), len(self._arcs) // 2
         if costs.ndim != 2 or len(costs) != count or not costs.shape[1] or weights.shape != (count, offsets):
             raise InputError(
-                f"{count} voxels need costs of shape ({count}, labels) and weights of shape {(count, offsets)}, "
+                f"The costs must have shape ({count}, labels) and the weights {(count, offsets)}, "
                 f"not {costs.shape} and {weights.shape}."
             )
         label_count = costs.shape[1]
@@ -90,7 +90,7 @@ class PottsCut:
         return expansion.converge(labels.astype(np.int32)).astype(label_type)
 
     def require_room(self, count: int, moves: int, largest: int, other_bytes: int = 0) -> None:
-        """Refuse `count` voxels if they would not fit, with that many labels to expand (0 for a single cut)."""
+        """Refuse `count` voxels that would not fit, with `moves` labels to expand, or 0 for one cut."""
         offsets = len(self._arcs) // 2
         edges = offsets * _weight_type(largest).itemsize
         # The list, its links with a pattern for every other voxel, the terminals and the flow.

@@ -16,7 +16,7 @@ _START, _END, _INDEX = range(3)  # A run's first voxel, the one after its last, 
 
 @dataclass(frozen=True)
 class Links:
-    """Where each listed voxel's neighbours are in the list, as in `Network`. A run along x shares a pattern."""
+    """Where each listed voxel's neighbours are in the list, in the form that `Network` takes."""
 
     voxels: np.ndarray
     linked: np.ndarray  # A bit mask of the arcs whose end is listed.
@@ -30,7 +30,7 @@ class Links:
 
 @dataclass(frozen=True)
 class Flow:
-    """What went along each offset from each voxel. Any flow is a valid start, so a stale one only costs time."""
+    """What went along each offset from each voxel. Any flow is a valid start, however stale."""
 
     voxels: np.ndarray
     amounts: np.ndarray
@@ -113,7 +113,7 @@ def _link(
 
 @step
 def edge_at(links: tuple, offsets: int, i: int, arc: int) -> tuple[int, int, int]:
-    """1 if the arc's end is listed and else 0; that end, or else `i`; and the edge's place in an (n, K) array."""
+    """1 if the arc's end is listed, else 0; that end, else `i`; and the edge's place in an (n, K) array."""
     linked, pattern, steps = links
     exists = pointer(linked)[i] >> arc & 1
     end = i + exists * pointer(steps)[pointer(pattern)[i] * 2 * offsets + arc]
