@@ -8,7 +8,7 @@ from benchmarks.measure import print_table, print_target, run_process, run_volse
 from benchmarks.phantoms import write_cohort
 
 CASES = 100
-SHAPE = (48, 96, 96)
+SHAPE = (32, 64, 64)
 
 PLAIN_LOOP = """
 import sys

@@ -167,29 +167,46 @@ def _from_trimesh(loaded: Any) -> Mesh:
     return Mesh(np.array(loaded.vertices), np.array(loaded.faces), colours)
 
 
-def _welded(mesh: Mesh) -> Mesh:
-    """An STL file repeats each vertex for every face."""
-    # Two sorts of 64-bit keys are many times as fast as one of rows. The sum makes -0 equal to 0.
-    x, y, z = (mesh.vertices.astype(np.float32) + 0).view(np.uint32).T.astype(np.int64)
+def _welded(corners: np.ndarray) -> Mesh:
+    """The mesh of an STL file's triangles, each of which repeats its corners."""
+    points = (corners.astype(np.float32) + 0).reshape(-1, 3)  # The sum makes -0 equal to 0.
+    # Two sorts of 64-bit keys are many times as fast as one of rows.
+    x, y, z = points.view(np.uint32).T.astype(np.int64)
     columns = np.unique(x << 32 | y, return_inverse=True)[1]
     distinct, inverse = np.unique(columns << 32 | z, return_inverse=True)
-    vertices = np.empty((len(distinct), 3))
-    vertices[inverse] = mesh.vertices
-    return Mesh(vertices, inverse[mesh.faces])
+    vertices = np.empty((len(distinct), 3), np.float32)
+    vertices[inverse] = points
+    return Mesh(vertices, inverse.reshape(-1, 3))
 
 
-def _read_with_trimesh(path: Path) -> tuple[Mesh, str | None]:
+def _read_with_trimesh(path: Path) -> Mesh:
     import trimesh
 
-    kind = path.suffix.lower()[1:]
+    with path.open("rb") as file:
+        # An empty resolver keeps a file from naming others to be opened.
+        scene = trimesh.load_scene(
+            file, path.suffix.lower()[1:], resolver={}, process=False, skip_materials=True
+        )
+    parts = [_from_trimesh(part) for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
+    return Mesh.joined(parts or [Mesh(np.empty((0, 3)), np.empty((0, 3)))])
+
+
+def _read_stl(path: Path, header: bytes) -> Mesh:
+    # Only its size tells a binary file from a text one, as either may begin with "solid".
+    if path.stat().st_size == 84 + _STL_FACE.itemsize * int.from_bytes(header[80:84], "little"):
+        return _welded(np.fromfile(path, _STL_FACE, offset=84)["corners"])
+    text = _read_with_trimesh(path)
+    return _welded(text.vertices[text.faces])
+
+
+def _read_as_stored(path: Path) -> tuple[Mesh, str | None]:
+    if has_suffix(path, ".vtp"):
+        return _read_vtp(path)
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
-        file.seek(0)
-        # An empty resolver keeps a file from naming others to be opened.
-        scene = trimesh.load_scene(file, kind, resolver={}, process=False, skip_materials=True)
-    parts = [_from_trimesh(part) for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
-    mesh = Mesh.joined(parts or [Mesh(np.empty((0, 3)), np.empty((0, 3)))])
-    return _welded(mesh) if kind == "stl" else mesh, _tagged_space(header)
+    return _read_stl(path, header) if has_suffix(path, ".stl") else _read_with_trimesh(path), _tagged_space(
+        header
+    )
 
 
 def read_mesh(path: PathLike) -> Mesh:
@@ -199,7 +216,7 @@ def read_mesh(path: PathLike) -> Mesh:
     require_memory(_MEMORY_PER_FILE_BYTE * path.stat().st_size, f"Reading {path}", "Simplify the mesh first.")
     with decoding(path, "a mesh"):
         try:
-            mesh, space = (_read_vtp if has_suffix(path, ".vtp") else _read_with_trimesh)(path)
+            mesh, space = _read_as_stored(path)
         except InputError as error:
             raise InputError(f"{path} is damaged. {error}") from error
     if not len(mesh.faces):
