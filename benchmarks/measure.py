@@ -87,3 +87,11 @@ def print_target(
     met = (at_least is None or reached >= at_least) and (at_most is None or reached <= at_most)
     goal = f"at least {at_least}" if at_most is None else f"at most {at_most}"
     print(f"{'met' if met else 'MISSED'}: {name} is {reached:.3g} (target: {goal})", flush=True)
+
+
+def run_parts(**parts: Callable[[], None]) -> None:
+    """Run the parts of a benchmark that the command line names, or all of them."""
+    if unknown := set(sys.argv[1:]) - set(parts):
+        sys.exit(f"No part is called {', '.join(unknown)}. Choose from: {', '.join(parts)}.")
+    for name in sys.argv[1:] or parts:
+        parts[name]()
