@@ -38,27 +38,35 @@ _SCROLL = """async (count) => {
 }"""
 
 
-def _corrections(truth: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Short strokes well inside the object, on axial slices spread through it."""
+def _corrections(truth: np.ndarray, result: np.ndarray) -> list[tuple[int, np.ndarray, bool]]:
+    """On axial slices spread through the object, a short stroke where the result is most deeply wrong.
+
+    Each is its slice, its ends, and whether it marks the object.
+    """
     from scipy.ndimage import distance_transform_edt
 
-    slices = np.flatnonzero(truth.any(axis=(1, 2)))
+    slices = np.flatnonzero((truth != result).any(axis=(1, 2)))
     strokes = []
-    for index in np.quantile(slices, np.linspace(0.15, 0.85, _STROKES)).astype(int).tolist():
-        depth = distance_transform_edt(truth[index])
+    for index in np.quantile(slices, np.linspace(0.15, 0.85, _STROKES), method="nearest").tolist():
+        depth = distance_transform_edt(truth[index] != result[index])
         deepest = np.unravel_index(depth.argmax(), depth.shape)
-        strokes.append((index, deepest + 0.5 * depth.max() * np.array([(-1, 0), (1, 0)])))
+        ends = deepest + 0.5 * depth.max() * np.array([(-1, 0), (1, 0)])
+        strokes.append((index, ends, bool(truth[index][deepest])))
     return strokes
 
 
 def _time_editor(browser: Any, task: str, folder: Path) -> dict[str, Any]:
     case, seeds = DATA / "medical/labelled" / _EDITED[task], DATA / f"medical/seeds/{task}.nii.gz"
-    truth = vs.read_labels(case / "truth.nii.gz")
+    scan, truth = vs.read_volume(case / "image.nii.gz"), vs.read_labels(case / "truth.nii.gz")
+    result = vs.segment_volume(scan, vs.read_seeds(seeds, scan.grid)).labels
+    strokes = _corrections(*(Planes(scan.grid).turn(each.array != 0) for each in (truth, result)))
     arguments = case / "image.nii.gz", "--seeds", seeds, "-o", f"{task}.nii.gz"
     with editor_process(*arguments, folder=folder) as (_, report):
         editor = EditorPage(browser, report["url"], (1360, 860))
         outlines = []
-        for index, points in _corrections(Planes(truth.grid).turn(truth.array) != 0):
+        editor.set_brush(3)
+        for index, points, is_object in strokes:
+            editor.press("1" if is_object else "0")
             editor.page.get_by_label("Axial slice").fill(str(index))
             editor.rest()
             editor.page.evaluate(_WATCH_RELEASE)

@@ -64,7 +64,8 @@ class EditorPage:
     def settle(self) -> None:
         """Wait until each pane shows the cut of the newest seeds."""
         self.page.wait_for_selector(".editor")
-        self.page.evaluate("trame.trigger('volseg', ['describe', {}])")  # Answered after all sent before it.
+        # This is answered only after all that was sent before it.
+        self.page.evaluate("trame.trigger('volseg', ['probe', {index: [0, 0, 0], channel: 0}])")
         self.page.wait_for_function(_SETTLED, polling=20)
 
     def wait_for_surface(self) -> None:
@@ -74,7 +75,7 @@ class EditorPage:
         """Pause as a user would between strokes, while the surface is sent and drawn."""
         self.settle()
         self.wait_for_surface()
-        self.page.wait_for_timeout(1000)
+        self.page.wait_for_timeout(800)
 
     def on_screen(self, pane: int, point: Sequence[float]) -> list[float]:
         script = """([axis, point]) => {

@@ -15,11 +15,12 @@ from pydantic import Field, FiniteFloat, PositiveInt, validate_call
 from volseg.errors import InputError
 from volseg.viewer.editor.document import MAX_NAME_LENGTH, Slice
 from volseg.viewer.editor.session import Session
-from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, outlines
+from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, in_plane, outlines
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
 
 _MAX_POINTS = 200_000
 _SUGGESTIONS = 5
+_DENSE_SHARE = 0.15
 
 Axis = Literal[0, 1, 2]
 Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
@@ -54,10 +55,14 @@ class Api:
         self._tracing = asyncio.Lock()
 
     def describe(self) -> dict[str, Any]:
-        """What stays the same while the editor runs."""
+        """What a page needs to open. It starts on the slices with the most seeds."""
         session, grid = self._session, self._planes.grid
         channels = range(channel_count(session.volume))
+        marked = self._planes.turn(self._document.array != 0)
+        profiles = [np.count_nonzero(marked, axis=tuple(in_plane(axis))) for axis in range(3)]
         return {
+            "start": [int(counts.argmax()) if counts.any() else len(counts) // 2 for counts in profiles],
+            "isDenselyMarked": bool(profiles[0].max() > _DENSE_SHARE * marked[0].size),
             "name": session.image.resolve().name,
             "shape": grid.shape,
             "spacing": grid.spacing.tolist(),

@@ -7,7 +7,10 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from volseg.errors import VolsegError
+from volseg.grid import Grid
 from volseg.mesh import Mesh
 from volseg.progress import Cancelled, Observer, checkpoint, observed_by
 from volseg.seeds import Seeds
@@ -35,6 +38,17 @@ class Preview:
     mesh: Mesh | None = None
 
 
+def _rehearse(volume: Volume, observer: Observer) -> None:
+    """Segment a small ball with the volume's voxel type. What goes wrong here shows again in a real cut."""
+    grid = Grid.regular((1 if volume.grid.is_picture else 24, 24, 24))
+    radius = np.linalg.norm(np.moveaxis(np.indices(grid.shape), 0, -1) - np.array(grid.shape) // 2, axis=-1)
+    voxels = np.empty(grid.shape + volume.array.shape[3:], volume.array.dtype)
+    voxels.T[:] = 100 * (radius < 7).T
+    with observed_by(observer):
+        result = Segmenter(Volume(voxels, grid)).update((radius < 3) + 2 * (np.abs(radius - 11) < 1))
+        extract_surface(result.labels, max_faces=200)
+
+
 class LiveCut:
     """`on_change` is called on a worker thread each time that `outcome` or `preview` is replaced."""
 
@@ -42,10 +56,14 @@ class LiveCut:
         self.outcome = Outcome(0)
         self.preview = Preview(0)
         self.on_change: Callable[[], Any] = lambda: None
-        self._segmenter = Segmenter(volume)
+        self._volume, self._segmenter = volume, Segmenter(volume)
         self._observer = Observer()
         # Meshing has a thread of its own, so that it never holds up the next cut.
         self._cutter, self._mesher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    def warm_up(self) -> None:
+        """Load, or compile, the kernels while the user is still finding the object."""
+        self._cutter.submit(copy_context().run, _rehearse, self._volume, self._observer)
 
     def request(self, seeds: Seeds, revision: int, background: int) -> None:
         self._observer.cancelled = True

@@ -77,6 +77,8 @@ class EditorServer:
         def ready(**_: Any) -> None:
             loop = asyncio.get_running_loop()
             self._session.live.on_change = lambda: loop.call_soon_threadsafe(self._publish)
+            if self._session.document.revision == 0:
+                self._session.live.warm_up()
             self._session.update_cut()
             address = f"http://{HOST}:{self._server.port}"
             on_ready(f"{address}/?secret={self._token}", self._server.port)
@@ -90,9 +92,7 @@ class EditorServer:
                 port=port, backend="aiohttp", open_browser=False, show_connection_info=False, timeout=0
             )
         except OSError as error:
-            raise InputError(
-                f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
-            ) from error
+            raise InputError(f"Port {port} is in use, or not allowed. Choose another --port.") from error
 
     def _bind(self, web_server: Any) -> None:
         async def add_headers(_: web.Request, response: web.StreamResponse) -> None:

@@ -9,7 +9,7 @@ from volseg.grid import Box
 from volseg.volume import LabelMap
 
 _RING_PIXELS = 3
-_UNDECIDED_VOXELS = 2
+_SHELL_VOXELS = 4
 
 
 def _box_around(points: np.ndarray, margin: np.ndarray | float, shape: tuple[int, ...]) -> Box:
@@ -47,10 +47,8 @@ def contour_masks(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarra
 
 
 def seeds_from_result(labels: LabelMap, background: int) -> np.ndarray:
-    """Seeds that hold an earlier result in place, and leave a narrow band at its boundaries to the cut."""
-    regions = np.where(labels.array == 0, np.uint16(background), labels.array)
-    size = [min(2 * _UNDECIDED_VOXELS + 1, length) for length in regions.shape]
-    core = ndimage.minimum_filter(regions, size) == ndimage.maximum_filter(regions, size)
-    # A part too thin to have a core stays marked whole, or the cut would drop it.
-    near_core = ndimage.maximum_filter(np.where(core, regions, 0), size) == regions
-    return np.where(core | ~near_core, regions, 0)
+    """Seeds that hold an earlier result exactly in place: all of it, and a shell of background round it."""
+    seeds = labels.array.astype(np.uint16)
+    is_object = seeds != 0
+    seeds[ndimage.maximum_filter(is_object, 2 * _SHELL_VOXELS + 1) & ~is_object] = background
+    return seeds

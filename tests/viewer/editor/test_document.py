@@ -6,10 +6,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from volseg import Grid, InputError, LabelMap, Seeds
+from volseg import Grid, InputError, Seeds
 from volseg.viewer.editor.document import Document
 from volseg.viewer.editor.journal import Journal
-from volseg.viewer.editor.strokes import brush_mask, seeds_from_result
+from volseg.viewer.editor.strokes import brush_mask
 
 GRID = Grid.regular((6, 20, 24))
 
@@ -130,14 +130,6 @@ def test_loaded_seeds_keep_their_values_and_background(open_document):
     assert np.array_equal(seeds.array, array)
     assert seeds.names == {1: "background", 2: "label 2", 300: "liver"}
     assert seeds.choose_background()[0] == 1
-
-
-def test_seeds_from_a_result_free_its_boundary_and_keep_its_thin_parts():
-    mask = np.zeros((30, 40), np.uint8)
-    mask[5:25, 5:20] = mask[15, 20:38] = 1
-    seeds = seeds_from_result(LabelMap.of(mask), 255)[0]
-    assert seeds[8, :9].tolist() == [255, 255, 255, 0, 0, 0, 0, 1, 1]
-    assert (seeds[15, 22:38] == 1).all()
 
 
 def test_a_journal_in_use_newer_or_damaged_is_refused_and_left_alone(open_document, tmp_path):

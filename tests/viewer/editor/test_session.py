@@ -108,9 +108,11 @@ def test_a_silhouette_of_either_polarity_is_mended(tmp_path, monkeypatch, shades
     holed[26:34, 36:44] = False
     write_picture("mask.png", np.take(shades, holed.astype(int)).astype(np.uint8))
     with closing(Session.open(Path("photo.png"), mend=Path("mask.png"))) as session:
-        session.document.paint(0, 0, np.array([(30.0, 40.0)]), 8, 1)
+        session.save().result()
+        assert np.array_equal(read_picture("photo_mask.png") == 255, holed)
+        session.document.paint(0, 0, np.array([(30.0, 40.0)]), 9, 0)
         assert session.save().result()[1:] == [Path("photo_mask.png")]
-    assert dice(read_picture("photo_mask.png") == 255, disc) > 0.995
+    assert np.array_equal(read_picture("photo_mask.png") == 255, disc)
 
 
 class SlowSegmenter:

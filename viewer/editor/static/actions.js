@@ -11,7 +11,6 @@ export const TOOLS = [
 ];
 
 export const drawnOn = (axis) => store.status.drawn.filter(([along]) => along === axis).map(([, index]) => index);
-export const isDrawnOnFewPlanes = () => [1, 2].includes(new Set(store.status.drawn.map(([axis]) => axis)).size);
 export const removeLabel = (label) => call("remove_label", { value: label.value });
 export const presets = () => store.image.presets[store.channel];
 export const presetName = () => Object.keys(presets()).find((name) => `${presets()[name]}` === `${store.window}`) ?? "";
@@ -124,7 +123,8 @@ export const readProbe = newestOnly(async () => {
 });
 
 export function start() {
-  moveCursor(store.image.shape.map((size) => Math.floor(size / 2)));
+  moveCursor(store.image.start);
+  if (store.image.isDenselyMarked) store.seedOpacity = 0.25;
   setDiameter(brushRange()[1] / 12);
   Vue.watch(() => store.channel, () => choosePreset(Object.keys(presets())[0]), { immediate: true });
   Vue.watch(

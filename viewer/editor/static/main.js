@@ -32,6 +32,7 @@ function setup() {
     ...actions,
     store,
     KEY_HELP,
+    hasWebGl: store.image.planes.length > 1 && !!document.createElement("canvas").getContext("webgl2"),
     isPicture: store.image.planes.length === 1,
     isCutting: computed(() => store.status.cutRevision !== store.status.revision),
     isMeshing: computed(() => store.status.surfaceRevision !== store.status.revision),

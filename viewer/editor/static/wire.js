@@ -53,6 +53,7 @@ export class Wire {
     const path = await this.traceTo(target);
     if (this.legs !== legs || !path.length) return false;
     this.show([...legs, path]);
+    this.follow();
     return true;
   }
 

@@ -1,11 +1,25 @@
 """`volseg view`"""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from volseg.cli import options
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Loading VTK makes many lasting objects. Looking through them for garbage would cost half a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def command(
@@ -41,7 +55,7 @@ def command(
     saved = {
         name: str(path) for name, path in (("screenshot", screenshot), ("orbit", orbit)) if path is not None
     }
-    with running(threads) as observer:
+    with _without_collecting(), running(threads) as observer:
         plotter = show(
             *files,
             reference=reference,
