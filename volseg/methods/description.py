@@ -67,7 +67,7 @@ def describe_regions(
     image: Any,
     regions: int = 12,
     *,
-    label_cost: float = 0.05,
+    label_cost: float = 0.03,
     smoothness: float = 4.0,
     connectivity: int | None = None,
     random_seed: int = 0,
