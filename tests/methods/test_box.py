@@ -109,3 +109,9 @@ def test_a_real_photograph(shared):
     result = grabcut(image, [int(word) for word in (folder / "box.txt").read_text().split()])
     assert dice(result.labels.array[0], truth) > 0.94
     assert (np.diff(result.energies) <= 0).all()
+
+
+def test_in_a_scan_the_organ_in_the_middle_is_chosen_over_brighter_bone():
+    organ, bone = ball((30, 30, 30), 8), ball((30, 30, 30), 4, (7, 7, 7))
+    labels = grabcut(painted(organ + 2 * bone, [0, 60, 900], 12), (4, 4, 4, 25, 25, 25)).labels.array
+    assert dice(labels * ~bone, organ) > 0.95

@@ -11,9 +11,8 @@ import numpy as np
 
 from volseg.appearance import Mixture, Palette, histogram_costs
 from volseg.errors import InputError
-from volseg.methods.barrier import barrier_distance
 from volseg.methods.energy import Boundary
-from volseg.methods.framing import BACKGROUND, FREE, OBJECT, Framing
+from volseg.methods.framing import Framing
 from volseg.methods.inputs import (
     as_channels,
     block_means,
@@ -25,19 +24,17 @@ from volseg.methods.inputs import (
     require_seed,
     seeds_on,
 )
+from volseg.methods.priors import BLUR, FIRST_STEPS, first_guess
 from volseg.methods.result import Result, seeded_labels
 from volseg.methods.rounds import Descent, alternate, colour_counts, fixed_inside
 from volseg.progress import note, stage
 from volseg.volume import Volume
 
-_SEARCH_VOXELS = {2: 50_000, 3: 200_000}
-_START_SHARE = 0.5  # Of the box: the part least like the background is the first guess at the object.
-_OUTLINE_COST = 0.11  # For each voxel's side of outline, times the box's side in voxels.
-_REACH_COST = 3.0  # For labelling a voxel that the background reaches without meeting any change.
+_SEARCH_VOXELS = {2: 50_000, 3: 100_000}
+_OUTLINE_COST = {2: 0.11, 3: 0.055}  # For each voxel's side of outline, times the box's side in voxels.
 _BAND_BLOCKS = 6  # How far the outline may move at full size.
 _HISTOGRAM_BINS = 128
-_BLUR = 0.04
-_FIRST_STEPS, _LATER_STEPS = 10, 3
+_LATER_STEPS = 3
 _SETTLED_GAIN = 0.005
 _RETRIES = 5
 
@@ -46,9 +43,9 @@ class _Mixtures:
     """The colour models of the background and the object."""
 
     def __init__(self, palette: Palette, counts: np.ndarray, random_seed: int) -> None:
-        self._models = [Mixture(palette, blur=_BLUR, random_seed=random_seed) for _ in counts]
+        self._models = [Mixture(palette, blur=BLUR, random_seed=random_seed) for _ in counts]
         self.costs = np.array(
-            [model.fit(row, _FIRST_STEPS) for model, row in zip(self._models, counts, strict=True)]
+            [model.fit(row, FIRST_STEPS) for model, row in zip(self._models, counts, strict=True)]
         )
 
     def refit(self, counts: np.ndarray) -> np.ndarray:
@@ -85,7 +82,7 @@ class _Settings:
         return replace(self, outline_cost=factor * self.outline_cost)
 
     def descend(
-        self, volume: Volume, palette: Palette, guess: np.ndarray, fixed: np.ndarray, reach: np.ndarray
+        self, volume: Volume, palette: Palette, guess: np.ndarray, fixed: np.ndarray, prior: np.ndarray
     ) -> Descent:
         counts = colour_counts(guess.view(np.uint8), palette.index, 2, len(palette.colours))
         boundary = Boundary.of(volume.grid, self.outline_cost, self.connectivity, volume.array)
@@ -98,7 +95,7 @@ class _Settings:
                 models.refit,
                 self.solver,
                 fixed=fixed,
-                surcharge=reach,
+                surcharge=prior,
                 settled_gain=_SETTLED_GAIN,
             )
             if descent.labels.any():
@@ -108,40 +105,27 @@ class _Settings:
         raise InputError("Nothing in the box differs from what is around it. Move the box, or add strokes.")
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return np.searchsorted(np.sort(values), values)
-
-
 def _search(volume: Volume, fixed: np.ndarray, settings: _Settings) -> tuple[np.ndarray, np.ndarray]:
-    """The object in a small volume, and what each voxel pays for being in easy reach of the background."""
-    palette, background, free = Palette.of(volume.array), fixed == BACKGROUND, fixed == FREE
-    guess, reach = fixed == OBJECT, np.zeros(fixed.shape, np.float32)
-    if not free.any():
-        return guess, reach
-    barriers = barrier_distance(volume.array, background)[free]
-    reach[free] = _REACH_COST * np.maximum(0, 1 - barriers / (barriers.mean() or 1))
-    model = Mixture(palette, blur=_BLUR, random_seed=settings.random_seed)
-    strangeness = _ranks(model.fit(palette.counts(background), _FIRST_STEPS)[palette.index[free]]) + _ranks(
-        barriers
-    )
-    guess[free] = strangeness >= np.quantile(strangeness, 1 - _START_SHARE)
-    return settings.descend(volume, palette, guess, fixed, reach).labels.view(bool), reach
+    """The object in a small volume, and each voxel's prior cost."""
+    palette = Palette.of(volume.array)
+    guess, prior = first_guess(volume, palette, fixed, settings.random_seed)
+    return settings.descend(volume, palette, guess, fixed, prior).labels.view(bool), prior
 
 
 def _find_object(volume: Volume, framing: Framing, settings: _Settings) -> Descent:
     with stage("search"):
         dimensions = 2 if volume.grid.is_picture else 3
         block = block_shape(volume.grid, _SEARCH_VOXELS[dimensions])
-        side = framing.strokes[framing.box].size ** (1 / dimensions)
-        small = settings.scaled(side / block.prod() ** (1 / dimensions))
-        found, reach = _search(block_means(volume, block), framing.fixed_blocks(block), small)
+        weight = _OUTLINE_COST[dimensions] * framing.strokes[framing.box].size ** (1 / dimensions)
+        small = settings.scaled(weight / block.prod() ** (1 / dimensions))
+        found, prior = _search(block_means(volume, block), framing.fixed_blocks(block), small)
     with stage("outline"):
-        guess, reach, settled = (
+        guess, prior, settled = (
             enlarged(each, block, volume.grid.shape)
-            for each in (found, reach, fixed_inside(found.view(np.uint8), _BAND_BLOCKS))
+            for each in (found, prior, fixed_inside(found.view(np.uint8), _BAND_BLOCKS))
         )
         palette, fixed = Palette.of(volume.array), framing.fixed_voxels(settled)
-        return settings.scaled(side).descend(volume, palette, guess, fixed, reach)
+        return settings.scaled(weight).descend(volume, palette, guess, fixed, prior)
 
 
 def grabcut(
@@ -161,8 +145,8 @@ def grabcut(
     `seeds` may mark the object, the background or both. The colour models, by `appearance` each a "mixture"
     of five Gaussians or a "histogram", are refitted in turn with the cut. With histograms their part of the
     energy is called "entropy": each region's size times the entropy of its colours. The other parts are the
-    contrast-weighted outline, whose weight grows with the box and with `smoothness`, and "reach", paid by
-    voxels of the object that the background reaches with little change of colour on the way.
+    contrast-weighted outline, whose weight grows with the box and with `smoothness`, and a "prior" against
+    voxels that the background joins with little change of colour, and in a volume those far from the centre.
     """
     require_choice("appearance", appearance, list(_MODELS))
     require_amount("smoothness", smoothness)
@@ -172,10 +156,10 @@ def grabcut(
     marked = seeds_on(grid, np.zeros(grid.shape, np.uint8) if seeds is None else seeds)
     framing = Framing.of(box, marked, None if within is None else labels_on(grid, within, "mask"))
     volume = as_channels(Volume(whole.array[framing.window], grid.crop(framing.window)))
-    settings = _Settings(appearance, smoothness * _OUTLINE_COST, connectivity, random_seed, solver)
+    settings = _Settings(appearance, smoothness, connectivity, random_seed, solver)
     descent = _find_object(volume, framing, settings)
     labels = np.zeros(grid.shape, np.uint8)
     labels[framing.window] = descent.labels
-    names = {"regions": "entropy" if appearance == "histogram" else "regions", "surcharge": "reach"}
+    names = {"regions": "entropy" if appearance == "histogram" else "regions", "surcharge": "prior"}
     parts = {names.get(name, name): part for name, part in descent.energy_parts.items()}
     return Result(seeded_labels(labels, [framing.object_value], marked), parts, descent.energies)

@@ -94,7 +94,8 @@ class _Labeller:
         table = self._boundary.in_units(np.vstack([(costs - costs.min(axis=0)).T, only]))
         listed_costs = table.take(self._colours, axis=0)
         if self._surcharge is not None:
-            listed_costs[:, 1] += self._surcharge
+            listed_costs[:, 0] += np.maximum(-self._surcharge, 0)
+            listed_costs[:, 1] += np.maximum(self._surcharge, 0)
         labels = self._fixed.copy()
         labels[self._listed] = self._cut.minimise(
             self._voxels,
