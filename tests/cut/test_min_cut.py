@@ -9,7 +9,7 @@ import pytest
 
 from tests.cut.reference import brute_force_cut, cut_cost, edges_of, pymaxflow_flow, random_problem
 from volseg import memory
-from volseg.cut import forest, forward_offsets, grid_engine, min_cut
+from volseg.cut import engines, forest, forward_offsets, grid_engine, min_cut, preflow
 from volseg.cut.dense import dense_network
 from volseg.errors import InputError, TooLargeError
 from volseg.parallel import use_threads
@@ -22,6 +22,8 @@ PLANE = [(0, 1), (1, 0)]
 @pytest.fixture
 def thin_slabs(monkeypatch):
     """Makes small grids go through every merge, with the search often interrupted."""
+    monkeypatch.setattr(engines, "_MIN_THREADED_ARCS", 0)
+    monkeypatch.setattr(grid_engine, "_CHURN_PER_NODE", np.inf)
     monkeypatch.setattr(grid_engine, "_MIN_SLAB_NODES", 64)
     monkeypatch.setattr(grid_engine, "_MIN_SLAB_LAYERS", 0)
     monkeypatch.setattr(grid_engine, "_WORK_PER_CALL", 500)
@@ -64,6 +66,22 @@ def test_random_grids_match_pymaxflow_on_any_number_of_threads(connectivity, thi
                 cut = min_cut(*problem)
             assert cut.flow == second.flow
             assert np.array_equal(cut.source_side, second.source_side)
+
+
+@pytest.mark.parametrize(("shape", "connectivity"), [((40, 50), 4), ((1, 900), 4), ((9, 12, 10), 26)])
+def test_push_relabel_takes_over_and_gives_the_same_cut(shape, connectivity, thin_slabs, monkeypatch):
+    sides, push_round = set(), preflow.push_round
+    monkeypatch.setattr(preflow, "push_round", lambda *given: sides.add(given[4]) or push_round(*given))
+    monkeypatch.setattr(grid_engine, "_CHURN_PER_NODE", 0)
+    monkeypatch.setattr(grid_engine, "_WORK_PER_CALL", 20)
+    rng = np.random.default_rng(2)
+    for threads in [1, 2, 4] * 6:
+        problem = random_problem(rng, shape, connectivity, rng.choice([2, 2**15 - 1]))
+        with use_threads(threads):
+            cut, second = min_cut(*problem), min_cut(*problem, solver="pymaxflow")
+        assert cut.flow == second.flow
+        assert np.array_equal(cut.source_side, second.source_side)
+    assert sides == {0, 1}
 
 
 def test_flow_is_conserved_and_within_capacity(thin_slabs):
@@ -198,9 +216,8 @@ def test_a_solve_can_be_stopped(stop, monkeypatch):
         ended.append(grow(*arguments))
         return ended[-1]
 
-    # Each half must send its flow a unit at a time along rows of 100,000 voxels, which takes minutes.
-    terminal = np.tile(np.repeat([1, -1], 100_000), (16, 1))
-    min_cut([[1, -1]], [30_000, 0], PLANE)
+    terminal = np.tile(np.repeat([1, -1], 1000), (200, 1))
+    monkeypatch.setattr(grid_engine, "_SECONDS_PER_ROUND", 0.01)
     monkeypatch.setattr(forest, "grow", interrupted)
     with observed_by(observer), use_threads(2), pytest.raises(stop):
         min_cut(terminal, [30_000, 0], PLANE)

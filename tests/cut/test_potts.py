@@ -3,7 +3,7 @@ import pytest
 
 from tests.cut.reference import edges_of, every_labelling, potts_energy, random_problem
 from volseg import memory
-from volseg.cut import DensePottsCut, PottsCut, forward_offsets, grid_engine, min_cut, minimise_potts
+from volseg.cut import DensePottsCut, PottsCut, engines, forward_offsets, grid_engine, min_cut, minimise_potts
 from volseg.errors import InputError, TooLargeError
 from volseg.parallel import use_threads
 
@@ -72,6 +72,7 @@ def test_an_infinite_cost_forbids_a_label():
 def test_warm_calls_equal_cold_ones_as_voxels_costs_and_weights_change(
     connectivity, label_count, monkeypatch
 ):
+    monkeypatch.setattr(engines, "_MIN_THREADED_ARCS", 0)
     monkeypatch.setattr(grid_engine, "_MIN_SLAB_NODES", 64)
     monkeypatch.setattr(grid_engine, "_MIN_SLAB_LAYERS", 0)
     rng = np.random.default_rng(2)

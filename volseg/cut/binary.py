@@ -1,12 +1,13 @@
 """The minimum cut of a grid."""
 
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.cut.dense import dense_network, node_axes
-from volseg.cut.engines import engine_named, require_room
+from volseg.cut.engines import engine_named, require_room, threads_for
 from volseg.cut.neighbours import checked_offsets
 from volseg.cut.network import MAX_WEIGHT, float_scale, terminal_limit
 from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
@@ -46,29 +47,19 @@ def min_cut(
     offsets = np.pad(checked_offsets(offsets, terminal.ndim), ((0, 0), (3 - terminal.ndim, 0)))
     given = [weights] if reverse_weights is None else [weights, reverse_weights]
     edges = [edge_weights(values, len(offsets), terminal.shape) for values in given]
-    is_integer = all(array.dtype.kind != "f" for array in (terminal, *edges))
     if not terminal.size:
         return Cut(np.zeros(terminal.shape, bool), 0)
 
-    scale, largest = _integer_scale(terminal, edges, is_integer)
-    as_given = (
-        scale == 1 and largest < MAX_WEIGHT and all(_is_ready(array, edges[0].dtype) for array in edges)
-    )
-    copy_type = np.min_scalar_type(largest)
-    copied_bytes = 0 if as_given else sum(array.size for array in edges) * copy_type.itemsize
-    require_room(engine, terminal.size, len(offsets), 2 * largest, copied_bytes + terminal.size)
-    if not as_given:
-        edges = [quantise(array, scale, largest, np.empty(array.shape, copy_type)) for array in edges]
-
+    is_integer = all(array.dtype.kind != "f" for array in (terminal, *edges))
     shape = (1,) * (3 - terminal.ndim) + terminal.shape
-    forward, reverse = (array.reshape(-1, *shape) for array in (edges[0], edges[-1]))
-    network = dense_network(forward, reverse, offsets, 2 * largest)
-    by_node = terminal.reshape(shape).transpose(node_axes(shape))
-    excess, limit = network.excess.reshape(by_node.shape), terminal_limit(len(offsets), largest)
-    map_ranges(
-        lambda start, stop: quantise(by_node[start:stop], scale, limit, excess[start:stop]), len(excess)
-    )
-    side, flow = engine.cut(network)
+    with threads_for(terminal.size, len(offsets)):
+        scale, largest = _integer_scale(terminal, edges, is_integer)
+        edges = [array.reshape(-1, *shape) for array in _integer_edges(engine, edges, scale, largest)]
+        network = dense_network(edges[0], edges[-1], offsets, 2 * largest)
+        by_node = terminal.reshape(shape).transpose(node_axes(shape))
+        excess, limit = network.excess.reshape(by_node.shape), terminal_limit(len(offsets), largest)
+        map_ranges(lambda a, b: quantise(by_node[a:b], scale, limit, excess[a:b]), len(excess))
+        side, flow = engine.cut(network)
     side = side.reshape(by_node.shape).transpose(node_axes(shape))
     return Cut(np.ascontiguousarray(side).reshape(terminal.shape), flow if is_integer else flow / scale)
 
@@ -82,8 +73,20 @@ def _checked_terminal(values: ArrayLike) -> np.ndarray:
     return terminal
 
 
-def _is_ready(weights: np.ndarray, dtype: np.dtype) -> bool:
-    return weights.dtype.kind != "f" and weights.dtype == dtype and weights.flags.c_contiguous
+def _integer_edges(
+    engine: ModuleType, edges: list[np.ndarray], scale: float, largest: int
+) -> list[np.ndarray]:
+    """The weights as the builder reads them, copied only if need be, and only if the cut will fit."""
+    first, copy_type = edges[0], np.min_scalar_type(largest)
+    is_plain = all(array.dtype == first.dtype and array.flags.c_contiguous for array in edges)
+    as_given = is_plain and first.dtype.kind != "f" and scale == 1 and largest < MAX_WEIGHT
+    copied_bytes = 0 if as_given else len(edges) * first.size * copy_type.itemsize
+    require_room(engine, first[0].size, len(first), 2 * largest, copied_bytes)
+    return (
+        edges
+        if as_given
+        else [quantise(array, scale, largest, np.empty(array.shape, copy_type)) for array in edges]
+    )
 
 
 def _integer_scale(terminal: np.ndarray, edges: list[np.ndarray], is_integer: bool) -> tuple[float, int]:

@@ -21,7 +21,9 @@ def dense_network(
     arcs = np.stack([offsets, -offsets], axis=1).reshape(-1, 3)
     arcs[(np.abs(arcs) >= shape).any(axis=1)] = 0  # These lead nowhere.
     steps = arcs[:, axes] @ (node_shape[1] * node_shape[2], node_shape[2], 1)
-    network = Network.unfilled(forward[0].size, edge_capacity, np.zeros(1, np.int32), np.int32([steps]))
+    network = Network.unfilled(
+        forward[0].size, edge_capacity, np.zeros(1, np.int32), np.array([steps], np.int32)
+    )
     # Reading them all as unsigned halves the number of versions to compile.
     forward, reverse = (weights.view(f"u{weights.itemsize}") for weights in (forward, reverse))
     arguments = forward, reverse, arcs, axes[0] == 1, network.residual, network.open_arcs

@@ -46,23 +46,39 @@ class PottsEnergy:
 
 
 class Expansion:
-    """Minimises one energy. `flows` holds the flow that each label's move starts from."""
+    """Minimises one energy. Each label's move starts from its entry in `flows`, which is updated."""
 
     def __init__(self, energy: PottsEnergy, engine: ModuleType, flows: dict[int, Flow]) -> None:
         self._energy, self._engine, self._flows = energy, engine, dict(flows)
         # The next energy's first moves will be more like this one's first moves than its last.
-        self.first_flows = flows
+        self._first_flows = flows
 
-    def split_in_two(self) -> np.ndarray:
-        """The exact minimum for two labels, with ties going to label 0."""
+    def minimise(self, initial: np.ndarray | None) -> np.ndarray:
+        energy = self._energy
+        if energy.costs.shape[1] != 2:
+            return self._converge(
+                energy.costs.argmin(axis=1).astype(np.int32) if initial is None else initial
+            )
+        split = self._split_in_two()
+        if not energy.label_costs.any():
+            return split
+        return min(
+            np.zeros(len(split), np.int32),
+            split.astype(np.int32),
+            np.ones(len(split), np.int32),
+            key=energy.total,
+        )
+
+    def _split_in_two(self) -> np.ndarray:
+        """The exact minimum for two labels without label costs, with ties going to label 0."""
         energy = self._energy
         terminal = np.subtract(energy.costs[:, 0], energy.costs[:, 1], dtype=np.int64)
-        side, self.first_flows[-1] = cut_listed(
+        side, self._first_flows[-1] = cut_listed(
             self._engine, energy.links, terminal, energy.weights, energy.largest, self._flows.get(-1)
         )
         return side
 
-    def converge(self, labels: np.ndarray) -> np.ndarray:
+    def _converge(self, labels: np.ndarray) -> np.ndarray:
         """Expand the labels in turn, until none can lower the energy."""
         label_count, settled = self._energy.costs.shape[1], 0
         move = self._move_with_label_costs if self._energy.label_costs.any() else self._move
@@ -70,7 +86,7 @@ class Expansion:
             alpha = turn % label_count
             moved = move(labels, alpha)
             if turn < label_count and alpha in self._flows:
-                self.first_flows[alpha] = self._flows[alpha]
+                self._first_flows[alpha] = self._flows[alpha]
             labels, settled = moved, settled + 1 if moved is labels else 1
             if settled == label_count:
                 break

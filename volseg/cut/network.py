@@ -35,7 +35,8 @@ class Network:
         """A network for edges whose capacities in both directions add up to `edge_capacity` at most."""
         residual_type, excess_type = _types(edge_capacity)
         residual = np.empty((nodes, steps.shape[1]), residual_type)
-        return cls(residual, np.empty((nodes, 2), np.uint32), np.empty(nodes, excess_type), pattern, steps)
+        open_arcs = np.empty((nodes, 2), _mask_type(steps.shape[1]))
+        return cls(residual, open_arcs, np.empty(nodes, excess_type), pattern, steps)
 
     def supply(self) -> int:
         """The capacity that the source has left."""
@@ -48,12 +49,18 @@ def _types(edge_capacity: int) -> tuple[np.dtype, np.dtype]:
     return np.dtype(np.uint32 if edge_capacity < 2**32 else np.int64), np.dtype(np.int64)
 
 
+def _mask_type(arcs: int) -> np.dtype:
+    return np.dtype(np.uint8 if arcs <= 8 else np.uint32)
+
+
 def network_bytes(nodes: int, offsets: int, edge_capacity: int) -> int:
     """The size of a network. One with more nodes than can be numbered is refused."""
     if nodes > MAX_NODES:
         raise TooLargeError(f"A cut takes at most {MAX_NODES:,} voxels, not {nodes:,}. Crop or downsample.")
     residual_type, excess_type = _types(edge_capacity)
-    return nodes * (2 * offsets * residual_type.itemsize + 8 + excess_type.itemsize)
+    return nodes * (
+        2 * offsets * residual_type.itemsize + 2 * _mask_type(2 * offsets).itemsize + excess_type.itemsize
+    )
 
 
 def terminal_limit(offsets: int, largest_weight: int) -> int:

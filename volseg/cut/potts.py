@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut.engines import engine_named, require_room
+from volseg.cut.engines import engine_named, require_room, threads_for
 from volseg.cut.expansion import Expansion, PottsEnergy
 from volseg.cut.neighbours import checked_offsets
 from volseg.cut.network import MAX_WEIGHT, float_scale
@@ -61,18 +61,23 @@ class PottsCut:
                 f"The costs must have shape ({count}, labels) and the weights {(count, offsets)}, "
                 f"not {costs.shape} and {weights.shape}."
             )
-        label_count = costs.shape[1]
-        label_type = np.min_scalar_type(label_count - 1)
+        label_type = np.min_scalar_type(costs.shape[1] - 1)
         if not count:
             return np.zeros(0, label_type)
-        label_costs = _label_costs(label_costs, label_count)
-        largest, _, _ = (
-            _largest_integer(values, name)
-            for values, name in ((weights, "weights"), (costs, "costs"), (label_costs, "label costs"))
-        )
-        is_one_cut = label_count == 2 and not label_costs.any()
-        self.require_room(count, 0 if is_one_cut else label_count, largest)
-        energy = PottsEnergy(
+        if initial is not None:
+            initial = _checked_labels(initial, *costs.shape)
+        with threads_for(count, offsets):
+            energy = self._energy(voxels, costs, weights, _label_costs(label_costs, costs.shape[1]))
+            return Expansion(energy, self._engine, self._flows).minimise(initial).astype(label_type)
+
+    def _energy(
+        self, voxels: np.ndarray, costs: np.ndarray, weights: np.ndarray, label_costs: np.ndarray
+    ) -> PottsEnergy:
+        _largest_integer(costs, "costs")
+        _largest_integer(label_costs, "label costs")
+        largest = _largest_integer(weights, "weights")
+        self.require_room(len(voxels), len(label_costs), largest)
+        return PottsEnergy(
             self._link(voxels),
             self._arcs,
             np.ascontiguousarray(costs, np.int32 if np.can_cast(costs.dtype, np.int32) else np.int64),
@@ -80,24 +85,16 @@ class PottsCut:
             largest,
             label_costs.astype(np.int64),
         )
-        expansion = Expansion(energy, self._engine, self._flows)
-        if is_one_cut:
-            return expansion.split_in_two().view(np.uint8)
-        labels = costs.argmin(axis=1) if initial is None else _checked_labels(initial, count, label_count)
-        if label_count == 2:  # A move from one label alone reaches every labelling.
-            starts = [np.full(count, label, np.int32) for label in range(2)]
-            return min(map(expansion.converge, starts), key=energy.total).astype(label_type)
-        return expansion.converge(labels.astype(np.int32)).astype(label_type)
 
-    def require_room(self, count: int, moves: int, largest: int, other_bytes: int = 0) -> None:
-        """Refuse `count` voxels that would not fit, with `moves` labels to expand, or 0 for one cut."""
+    def require_room(self, count: int, labels: int, largest: int, other_bytes: int = 0) -> None:
+        """Refuse `count` voxels with that many labels if, with `other_bytes`, they would not fit."""
         offsets = len(self._arcs) // 2
         edges = offsets * _weight_type(largest).itemsize
         # The list, its links with a pattern for every other voxel, the terminals and the flow.
         per_voxel = 16 + 4 * offsets + 8 + edges
-        if moves:  # The same again for a move, its weights and labels, and the flows that moves leave.
-            per_voxel += per_voxel + edges + 32 + min(moves, 4) * (8 + edges)
-        capacity = (4 if moves else 2) * largest
+        if labels > 2:  # The same again for a move, its weights and labels, and the flows that moves leave.
+            per_voxel += per_voxel + edges + 32 + min(labels, 4) * (8 + edges)
+        capacity = (4 if labels > 2 else 2) * largest
         require_room(self._engine, count, offsets, capacity, count * per_voxel + other_bytes)
 
     def _link(self, voxels: np.ndarray) -> Links:
@@ -139,7 +136,7 @@ class DensePottsCut:
         largest, limit = round(self._largest * scale), int(ample * scale) + 1
         count, cost_type = costs[0].size, np.dtype(np.int32 if limit < 2**31 else np.int64)
         copies = 8 + len(costs) * cost_type.itemsize + len(self._offsets) * _weight_type(largest).itemsize
-        self._cut.require_room(count, 0 if len(costs) == 2 else len(costs), largest, count * copies)
+        self._cut.require_room(count, len(costs), largest, count * copies)
 
         listed_costs = np.empty((count, len(costs)), cost_type)
         map_ranges(_list_costs, count, costs.reshape(len(costs), count), scale, limit, listed_costs)
@@ -222,4 +219,4 @@ def _checked_labels(values: ArrayLike, count: int, label_count: int) -> np.ndarr
         raise InputError(
             f"The initial labels must give each voxel a whole number from 0 to {label_count - 1}."
         )
-    return labels
+    return labels.astype(np.int32)
