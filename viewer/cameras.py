@@ -40,7 +40,7 @@ class Cameras(Layer):
             picture.show(_pixels(view.reduced(_THUMBNAIL_PIXELS)), corners)
             frusta.append((np.vstack([corners, centre])[_FRUSTUM_EDGES], _COLOUR))
         lines.show(frusta)
-        super().__init__(name, _COLOUR, [part.actor for part in (*pictures, lines)])
+        super().__init__(name, _COLOUR, [*(picture.actor for picture in pictures), lines.actor])
         self._photograph = Picture(plotter)
         self.hide_photograph()
 
@@ -51,7 +51,7 @@ class Cameras(Layer):
     @property
     def up(self) -> np.ndarray:
         """The axis of a ring of cameras, which may be held on their sides; else the tops of the pictures."""
-        _, downs, forwards = np.moveaxis([view.camera.rotation for view in self.views], 1, 0)
+        _, downs, forwards = np.stack([view.camera.rotation for view in self.views], axis=1)
         tops, sight = -downs.mean(axis=0), forwards.mean(axis=0)
         _, spread, axes = np.linalg.svd(forwards - sight, full_matrices=False)
         if len(spread) == 3 and spread[2] < _RING_FLATNESS * spread[1] and np.linalg.norm(sight) < 0.8:

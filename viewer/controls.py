@@ -1,6 +1,6 @@
 """The window's keys, and the help that lists those that apply to the scene."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from volseg.viewer.tools import Clipper, Ruler
 from volseg.viewer.windowing import channel_count
 
 # The keys as shown, what they do, and an action for each X11 key name.
-Binding = tuple[str, str, dict[str, Callable[[], None]]]
+Binding = tuple[str, str, Mapping[str, Callable[[], None]]]
 
 _AXIS_VIEWS = {"1": ((0, 0, -1), (0, -1, 0)), "2": ((0, -1, 0), (0, 0, 1)), "3": ((1, 0, 0), (0, 0, 1))}
 

@@ -28,6 +28,7 @@ _FROM_FRONT_LEFT = (0.62, -1.0, 0.48)
 _VIEW_ANGLE = 30
 _FILL = 0.88
 _MOST_SURFACES_TO_FADE = 6
+_MOST_LABELS_TO_LIST = 300  # More, as of cells or grains, would be slow to draw and of no use in a list.
 
 
 def _box_of(mesh: Mesh) -> np.ndarray:
@@ -79,8 +80,10 @@ class Scene:
         self.match_outlines()
 
     def _add_parts(self, item: Item, mesh: Mesh, name_the_file: bool) -> None:
-        if mesh.labels is None:
-            self.add_surface(mesh, item.name)
+        if mesh.labels is None or np.count_nonzero(np.bincount(mesh.labels)) > _MOST_LABELS_TO_LIST:
+            surface = self.add_surface(mesh, item.name)
+            if isinstance(item.value, LabelMap):
+                self._label_of[surface] = item.value, 0  # Its labels are outlined, not its mesh.
             return
         taken = [layer.colour for layer in self.layers]
         for value, part in label_meshes(mesh).items():
@@ -132,8 +135,9 @@ class Scene:
         self.stop_looking()
         framed = layers or [layer for layer in self.layers if layer.visible] or self.layers
         points = np.concatenate([layer.sample_points() for layer in framed])
-        right = np.cross(up, direction)
-        axes = np.array([right, np.cross(direction, right), direction], float)
+        back = np.asarray(direction, float)
+        right = np.cross(np.asarray(up), back)
+        axes = np.array([right, np.cross(back, right), back])
         axes /= np.linalg.norm(axes, axis=1, keepdims=True)
         centre = (points.min(axis=0) + points.max(axis=0)) / 2
         across, upward, nearer = axes @ (points - centre).T

@@ -1,4 +1,4 @@
-"""The unlit pictures and lines that slices, cameras and the ruler are drawn with."""
+"""The unlit pictures and lines that slices and cameras are drawn with."""
 
 from collections.abc import Sequence
 from typing import Any

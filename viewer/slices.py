@@ -25,7 +25,8 @@ class Slices(Layer):
         self.volume, self.planes, self._labels = volume, Planes(volume.grid), labels
         self.pictures = [Picture(plotter) for _ in self.planes.axes]
         self._lines = [Lines(plotter, width=2) for _ in self.planes.axes]
-        super().__init__(name, (200, 206, 216), [part.actor for part in (*self.pictures, *self._lines)])
+        actors = [picture.actor for picture in self.pictures] + [lines.actor for lines in self._lines]
+        super().__init__(name, (200, 206, 216), actors)
         self.hidden: set[tuple[LabelMap, int]] = set()
         self.surfaces: list[Surface] = []
         self.indices = self._indices_through(centre)

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+import pyvista
 from vtkmodules.vtkCommonDataModel import vtkPlane
+from vtkmodules.vtkRenderingCore import vtkActor2D, vtkCoordinate, vtkPolyDataMapper2D
 
 from volseg.viewer.scene import Scene
-from volseg.viewer.shapes import Lines
 from volseg.viewer.surfaces import Surface
 
 _COLOUR = "#ffe066"
@@ -54,8 +55,15 @@ class Clipper:
 class Ruler:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self._line = Lines(scene.plotter, width=3)
-        self._line.actor.SetUseBounds(False)
+        self._marks, world, mapper = pyvista.PolyData(), vtkCoordinate(), vtkPolyDataMapper2D()
+        world.SetCoordinateSystemToWorld()
+        mapper.SetTransformCoordinate(world)
+        mapper.SetInputData(self._marks)
+        overlay = vtkActor2D()  # Drawn over the scene, since the line often runs inside a surface.
+        overlay.SetMapper(mapper)
+        overlay.GetProperty().SetLineWidth(2)
+        overlay.GetProperty().SetPointSize(8)
+        scene.plotter.renderer.AddViewProp(overlay)
         self.points: list[np.ndarray] = []
         self.is_waiting = False
 
@@ -79,17 +87,7 @@ class Ruler:
         return f"Distance: {distance:.4g}{' mm' if self._scene.anatomical else ''}"
 
     def _draw(self) -> None:
-        plotter = self._scene.plotter
-        self._line.show([(np.array(self.points), _COLOUR)] if len(self.points) == 2 else [])
-        plotter.remove_actor("ruler ends", render=False)
-        if self.points:
-            plotter.add_points(
-                np.array(self.points),
-                color=_COLOUR,
-                point_size=9,
-                lighting=False,
-                name="ruler ends",
-                pickable=False,
-                reset_camera=False,
-                render=False,
-            )
+        marks = pyvista.PolyData(np.reshape(self.points, (-1, 3)))
+        if len(self.points) == 2:
+            marks.lines = [2, 0, 1]
+        self._marks.copy_from(marks, deep=False)

@@ -161,6 +161,7 @@ def test_the_ruler_measures_between_points_on_a_surface(shown):
         scene.drag(scene.at((x, -16, 0)))
     reading = next(text for text in scene.texts if text.startswith("Distance"))
     assert float(reading.split()[1]) == pytest.approx(24, abs=0.3) and reading.endswith("mm")
+    assert scene.pixels[238:243, 165].min(axis=1).max() > 200, "its line shows through the surface"
 
 
 def test_an_enclosed_surface_shows_through_and_each_can_be_seen_alone(shown):
@@ -192,6 +193,12 @@ def test_through_a_skewed_camera_the_mesh_covers_its_photograph(shown):
     covered = dominated(scene.pixels, 0)
     scene.press("h")
     assert covered.mean() > 0.02 and dice(covered, dominated(scene.pixels, 1)) > 0.98
+
+
+def test_hundreds_of_labels_share_one_layer(shown):
+    cells = np.arange(1, 344).reshape(7, 7, 7).repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    scene = shown(vs.LabelMap.of(cells))
+    assert scene.texts.count("■") == 1 and min(scene.share(channel) for channel in range(3)) > 0.01
 
 
 def test_names_are_not_typeset(shown, oblique):

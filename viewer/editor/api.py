@@ -134,7 +134,7 @@ class Api:
     ) -> dict[str, Any]:
         """A slice's seeds and result as outlines, and with a `window` its picture too."""
         pixels, outcome = self._pixels(axis, index, channel), self._session.live.outcome
-        result = outcome.result and self._planes.slice_of(outcome.result.labels.array, axis, index)
+        result = self._planes.slice_of(outcome.result.labels.array, axis, index) if outcome.result else None
         return {
             "picture": window and _png(apply_window(pixels, Window(*window))),
             "seeds": _packed_outlines(self._planes.slice_of(self._document.array, axis, index)),

@@ -36,10 +36,6 @@ def _stem(path: Path) -> str:
     return name if path.is_dir() else Path(name.removesuffix(".gz")).stem.removesuffix(".seg")
 
 
-def _numbered(stem: str, number: int) -> str:
-    return stem if number == 1 else f"{stem}-{number}"
-
-
 def choose_outputs(
     image: Path, grid: Grid, image_print: str, inputs: Sequence[Path], labels: Path | None, mesh: Path | None
 ) -> Outputs:
@@ -49,23 +45,21 @@ def choose_outputs(
     gets a number, so that a made-up name never replaces somebody's file.
     """
     folder, stem = (labels.parent, _stem(labels)) if labels else (Path(), _stem(image))
-    ending = "_mask.png" if grid.is_picture else "_labels.nii.gz"
-    sources = {path.resolve() for path in inputs}
-
-    def sparing_inputs(start: str, end: str) -> Path:
-        names = (folder / f"{_numbered(start, number)}{end}" for number in itertools.count(1))
-        return next(path for path in names if path.resolve() not in sources)
-
+    endings = "_mask.png" if grid.is_picture else "_labels.nii.gz", "_seeds.seg.nrrd", "_surface.stl"
     for number in itertools.count(1):
-        start = _numbered(stem, number)
-        outputs = Outputs(
-            labels or sparing_inputs(start, ending),
-            sparing_inputs(start, "_seeds.seg.nrrd"),
-            mesh or (None if grid.is_picture else sparing_inputs(start, "_surface.stl")),
-            folder / f"{start}.volseg-strokes",
-        )
-        owner = journalled_image(outputs.journal)
-        made_up = set(outputs.paths) - {labels, mesh, outputs.journal}
-        if owner == image_print or (owner is None and not any(path.exists() for path in made_up)):
+        start = stem if number == 1 else f"{stem}-{number}"
+        journal = folder / f"{start}.volseg-strokes"
+        owner = journalled_image(journal)
+        is_free = owner is None and not any((folder / f"{start}{end}").exists() for end in endings)
+        if is_free or owner == image_print:
             break
-    return outputs
+
+    def sparing_inputs(end: str) -> Path:
+        path = folder / f"{start}{end}"
+        if not (path.exists() and any(map(path.samefile, inputs))):
+            return path
+        others = (folder / f"{start}-{number}{end}" for number in itertools.count(2))
+        return next(other for other in others if not other.exists())
+
+    own_labels, seeds, own_mesh = map(sparing_inputs, endings)
+    return Outputs(labels or own_labels, seeds, mesh or (None if grid.is_picture else own_mesh), journal)

@@ -140,11 +140,13 @@ class Session:
         with output_group(inputs=self._inputs):
             write_seeds(outputs.seeds, seeds)
             if outcome.result is not None:
-                objects = set(seeds.names) - {outcome.result.background}
-                names, colours = (
-                    {key: table[key] for key in objects} for table in (seeds.names, seeds.colours)
+                # A label may have been renamed or recoloured since the cut.
+                objects = outcome.result.labels.counts
+                labels = replace(
+                    outcome.result.labels,
+                    names={value: seeds.names[value] for value in objects},
+                    colours={value: seeds.colours[value] for value in objects},
                 )
-                labels = replace(outcome.result.labels, names=names, colours=colours)
                 write_labels(outputs.labels, labels, source=self.image)
                 written.append(outputs.labels)
                 if outputs.mesh is not None:

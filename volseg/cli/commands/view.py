@@ -48,13 +48,15 @@ def command(
 ) -> None:
     """Look at meshes, scans, labels and cameras together, in 3D."""
     from volseg.cli.console import print_report, running
-    from volseg.viewer.opengl import require_opengl
+    from volseg.viewer.opengl import has_display, require_opengl
     from volseg.viewer.window import show
 
     pixels = [round(side) for side in options.numbers(size.lower().replace("x", ","), "--size", 2)]
     saved = {
         name: str(path) for name, path in (("screenshot", screenshot), ("orbit", orbit)) if path is not None
     }
+    if not saved and not has_display():
+        require_opengl(on_screen=True)
     with _without_collecting(), running(threads) as observer:
         plotter = show(
             *files,
@@ -69,7 +71,6 @@ def command(
             spacing=options.array_spacing(spacing),
         )
     if not saved:  # Opened here, once the progress bar is gone.
-        require_opengl(on_screen=True)
         plotter.show()
     plotter.close()
     if saved or as_json:
