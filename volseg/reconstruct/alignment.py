@@ -11,7 +11,7 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
 from volseg.reconstruct.lighting import BLACK, LEAST_COSINE
-from volseg.reconstruct.photos import Photos, interpolate, project
+from volseg.reconstruct.photos import Photos, helper, interpolate, project
 from volseg.reconstruct.visibility import HIDDEN_BEHIND
 
 _NOISE = 0.05  # Grey levels squared: no view is trusted as if it had less.
@@ -55,22 +55,23 @@ def _pull_patches(
     for patch in range(first, last):
         members = order[starts[patch] : starts[patch + 1]]
         samples = np.empty((len(views[0]), _FIELDS, len(members)), np.float32)
-        count = 0
+        count = np.int64(0)
         for view in range(len(samples)):
             count += _sample(views, view, members, points, frames, samples[count]) >= _FEWEST_SAMPLES
         if count > 1:
-            trusts = np.ones(count, np.float32)
+            trusts = np.empty(count, np.float32)
+            trusts.fill(1)
             for turn in range(4):
                 _equalise(samples, trusts, turn > 1)
             _linearise(samples, count, members, pull)
 
 
-@kernel(fastmath=True)
+@helper
 def _dot(a: Any, b: Any) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, no_cpython_wrapper=True)
 def _sample(
     views: Any, view: int, members: np.ndarray, points: np.ndarray, frames: np.ndarray, out: np.ndarray
 ) -> int:
@@ -116,12 +117,11 @@ def _sample(
     return seen
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, no_cpython_wrapper=True)
 def _means(samples: np.ndarray, count: int, fields: int) -> np.ndarray:
     """The total weight of each vertex, and the weighted means of its next fields."""
-    means = np.zeros((fields, samples.shape[2]), np.float32)
-    for i in range(samples.shape[2]):
-        means[_WEIGHT, i] = 1e-12
+    means = np.empty((fields, samples.shape[2]), np.float32)
+    means.fill(1e-12)
     for view in range(count):
         for i in range(samples.shape[2]):
             means[_WEIGHT, i] += samples[view, _WEIGHT, i]
@@ -134,10 +134,10 @@ def _means(samples: np.ndarray, count: int, fields: int) -> np.ndarray:
     return means
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, no_cpython_wrapper=True)
 def _equalise(samples: np.ndarray, trusts: np.ndarray, reweigh: bool) -> None:
     """Bring the views to one exposure and, if asked, trust each by the inverse of its variance."""
-    means = _means(samples, len(trusts), _GREY + 1)
+    means = _means(samples, len(trusts), np.int64(_GREY + 1))
     for view in range(len(trusts)):
         own = common = misfit = freedom = np.float32(1e-6)
         for i in range(samples.shape[2]):
@@ -153,11 +153,11 @@ def _equalise(samples: np.ndarray, trusts: np.ndarray, reweigh: bool) -> None:
             samples[view, _GREY, i] *= gain
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, no_cpython_wrapper=True)
 def _linearise(samples: np.ndarray, count: int, members: np.ndarray, pull: np.ndarray) -> None:
     """A Gauss-Newton step. The gradient is the mean over the views, since one view's is mostly noise."""
     size = len(members)
-    means = _means(samples, count, _FIELDS)
+    means = _means(samples, count, samples.shape[1])
     rates, sums = np.empty((4, size), np.float32), np.zeros((3, 4, size), np.float32)
     for view in range(count):
         for i in range(size):

@@ -90,7 +90,7 @@ def _gather(
             length += (centre[axis] - points[v, axis]) ** 2
         if facing <= 0:
             continue
-        x, y, depth = project(projection, 0, points[v, 0], points[v, 1], points[v, 2])
+        x, y, depth = project(projection, np.int64(0), points[v, 0], points[v, 1], points[v, 2])
         if not (depth > 0 and 0 <= x < depths.shape[1] - 1 and 0 <= y < depths.shape[0] - 1):
             continue
         if depth * (1 - tolerance) > depths[int(y + 0.5), int(x + 0.5)]:

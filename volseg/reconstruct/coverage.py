@@ -5,6 +5,7 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_threads
 from volseg.reconstruct.depth import SIDE, STRIDE, DepthMaps
+from volseg.reconstruct.photos import helper
 
 _THIN = 4.0  # Matching windows. Depths are unreliable on parts not much wider than one.
 _THIN_VOTE = 0.7
@@ -35,13 +36,13 @@ def vote_along_rays(maps: DepthMaps, votes: np.ndarray, inside: np.ndarray) -> N
         _deposit(maps.photos.rays(view), maps.spans[view], votes[view] * (ray_area * maps.vote), inside)
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _voxel(rays: np.ndarray, row: int, column: int, depth: float, axis: int, size: int) -> int:
     direction = STRIDE * (rays[axis, 0] * column + rays[axis, 1] * row) + rays[axis, 2]
     return min(max(int(rays[axis, 3] + depth * direction + 0.5), 0), size - 1)
 
 
-@kernel(fastmath=True)
+@helper
 def _trace(rays: np.ndarray, row: int, column: int, depth: float, shape: tuple) -> tuple[int, int, int]:
     z, y = _voxel(rays, row, column, depth, 0, shape[0]), _voxel(rays, row, column, depth, 1, shape[1])
     return z, y, _voxel(rays, row, column, depth, 2, shape[2])

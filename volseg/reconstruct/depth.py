@@ -11,7 +11,7 @@ import numpy as np
 
 from volseg.compiled import kernel
 from volseg.parallel import map_threads
-from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.photos import Photos, helper
 
 STRIDE = 2  # Pixels between planes.
 SIDE = 8
@@ -142,7 +142,7 @@ def _hull_spans(field: np.ndarray, rays: np.ndarray, silhouette: np.ndarray) -> 
     return spans
 
 
-@kernel(fastmath=True)
+@helper
 def _march(
     field: np.ndarray, rays: np.ndarray, direction: np.ndarray, depth: float, stop: float, sense: float
 ) -> float:
@@ -211,7 +211,7 @@ def _sweep(
         costs[row, column] = least
 
 
-@kernel(fastmath=True)
+@helper
 def _perturb(plane: Any, size: float, shake: Any, pixel: float, nearest: float, farthest: float) -> Any:
     if size == 0:  # Afresh, and more often close behind the hull.
         inverse_depth = nearest + (farthest - nearest) * shake[0] ** 2
@@ -224,7 +224,7 @@ def _perturb(plane: Any, size: float, shake: Any, pixel: float, nearest: float, 
     )
 
 
-@kernel(fastmath=True)
+@helper
 def _load_window(grey: np.ndarray, silhouette: np.ndarray, row: int, column: int, window: np.ndarray) -> bool:
     """Fill `window[0]` with weights that sum to 1, and `window[1]` with the weighted, normalised pixels."""
     top, left = row - SIDE // 2, column - SIDE // 2
@@ -249,7 +249,7 @@ def _load_window(grey: np.ndarray, silhouette: np.ndarray, row: int, column: int
     return True
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _cost(
     sources: Any,
     shape: Any,
@@ -273,7 +273,7 @@ def _cost(
     return first if len(others) == 1 else 0.6 * first + 0.4 * second
 
 
-@kernel(fastmath=True)
+@helper
 def _warp(transfers: np.ndarray, index: int, row: int, column: int, plane: Any) -> Any:
     """The window's middle in a neighbour, and its steps there: x, y, x per column, y per column, per row."""
     t, i = transfers, index
@@ -293,7 +293,7 @@ def _warp(transfers: np.ndarray, index: int, row: int, column: int, plane: Any) 
     )
 
 
-@kernel(fastmath=True)
+@helper
 def _fits(warp: Any, height: int, width: int) -> bool:
     """Whether the window faces the neighbour and lies within its picture."""
     x, y, x_across, y_across, x_down, y_down = warp
@@ -302,7 +302,7 @@ def _fits(warp: Any, height: int, width: int) -> bool:
     return facing and reach_x < x < width - 1 - reach_x and reach_y < y < height - 1 - reach_y
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _correlate(
     quads: np.ndarray, view: int, width: Any, warp: Any, window: np.ndarray, words: np.ndarray
 ) -> float:

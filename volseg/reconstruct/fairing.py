@@ -1,16 +1,19 @@
 """Moves a mesh's vertices along their normals as they are pulled and tilted, while it bends like a plate."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from volseg.compiled import kernel
-from volseg.parallel import map_ranges
+from volseg.parallel import map_ranges, map_threads
+from volseg.reconstruct.photos import helper
 
 _SLIDE = 0.7  # Of the way to the middle of a vertex's neighbours.
 _FOLDED = 0.1  # The cosine between neighbours' normals.
 _UNFOLDING_PASSES = 5
+_PART_SIZE, _MOST_PARTS = 40_000, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +70,35 @@ class Rings:
         valence = np.diff(self.starts).astype(np.float32)
         plate = (rigidity / valence**2).astype(np.float32)
         graph = self.starts, self.ends, edges
-        residual, moves, direction, response = np.zeros((4, len(points)), np.float32)
+        residual, moves, direction = np.zeros((3, len(points)), np.float32)
         _apply_loads(graph, pull, (-plate * valence * bulges).astype(np.float32), residual)
         scale = 1 / (pull[:, 0, 0] + 0.5 * (pull[:, 1, 1] + pull[:, 2, 2]) + plate * valence * (valence + 1))
-        _resist(graph, pull, plate, guess, response)
-        _advance(guess, response, moves, residual)
+        resist = _resistance(graph, pull, plate)
+        _advance(guess, resist(guess), moves, residual)
         previous = 1.0
         for _ in range(iterations):  # Conjugate gradients, scaled by an estimate of the diagonal.
             previous = _turn(residual, scale, previous, direction)
-            _resist(graph, pull, plate, direction, response)
-            _advance(direction, response, moves, residual)
+            _advance(direction, resist(direction), moves, residual)
         return moves
+
+
+def _resistance(graph: Any, pull: np.ndarray, plate: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """From moves to the forces with which the surface resists them."""
+    # The parts are set by the mesh and not by the threads, so that sums always round alike.
+    count = len(plate)
+    parts = min(_MOST_PARTS, 2 ** int(count // _PART_SIZE))
+    forces = np.empty((parts, count), np.float32)
+
+    def resist(moves: np.ndarray) -> np.ndarray:
+        def fill(part: int) -> None:
+            _resist(
+                count * part // parts, count * (part + 1) // parts, graph, pull, plate, moves, forces[part]
+            )
+
+        map_threads(fill, range(parts))
+        return forces.sum(axis=0)
+
+    return resist
 
 
 @kernel(fastmath=True)
@@ -119,7 +140,7 @@ def _measure(
             slid[v, axis] = points[v, axis] + _SLIDE * towards / count
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _between(points: np.ndarray, a: int, b: int) -> tuple[float, float, float]:
     return points[b, 0] - points[a, 0], points[b, 1] - points[a, 1], points[b, 2] - points[a, 2]
 
@@ -150,7 +171,7 @@ def _edge_weights(
             edges[edge, 2] = _cosine(frames, v, ends[edge])
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _cosine(frames: np.ndarray, v: int, w: int) -> float:
     return (
         frames[v, 0, 0] * frames[w, 0, 0]
@@ -166,10 +187,9 @@ def _unfold(starts: np.ndarray, ends: np.ndarray, frames: np.ndarray, points: np
     for v in range(len(points)):
         for edge in range(starts[v], starts[v + 1]):
             folded[v] |= _cosine(frames, v, ends[edge]) < _FOLDED
-    chosen = np.flatnonzero(folded)
     for _ in range(_UNFOLDING_PASSES):
-        for v in chosen:
-            for axis in range(3):
+        for v in range(len(points)):
+            for axis in range(3 if folded[v] else 0):
                 total = 0.0
                 for edge in range(starts[v], starts[v + 1]):
                     total += points[ends[edge], axis]
@@ -184,11 +204,18 @@ def _apply_loads(graph: Any, pull: np.ndarray, moments: np.ndarray, forces: np.n
 
 
 @kernel(fastmath=True)
-def _resist(graph: Any, pull: np.ndarray, plate: np.ndarray, moves: np.ndarray, forces: np.ndarray) -> None:
-    """The forces with which the surface resists `moves`."""
+def _resist(
+    start: int,
+    stop: int,
+    graph: Any,
+    pull: np.ndarray,
+    plate: np.ndarray,
+    moves: np.ndarray,
+    forces: np.ndarray,
+) -> None:
     starts, ends, edges = graph
     forces.fill(0)
-    for v in range(len(moves)):
+    for v in range(np.uint64(start), np.uint64(stop)):
         move = moves[v]
         first = second = bend = np.float32(0)
         for edge in range(starts[v], starts[v + 1]):
@@ -205,7 +232,7 @@ def _resist(graph: Any, pull: np.ndarray, plate: np.ndarray, moves: np.ndarray, 
         _spread(starts, ends, edges, v, loads, forces)
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _spread(
     starts: np.ndarray, ends: np.ndarray, edges: np.ndarray, v: int, loads: Any, forces: np.ndarray
 ) -> None:

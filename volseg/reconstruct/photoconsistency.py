@@ -7,7 +7,7 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges, map_threads
 from volseg.reconstruct.depth import STRIDE, DepthMaps, choose_neighbours
-from volseg.reconstruct.photos import project
+from volseg.reconstruct.photos import helper, project
 
 _WORST_COST = 0.6
 _WITNESSES = 6
@@ -55,7 +55,7 @@ def count_votes(maps: DepthMaps, field: np.ndarray) -> Votes:
     return Votes(*sums)
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def _behind(
     planes: np.ndarray, view: int, r: int, c: int, column: float, row: float, depth: float, focal: float
 ) -> float:
@@ -131,7 +131,7 @@ def _vote(
                         sums[2, z, y, x] += closeness * behind * band
 
 
-@kernel
+@helper
 def _list_voxels(field: np.ndarray, z0: int, y0: int, x0: int, voxels: np.ndarray) -> int:
     count = 0
     for z in range(z0, min(z0 + _BLOCK, field.shape[0])):
@@ -143,7 +143,7 @@ def _list_voxels(field: np.ndarray, z0: int, y0: int, x0: int, voxels: np.ndarra
     return count
 
 
-@kernel(fastmath=True)
+@helper
 def _hidden(
     planes: np.ndarray,
     weights: np.ndarray,

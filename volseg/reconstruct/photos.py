@@ -12,6 +12,9 @@ from volseg.grid import Grid
 from volseg.parallel import map_threads
 from volseg.views import View
 
+# For what only kernels call: inlined, and quicker to compile without a way in from Python.
+helper = kernel(fastmath=True, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
 _FINEST_PIXEL = 0.5  # Voxels. A mesh with a vertex a voxel cannot use finer detail.
 _MARGIN = 24  # Pixels kept around a silhouette, so that the coarsest windows fit.
 
@@ -115,7 +118,7 @@ def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
     return stack
 
 
-@kernel(fastmath=True)
+@helper
 def project(projections: np.ndarray, view: int, z: float, y: float, x: float) -> tuple[float, float, float]:
     """The column, row and depth of a point."""
     p = projections
@@ -125,7 +128,7 @@ def project(projections: np.ndarray, view: int, z: float, y: float, x: float) ->
     return column / depth, row / depth, depth
 
 
-@kernel(fastmath=True, inline="always")
+@helper
 def interpolate(picture: np.ndarray, column: float, row: float) -> tuple[float, float, float]:
     """The value between pixels, and its change per column and per row. The point must be in the picture."""
     r, c = np.uint32(row), np.uint32(column)
