@@ -19,7 +19,7 @@ _WINDOW = SIDE * SIDE
 _COLUMNS = np.tile(np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2, SIDE)
 _ROWS = np.repeat(_COLUMNS[:SIDE], SIDE)
 _BELL = np.exp(-(_COLUMNS**2 + _ROWS**2) / (2 * 3.0**2)).astype(np.float32)
-_LEAST_ANGLE, _GREATEST_ANGLE = np.radians(10), np.radians(70)
+_LEAST_ANGLE, _GREATEST_ANGLE = np.radians(10), np.radians(85)
 _NOISE = 0.1  # Grey levels squared. A window with no more variance than this matches nothing.
 _STEEPEST = 5.0  # The tangent of a plane's slant.
 _NO_MATCH = 1.0
@@ -45,8 +45,8 @@ class DepthMaps:
 
     @property
     def vote(self) -> float:
-        """What one view's word is worth. A large set shares the total of a typical one."""
-        return min(1, _TYPICAL_VIEWS / len(self.photos))
+        """What one view's word is worth. Any but a very small set shares the total of a typical one."""
+        return min(2, _TYPICAL_VIEWS / len(self.photos))
 
 
 def choose_neighbours(centres: np.ndarray, target: np.ndarray, count: int = 4) -> list[list[int]]:

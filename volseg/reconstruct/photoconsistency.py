@@ -49,7 +49,7 @@ def count_votes(maps: DepthMaps, field: np.ndarray) -> Votes:
     """The votes of the depth maps on the hull whose signed distance is `field`."""
     photos = maps.photos
     weights = confidences(maps, (np.array(field.shape) - 1) / 2) * maps.vote
-    sums = np.zeros((3, *field.shape), np.float32)
+    sums = tuple(np.zeros(field.shape, np.float32) for _ in range(3))
     arguments = maps.planes, weights, photos.projections, photos.focals
     map_ranges(_vote, -(-len(field) // _BLOCK), *arguments, _BAND * photos.pixel, field, sums)
     return Votes(*sums)
@@ -104,7 +104,7 @@ def _vote(
     focals: np.ndarray,
     band: float,
     field: np.ndarray,
-    sums: np.ndarray,
+    sums: tuple[np.ndarray, ...],
 ) -> None:
     """Block by block, since most blocks are hidden from most views."""
     height, width = weights.shape[1:]
@@ -126,9 +126,9 @@ def _vote(
                         weight = weights[view, r, c]
                         behind = _behind(planes, view, r, c, column, row, depth, focals[view]) / band
                         closeness = weight * max(1 - abs(behind), 0.0)
-                        sums[0, z, y, x] += weight * max(min(behind, max(1.5 - behind, 0.0)), -1.0)
-                        sums[1, z, y, x] += closeness
-                        sums[2, z, y, x] += closeness * behind * band
+                        sums[0][z, y, x] += weight * max(min(behind, max(1.5 - behind, 0.0)), -1.0)
+                        sums[1][z, y, x] += closeness
+                        sums[2][z, y, x] += closeness * behind * band
 
 
 @helper

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from volseg.cut import forward_offsets
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.memory import require_memory
@@ -22,6 +21,7 @@ from volseg.reconstruct.solid import cut_solid
 from volseg.surface import isosurface
 from volseg.views import View
 
+_BYTES_PER_VOXEL, _BYTES_PER_NEIGHBOUR = 24, 3
 _SPECK = 1e-3  # Of the largest piece's volume.
 
 
@@ -49,7 +49,7 @@ def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity
     else:
         note(
             "The result is the visual hull, which has no hollows. Refining it needs photographs taken 10 to "
-            f"70 degrees apart, and no two are ({len(photographed)} of {len(views)} views have one)."
+            f"85 degrees apart, and no two are ({len(photographed)} of {len(views)} views have one)."
         )
         mesh = without_specks(hull.mesh)
     return Reconstruction(*colour_mesh(mesh, views))
@@ -66,7 +66,7 @@ def _photographed(hull: Hull, views: Sequence[View]) -> list[View]:
 
 def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Mesh:
     require_memory(
-        hull.grid.size * (30 + 6 * len(forward_offsets(connectivity))),
+        hull.grid.size * (_BYTES_PER_VOXEL + _BYTES_PER_NEIGHBOUR * connectivity),
         f"Refining a hull of {hull.grid.size / 1e6:,.0f} million voxels",
         "Lower the resolution or the connectivity.",
     )
