@@ -1,6 +1,6 @@
 """The photographs as the matching kernels take them: grey, cropped, and at a scale set by the voxels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -66,14 +66,26 @@ class Photos:
         """The 3x4 matrix from (column, row, 1) times depth, followed by 1, to a point."""
         return np.column_stack([np.linalg.inv(self.projections[view, :, :3]), self.centres[view]])
 
+    def blurred(self, sigma: float) -> "Photos":
+        import cv2
+
+        return replace(self, grey=self._filtered(lambda picture: cv2.GaussianBlur(picture, None, sigma)))
+
     def halved(self) -> "Photos":
         import cv2
 
-        grey, silhouettes = (
-            np.array(map_threads(cv2.pyrDown, pictures)) for pictures in (self.grey, self.silhouettes)
-        )
+        grey, silhouettes = self._filtered(cv2.pyrDown), np.array(map_threads(cv2.pyrDown, self.silhouettes))
         cameras = [_resampled(camera, np.diag([0.5, 0.5, 1]), grey.shape) for camera in self.cameras]
         return Photos(grey, silhouettes, cameras, 2 * self.pixel)
+
+    def _filtered(self, smooth: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Keeps the backdrop from bleeding in: a dark fringe in every view would match at a false depth."""
+
+        def apply(view: int) -> np.ndarray:
+            weights = np.where(self.silhouettes[view] > 127, np.float32(1), np.float32(1e-3))
+            return smooth(self.grey[view] * weights) / smooth(weights)
+
+        return np.array(map_threads(apply, range(len(self))))
 
 
 def in_voxels(camera: Camera, grid: Grid) -> Camera:

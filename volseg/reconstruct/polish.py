@@ -4,8 +4,7 @@ Each step is one least-squares problem in the vertices' moves along their normal
 say where a vertex belongs, shading says how it tilts, and the surface resists bending.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -54,16 +53,13 @@ class _Surface:
 
 def polish(mesh: Mesh, photos: Photos) -> Mesh:
     """`mesh` is closed, and in the same space as the cameras of `photos`."""
-    import cv2
-
     with stage("polish", sum(plan.steps for plan in _ROUNDS)) as advance:
         rings = Rings.of(mesh.faces)
         points = rings.relax(rings.relax(rings.relax(mesh.vertices)))
         surface = _Surface(rings, points, points, np.zeros(len(points), np.float32))
         outlines, random = outline_distances(photos), np.random.default_rng(0)
         for plan in _ROUNDS:
-            blur = partial(cv2.GaussianBlur, ksize=None, sigmaX=plan.blur)
-            blurred = replace(photos, grey=np.array(map_threads(blur, photos.grey)))
+            blurred = photos.blurred(plan.blur)
             depths = _clear_depths(Mesh(surface.points, mesh.faces), photos, plan.margin)
             lights, misfit = fit_lights(
                 blurred, depths, surface.points, rings.shape_of(surface.points)[0][:, 0]

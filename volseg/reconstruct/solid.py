@@ -14,6 +14,7 @@ _AREA_COST = 1.5  # Votes for a voxel face of surface where the photographs do n
 _AGREED_SHARE = 0.2  # Of that cost, where they do.
 _INFLATION = 0.02  # Votes for keeping a voxel that no view has spoken of.
 _MISSED_SHARE = 0.01  # Of the silhouettes' rays. If more pass the solid by, it is cut again.
+_MISSED_VOTE = 3.0  # More views face a point, and may see through it, than graze it.
 _LARGEST = 2**14 - 1  # Twice this fits in 16 bits.
 _NEAREST, _FARTHEST = 0.1, 1.0  # Voxels. Within these, a distance places the surface between two voxels.
 
@@ -26,7 +27,7 @@ def cut_solid(field: np.ndarray, maps: DepthMaps, connectivity: int) -> np.ndarr
     missed = missed_rays(maps, field, solid)
     if missed.sum() > _MISSED_SHARE * np.count_nonzero(maps.spans[..., 0]):
         # Highlights and the glow of a flash match well at the wrong depth. The silhouettes overrule them.
-        _add_ray_votes(maps, missed.astype(float), field, terminal)
+        _add_ray_votes(maps, missed * _MISSED_VOTE, field, terminal)
         solid = min_cut(terminal, weights, offsets).source_side
     return np.negative(distance, out=distance, where=~solid if solid.any() else field <= 0)
 
