@@ -112,6 +112,14 @@ def test_too_few_photographs_give_the_hull_and_a_note(pot, photographs):
     assert (mesh.colours is not None) == bool(photographs)
 
 
+def test_a_box_that_cuts_the_object_leaves_a_flat_cap(pot):
+    hull = visual_hull(pot.views, 48, [(-64, -64, -20), (64, 64, 64)])
+    mesh, floor = refine_hull(hull).mesh, hull.mesh.vertices[:, 2].min()
+    caps = [np.count_nonzero(each.vertices[:, 2] < floor + 0.01) for each in (mesh, hull.mesh)]
+    assert mesh.vertices[:, 2].min() == pytest.approx(floor, abs=0.05)
+    assert caps[0] > 0.85 * caps[1] > 100
+
+
 def test_the_coarsest_grid_still_gives_a_closed_mesh(pot):
     hull = visual_hull(pot.views, 8)
     mesh = refine_hull(hull).mesh

@@ -51,12 +51,13 @@ class _Surface:
     moves: np.ndarray
 
 
-def polish(mesh: Mesh, photos: Photos) -> Mesh:
-    """`mesh` is closed, and in the same space as the cameras of `photos`."""
+def polish(mesh: Mesh, photos: Photos, shape: tuple[int, ...]) -> Mesh:
+    """`mesh` is closed, and in the array indices of a grid of `shape`, like the cameras of `photos`."""
     with stage("polish", sum(plan.steps for plan in _ROUNDS)) as advance:
         rings = Rings.of(mesh.faces)
         points = rings.relax(rings.relax(rings.relax(mesh.vertices)))
         surface = _Surface(rings, points, points, np.zeros(len(points), np.float32))
+        limits = _limits(mesh.vertices, shape)
         outlines, random = outline_distances(photos), np.random.default_rng(0)
         for plan in _ROUNDS:
             blurred = photos.blurred(plan.blur)
@@ -76,8 +77,15 @@ def polish(mesh: Mesh, photos: Photos) -> Mesh:
                 pull[:, 0, 1:3] *= plan.shading
                 pull[:, 0, ::3] += rim_pull(photos, outlines, surface.points, frames[:, 0])
                 _step(surface, frames, bulges, pull, photos.pixel, plan.iterations)
+                surface.points.clip(*limits, out=surface.points)
                 advance()
     return Mesh(surface.points, mesh.faces)
+
+
+def _limits(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The grid's walls. Where one of them cuts the object off, the vertices of the cap stay on it."""
+    last = np.array(shape) - 1
+    return np.where(points > last, points, -0.5), np.where(points < 0, points, last + 0.5)
 
 
 def _step(

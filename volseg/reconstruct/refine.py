@@ -21,7 +21,7 @@ from volseg.reconstruct.solid import cut_solid
 from volseg.surface import isosurface
 from volseg.views import View
 
-_BYTES_PER_VOXEL, _BYTES_PER_NEIGHBOUR = 24, 3
+_BYTES_PER_VOXEL, _BYTES_PER_NEIGHBOUR, _BYTES_PER_PIXEL = 24, 3, 16
 _SPECK = 1e-3  # Of the largest piece's volume.
 
 
@@ -65,9 +65,12 @@ def _photographed(hull: Hull, views: Sequence[View]) -> list[View]:
 
 
 def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Mesh:
+    pixels = sum(
+        min(view.camera.width * view.camera.height, (2 * max(hull.grid.shape)) ** 2) for view in views
+    )
     require_memory(
-        hull.grid.size * (_BYTES_PER_VOXEL + _BYTES_PER_NEIGHBOUR * connectivity),
-        f"Refining a hull of {hull.grid.size / 1e6:,.0f} million voxels",
+        hull.grid.size * (_BYTES_PER_VOXEL + _BYTES_PER_NEIGHBOUR * connectivity) + pixels * _BYTES_PER_PIXEL,
+        f"Refining a hull of {hull.grid.size / 1e6:,.0f} million voxels from {len(views)} photographs",
         "Lower the resolution or the connectivity.",
     )
     with stage("depth"):
@@ -76,7 +79,7 @@ def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Me
     with stage("cut"):
         level = cut_solid(hull.field, maps, connectivity)
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
-    mesh = polish(mesh, photos)
+    mesh = polish(mesh, photos, hull.grid.shape)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
     return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces)
 
