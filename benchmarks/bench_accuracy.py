@@ -54,7 +54,9 @@ def given_tasks() -> None:
 
     glioma = next(tasks("glioma_6_mr"))
     both = vs.read_volume([case_file(glioma.case, stem) for stem in ("image", "image_t1c")])
-    print(f"glioma_6_mr with FLAIR and T1c: {glioma.dice(replace(glioma, volume=both).segment(glioma.marks())):.3f}")
+    print(
+        f"glioma_6_mr with FLAIR and T1c: {glioma.dice(replace(glioma, volume=both).segment(glioma.marks())):.3f}"
+    )
 
 
 def held_out() -> None:
@@ -71,12 +73,16 @@ def habits() -> None:
             rows.append(beside(task, task.marks(habit), growcut))
     means = [mean_row(rows) | {"task": habit} for habit, rows in scores.items()]
     print_table("Mean Dice by drawing habit", means)
-    print_target("the least lead over GrowCut", min(row["volseg"] - row["growcut"] for row in means), at_least=0)
+    print_target(
+        "the least lead over GrowCut", min(row["volseg"] - row["growcut"] for row in means), at_least=0
+    )
 
 
 def damaged_images(task: Task) -> dict[str, np.ndarray]:
     image = task.volume.array.astype(np.float32)
-    z, y, x = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in image.shape), indexing="ij", sparse=True)
+    z, y, x = np.meshgrid(
+        *(np.linspace(-1, 1, n, dtype=np.float32) for n in image.shape), indexing="ij", sparse=True
+    )
     noise = np.random.default_rng(0).standard_normal(image.shape, np.float32)
     return {
         "unchanged": image,
@@ -95,7 +101,11 @@ def damage() -> None:
             damaged = replace(task, volume=vs.Volume(image, task.volume.grid))
             scores.setdefault(name, []).append(task.dice(damaged.segment(marks)))
     rows = [
-        {"image": name, "mean Dice": np.mean(dice), "largest loss": np.subtract(scores["unchanged"], dice).max()}
+        {
+            "image": name,
+            "mean Dice": np.mean(dice),
+            "largest loss": np.subtract(scores["unchanged"], dice).max(),
+        }
         for name, dice in scores.items()
     ]
     print_table("Damaged images", rows)
@@ -116,7 +126,9 @@ def tuning() -> None:
         scores.append([task.dice(result.labels.array) for result in results])
         cases.append(task.case)
     table, of_case = np.array(scores), np.array(cases)
-    left_out = [row[table[of_case != case].mean(axis=0).argmax()] for case, row in zip(cases, table, strict=True)]
+    left_out = [
+        row[table[of_case != case].mean(axis=0).argmax()] for case, row in zip(cases, table, strict=True)
+    ]
     means = table.mean(axis=0)
     print(f"Defaults: {means[0]:.3f}. One constant moved by half: {means.min():.3f} to {means.max():.3f}.")
     print(f"Leave one case out, among {len(candidates)} settings: {np.mean(left_out):.3f}")

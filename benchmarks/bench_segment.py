@@ -20,7 +20,9 @@ from benchmarks.tasks import Task, case_file, tasks
 
 def command(task: Task, folder: str, *options: object):
     output = Path(folder, "labels.nii.gz")
-    return run_volseg("segment", case_file(task.case, "image"), "--seeds", task.seed_file, "-o", output, *options)
+    return run_volseg(
+        "segment", case_file(task.case, "image"), "--seeds", task.seed_file, "-o", output, *options
+    )
 
 
 def fastest(work, repeats: int = 3):
@@ -85,10 +87,14 @@ def whole_scan() -> None:
     for slices in (120, 1200):
         with tempfile.TemporaryDirectory() as folder:
             truth = write_body(folder, slices)
-            image, seeds, labels = (Path(folder, name) for name in ("body.nii", "seeds.nii.gz", "labels.nii.gz"))
+            image, seeds, labels = (
+                Path(folder, name) for name in ("body.nii", "seeds.nii.gz", "labels.nii.gz")
+            )
             run = run_volseg("segment", image, "--seeds", seeds, "-o", labels, "--connectivity", 26)
             wrong = np.count_nonzero(vs.read_labels(labels).array != truth) / np.count_nonzero(truth)
-        rows.append({"slices": slices, "seconds": run.seconds, "GB": run.peak_gb, "wrong voxels": f"{wrong:.2%}"})
+        rows.append(
+            {"slices": slices, "seconds": run.seconds, "GB": run.peak_gb, "wrong voxels": f"{wrong:.2%}"}
+        )
     print_table("A body-sized object in slices of 512 x 512, at 26 neighbours", rows)
     print_target("GB at 1200 slices", rows[1]["GB"], at_most=12)
     print_target("time at ten times the size", rows[1]["seconds"] / rows[0]["seconds"], at_most=12)

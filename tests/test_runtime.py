@@ -72,7 +72,10 @@ def test_threads_run_together_and_report_to_the_observer():
 
 @pytest.mark.parametrize(
     ("line", "folder", "limit", "used"),
-    [("0::/job/step", "job", "memory.max", "anon"), ("4:memory:/job", "memory", "memory.limit_in_bytes", "total_rss")],
+    [
+        ("0::/job/step", "job", "memory.max", "anon"),
+        ("4:memory:/job", "memory", "memory.limit_in_bytes", "total_rss"),
+    ],
 )
 def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, limit, used):
     (tmp_path / "cgroup").write_text(f"{line}\n")
@@ -82,5 +85,7 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, limit, u
     monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "cgroup")
     memory.require_memory(3e8, "The job", "Crop.")
-    with pytest.raises(vs.TooLargeError, match=r"The job needs about 0.5 GB of memory, and 0.4 GB is free. Crop."):
+    with pytest.raises(
+        vs.TooLargeError, match=r"The job needs about 0.5 GB of memory, and 0.4 GB is free. Crop."
+    ):
         memory.require_memory(5e8, "The job", "Crop.")

@@ -46,7 +46,12 @@ def test_bounding_box():
 
 @pytest.mark.parametrize(
     ("shape", "grid_shape", "channels"),
-    [((8, 9), (1, 8, 9), 1), ((8, 9, 3), (1, 8, 9), 3), ((7, 8, 9), (7, 8, 9), 1), ((7, 8, 9, 2), (7, 8, 9), 2)],
+    [
+        ((8, 9), (1, 8, 9), 1),
+        ((8, 9, 3), (1, 8, 9), 3),
+        ((7, 8, 9), (7, 8, 9), 1),
+        ((7, 8, 9, 2), (7, 8, 9), 2),
+    ],
 )
 def test_plain_arrays(shape, grid_shape, channels):
     assert vs.Volume.of(np.zeros(shape)).channels.shape == (*grid_shape, channels)
@@ -89,7 +94,8 @@ def test_the_choice_of_background(marks, options, value, reason):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"background": 9}, "Choose one of: 1"), ({"names": {3: "background"}}, "no strokes")]
+    ("options", "message"),
+    [({"background": 9}, "Choose one of: 1"), ({"names": {3: "background"}}, "no strokes")],
 )
 def test_a_background_without_strokes_is_refused(options, message):
     with pytest.raises(vs.InputError, match=message):

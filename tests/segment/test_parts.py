@@ -11,7 +11,6 @@ from volseg.segment.band import Band
 from volseg.segment.geodesic import Metric
 from volseg.segment.lattice import Lattice
 from volseg.segment.spreading import spread
-from volseg.segment.tuning import Tuning
 
 
 def neighbour_pairs(shape):
@@ -78,7 +77,7 @@ def test_the_band_is_the_minimum_of_the_documented_energy(random_seed):
     voxels = np.sort(random.choice(labels.size, 10, replace=False))
     labels.flat[voxels] = free
     offsets, areas = forward_offsets(26), random.uniform(0.05, 0.2, 13)
-    band = Band.build(image, labels, free, {4: FixedScores(scores)}, offsets, areas, Tuning())
+    band = Band.build(image, labels, free, {4: FixedScores(scores)}, offsets, areas)
     edges = [
         (here, there, areas[k] * (0.1 + 1 / (1 + ((image[here] - image[there]) / band.sigmas).item() ** 2)))
         for here, there, k in neighbour_pairs(shape)

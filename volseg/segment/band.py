@@ -8,14 +8,14 @@ from volseg.compiled import kernel
 from volseg.cut import PottsCut
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges
+from volseg.segment.edges import EDGE_FLOOR, whole_unit
 from volseg.segment.guide import Guide
 from volseg.segment.memo import on_ladder
 from volseg.segment.scan import CROP_REMEDY
-from volseg.segment.sketch import EDGE_FLOOR, LARGEST_WEIGHT
-from volseg.segment.tuning import Tuning
 
 _STEPS_PER_UNIT = 1000  # Costs are whole numbers, so that the minimum is exact.
 _NOISE_SAMPLES = 20_000
+_SIGMA_IN_STEPS = 2.7
 
 
 @kernel(fastmath=True)
@@ -24,7 +24,6 @@ def _fill_costs(
     stop: int,
     scores: np.ndarray,
     preferences: np.ndarray,
-    rivalry: float,
     unit: float,
     costs: np.ndarray,
 ) -> None:
@@ -35,7 +34,7 @@ def _fill_costs(
             surest = max(surest, preferences[k, i])
         lowest = costs[i, 0] = 0
         for k in range(len(scores)):
-            costs[i, k + 1] = int(unit * (rivalry * (surest - preferences[k, i]) - scores[k, i]))
+            costs[i, k + 1] = int(unit * (surest - preferences[k, i] - scores[k, i]))
             lowest = min(lowest, costs[i, k + 1])
         for column in range(costs.shape[1]):
             costs[i, column] -= lowest
@@ -80,7 +79,9 @@ def _fill_edges(
                     square += (
                         rates[channel] * (samples[np.uint64(here), channel] - samples[there, channel])
                     ) ** 2
-                weight = np.int32(areas[k] * (np.float32(EDGE_FLOOR) + np.float32(1) / square) + np.float32(0.5))
+                weight = np.int32(
+                    areas[k] * (np.float32(EDGE_FLOOR) + np.float32(1) / square) + np.float32(0.5)
+                )
                 if column < 0:
                     weights[i, k] = weight
                 else:
@@ -111,7 +112,7 @@ def _add_up(
     return region, total
 
 
-def _sigmas(image: np.ndarray, voxels: np.ndarray, tuning: Tuning) -> np.ndarray:
+def _sigmas(image: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """For each channel, the step that halves an edge's weight: a few times the band's typical one."""
     samples = image.reshape(-1, image.shape[3])
     some = voxels[:: len(voxels) // _NOISE_SAMPLES + 1]
@@ -120,7 +121,7 @@ def _sigmas(image: np.ndarray, voxels: np.ndarray, tuning: Tuning) -> np.ndarray
         steps = np.abs(channel[some] - channel[some - 1])
         unit = float(channel[:: len(channel) // _NOISE_SAMPLES + 1].std()) or 1.0
         typical = on_ladder(max(float(np.median(steps)) if steps.size else 0.0, unit / 100), unit)
-        sigmas.append(1.5 * tuning.fsig * typical * np.sqrt(samples.shape[1]))
+        sigmas.append(_SIGMA_IN_STEPS * typical * np.sqrt(samples.shape[1]))
     return np.array(sigmas, np.float32)
 
 
@@ -148,22 +149,21 @@ class Band:
         guides: dict[int, Guide],
         offsets: np.ndarray,
         areas: np.ndarray,
-        tuning: Tuning,
     ) -> "Band":
         """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
         voxels = np.flatnonzero(labels == free)
-        bytes_each = 8 + 16 * len(guides) + 8 + 2 * len(offsets) + 40 + 8 * len(offsets)
+        bytes_each = 16 * (len(guides) + 1) + 2 * len(offsets)  # The solver checks its own share.
         require_memory(len(voxels) * bytes_each, f"The cut of {len(voxels):,} voxels", CROP_REMEDY)
-        unit = min(_STEPS_PER_UNIT, LARGEST_WEIGHT / (areas.max() * (1 + EDGE_FLOOR)))
+        unit = min(_STEPS_PER_UNIT, whole_unit(areas))
         scores, preferences = np.empty((2, len(guides), len(voxels)), np.float32)
         for row, guide in enumerate(guides.values()):
             guide.score(voxels, image, scores[row], preferences[row])
         regions = np.empty((len(voxels), len(guides) + 1), np.int32)
-        map_ranges(_fill_costs, len(voxels), scores, preferences, tuning.rivalry, float(unit), regions)
+        map_ranges(_fill_costs, len(voxels), scores, preferences, float(unit), regions)
         costs, weights = regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
         columns = np.full(max(free, *guides) + 1, -1, np.int32)
         columns[[0, *guides]] = range(len(guides) + 1)
-        sigmas = _sigmas(image, voxels, tuning)
+        sigmas = _sigmas(image, voxels)
         edges = offsets, (unit * areas).astype(np.float32), 1 / sigmas
         map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, costs, weights)
         return cls(voxels, regions, costs, weights, offsets, sigmas, unit)

@@ -5,7 +5,7 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
 
-FAR = np.float32(1e18)
+_FAR = np.float32(1e18)
 
 _ROUNDS = 2  # Each lets a path turn back once more.
 # Nine lead to the next slice, three to the next row, and the last along the row.
@@ -62,7 +62,7 @@ def _sweep(
             for k in range(_TO_NEXT_SLICE, _TO_NEXT_ROW):
                 _relax(distance, steps[k], start, width - 2, strides[k], forward)
             row, along = distance[start : start + width - 2], steps[_TO_NEXT_ROW, start - 1 :]
-            reached = FAR
+            reached = _FAR
             for turn_in_row in range(row.size):
                 x = np.uint64(turn_in_row if forward else row.size - 1 - turn_in_row)
                 reached = min(row[x], reached + along[x + np.uint64(not forward)])
@@ -76,7 +76,7 @@ class Metric:
         """`features` is (channel, z, y, x), and `spacing` the length of a step along each axis."""
         padded = np.pad(features.astype(np.float32, copy=False), [(0, 0), (1, 1), (1, 1), (1, 1)])
         self._shape = padded.shape[1:]
-        outside = np.pad(np.zeros(features.shape[1:], np.float32), 1, constant_values=FAR).ravel()
+        outside = np.pad(np.zeros(features.shape[1:], np.float32), 1, constant_values=_FAR).ravel()
         self._strides = _OFFSETS @ [self._shape[1] * self._shape[2], self._shape[2], 1]
         self._steps = np.zeros((len(_OFFSETS), outside.size), np.float32)
         lengths = np.linalg.norm(_OFFSETS * spacing, axis=1).astype(np.float32)
@@ -92,7 +92,7 @@ class Metric:
 
     def distance_from(self, sources: np.ndarray) -> np.ndarray:
         """The distance to the nearest voxel of a mask."""
-        distance = np.full(self._shape, FAR)
+        distance = np.full(self._shape, _FAR)
         inner = distance[1:-1, 1:-1, 1:-1]
         inner[sources] = 0
         for forward in (True, False) * _ROUNDS if sources.any() else ():

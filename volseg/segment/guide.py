@@ -7,12 +7,12 @@ from volseg.compiled import kernel
 from volseg.grid import Box
 from volseg.parallel import map_ranges
 from volseg.segment.sketch import Sketch
-from volseg.segment.tuning import Tuning
 
-OUT_OF_REACH = -100.0
-
-# The blurred sketch runs from -1 to 1. It passes this level one cell from a flat outline.
-_DECIDED = 0.75
+_DECIDED = 0.8  # The hold passes this level 0.7 cells from a flat outline.
+_OUT_OF_REACH = -100.0
+_NEARBY_CELLS = 2.0
+_OUTLINE_LEVEL = 0.4  # People draw the outline a little outside the half-way intensity.
+_FAINT_SEPARATION = 1.7
 _HOLD, _PREFERENCE, _OFFSET, _SLOPES = range(4)
 
 
@@ -37,17 +37,17 @@ def _interpolate_row(fields: np.ndarray, z: float, y: float, row: np.ndarray) ->
 def _claim(
     start: int,
     stop: int,
-    depth: np.ndarray,
+    hold: np.ndarray,
     positions: tuple[np.ndarray, ...],
     corner: np.ndarray,
     value: int,
     free: int,
     labels: np.ndarray,
 ) -> None:
-    row, along = np.empty(depth.shape[2], np.float32), positions[2]
+    row, along = np.empty(hold.shape[2], np.float32), positions[2]
     for z in range(start, stop):
         for y in range(len(positions[1])):
-            _interpolate_row(depth, positions[0][z], positions[1][y], row)
+            _interpolate_row(hold, positions[0][z], positions[1][y], row)
             first, last = 0, row.size - 1
             while first <= last and row[first] <= -_DECIDED:
                 first += 1
@@ -90,7 +90,7 @@ def _score(
             if row_in_box:
                 _interpolate_row(rows, positions[0][z - corner[0]], positions[1][y - corner[1]], row.ravel())
         x = voxels[i] - row_start
-        scores[i], preferences[i] = OUT_OF_REACH, -1
+        scores[i], preferences[i] = _OUT_OF_REACH, -1
         if not (row_in_box and 0 <= x - corner[2] < len(positions[2])):
             continue
         x0, x1, share = _between(positions[2][x - corner[2]], len(row))
@@ -106,14 +106,16 @@ def _score(
         preferences[i] = rest * row[x0, _PREFERENCE] + share * row[x1, _PREFERENCE]
 
 
-def _local_appearance(sketch: Sketch, widths: np.ndarray, tuning: Tuning) -> list[np.ndarray]:
-    """The offset and slopes of a function that is 1 at the nearby mean inside the sketch, and -1 outside.
+def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
+    """The offset and slopes of a function that is about 1 at the nearby mean inside the sketch, and -1 outside.
 
     It fades where the two means differ by less than the object's own variation.
     """
 
     def nearby(values: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter(values, widths, truncate=2, mode="nearest")
+        return ndimage.gaussian_filter(
+            values, _NEARBY_CELLS * sketch.cells.round_widths, truncate=2, mode="nearest"
+        )
 
     inside = sketch.inside.astype(np.float32)
     share = nearby(inside)
@@ -129,40 +131,49 @@ def _local_appearance(sketch: Sketch, widths: np.ndarray, tuning: Tuning) -> lis
         variance = nearby(inside * (values - mean_in) ** 2) / inside_share + np.float32(1e-4)
         slope = (mean_in - mean_out) / variance
         separation += slope * (mean_in - mean_out)
-        offset -= slope * (middle / unit + mean_out + (0.5 - tuning.local_shift) * (mean_in - mean_out))
+        offset -= slope * (middle / unit + mean_out + _OUTLINE_LEVEL * (mean_in - mean_out))
         slopes.append(slope / unit)
-    scale = 2 / (separation + np.float32(tuning.local_noise))
+    scale = 2 / (separation + _FAINT_SEPARATION)
     return [field * scale for field in (offset, *slopes)]
 
 
-class Guide:
-    """One object's sketch, read at the voxels of `box`."""
+def _hold(sketch: Sketch) -> np.ndarray:
+    """From -1 to 1, how deep each cell is in the sketch: the mean of its side and of its neighbours' sides."""
+    blurred = sides = np.where(sketch.inside, np.float32(1), np.float32(-1))
+    for axis, share in enumerate(sketch.cells.round_widths**2 / 4):
+        blurred = ndimage.correlate1d(blurred, [share, 1 - 2 * share, share], axis, mode="nearest")
+    # Blurring alone would wear away what is one cell thin.
+    return (sides + blurred) / 2
 
-    def __init__(self, sketch: Sketch, box: Box, tuning: Tuning) -> None:
-        self._tuning = tuning
-        self._positions = sketch.cells.lattice.positions()
-        self._corner = sketch.cells.lattice.corner - [part.start for part in box]
-        # Thick slices are blurred less, so that the blur is about as wide in millimetres along each axis.
-        widths = sketch.cells.round_widths
-        self._depth = sides = np.where(sketch.inside, np.float32(1), np.float32(-1))
-        for axis, share in enumerate(widths**2 / 4):
-            self._depth = ndimage.correlate1d(
-                self._depth, [share, 1 - 2 * share, share], axis, mode="nearest"
-            )
-        # Blurring alone would wear away what is one cell thin.
-        hold = np.float32(1 - tuning.soft) * sides + np.float32(tuning.soft) * self._depth
-        appearance = _local_appearance(sketch, tuning.local_sigma * widths, tuning)
-        self._fields = np.stack([hold, np.clip(sketch.preference, -1, 1), *appearance], axis=-1)
+
+class Guide:
+    """One object's sketch, read at the voxels of `box`. `appearance` weighs their own intensities against it."""
+
+    def __init__(self, sketch: Sketch, box: Box, appearance: float) -> None:
+        lattice = sketch.cells.lattice
+        self._place = lattice.positions(), lattice.corner - [part.start for part in box]
+        self._hold, self._appearance = _hold(sketch), appearance
+        self._fields = np.stack(
+            [self._hold, np.clip(sketch.preference, -1, 1), *_local_appearance(sketch)], axis=-1
+        )
 
     def claim(self, labels: np.ndarray, value: int, free: int) -> None:
         """Mark the voxels deep in the sketch as `value`; those near its outline, or claimed twice, as `free`."""
-        count = len(self._positions[0])
-        map_ranges(_claim, count, self._depth, self._positions, self._corner, value, free, labels)
+        (slices, _, _), _ = self._place
+        map_ranges(_claim, len(slices), self._hold, *self._place, value, free, labels)
 
     def score(
         self, voxels: np.ndarray, image: np.ndarray, scores: np.ndarray, preferences: np.ndarray
     ) -> None:
         """Fill in the gain from giving each of the flat `voxels` to this object, and the sketch's preference."""
-        place = self._positions, self._corner
-        appearance = self._tuning.local_appearance
-        map_ranges(_score, len(voxels), voxels, image, self._fields, *place, appearance, scores, preferences)
+        map_ranges(
+            _score,
+            len(voxels),
+            voxels,
+            image,
+            self._fields,
+            *self._place,
+            self._appearance,
+            scores,
+            preferences,
+        )

@@ -15,10 +15,10 @@ _BINS = 96
 _RANGE = 6.0  # In units of asinh: 200 widths.
 _HISTOGRAM_BLUR = 0.3
 _UNSEEN_SHARE = 0.02
-_CONTRAST_SHARE = 0.28
+_SPREAD_SHARE, _CONTRAST_SHARE = 0.35, 0.2
 
 
-def find_window(image: np.ndarray, own: np.ndarray, others: np.ndarray, cscale=1.0) -> Window:
+def find_window(image: np.ndarray, own: np.ndarray, others: np.ndarray) -> Window:
     """The window of `image` (channel, z, y, x) for the object whose seeds are the mask `own`."""
     window = []
     for channel in image:
@@ -27,7 +27,7 @@ def find_window(image: np.ndarray, own: np.ndarray, others: np.ndarray, cscale=1
         contrast = np.median(np.abs(channel[others] - middle)) if others.any() else 0.0
         # Measured against the image itself, the rounding is the same in any unit of intensity.
         anchor, unit = float(channel.mean(dtype=float)), float(channel.std(dtype=float)) or 1.0
-        width = on_ladder(cscale * max((high - low) / 2, _CONTRAST_SHARE * contrast) or unit / 10, unit)
+        width = on_ladder(max(_SPREAD_SHARE * (high - low), _CONTRAST_SHARE * contrast) or unit / 10, unit)
         window.append((anchor + round(2 * (middle - anchor) / width) * width / 2, width))
     return tuple(window)
 

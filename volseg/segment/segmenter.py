@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut import PottsCut, crofton_weights, forward_offsets
+from volseg.cut import PottsCut, forward_offsets
 from volseg.errors import InputError, TooLargeError
 from volseg.grid import Box, Grid
 from volseg.io.resample import move_labels
@@ -16,6 +16,7 @@ from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
+from volseg.segment.edges import edge_areas
 from volseg.segment.guide import Guide
 from volseg.segment.memo import Memo
 from volseg.segment.scan import Scan
@@ -142,7 +143,9 @@ class Segmenter:
         crop = self._memo.call("crop", self._scan.crop, box)
         # The background's own value is not in the result, so until the cut it can mark the undecided voxels.
         labels, free = np.zeros(crop.image.shape[:3], values.dtype), background
-        made = map_threads(lambda sketch: Guide(sketch, box, self._tuning), sketches.values())
+        made = map_threads(
+            lambda sketch: Guide(sketch, box, self._tuning.local_appearance), sketches.values()
+        )
         guides = dict(zip(sketches, made, strict=True))
         for value, guide in guides.items():
             guide.claim(labels, value, free)
@@ -152,11 +155,9 @@ class Segmenter:
         in_box = ((local >= 0) & (local < labels.shape)).all(axis=1)
         labels[tuple(local[in_box].T)] = np.where(values == background, 0, values)[in_box]
 
-        spacing = self._scan.spacing
         cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
-        areas = self._tuning.smoothness * cell_size * crofton_weights(self._offsets, spacing)
-        areas /= spacing[self._scan.long_axes].prod()
-        band = Band.build(crop.image, labels, free, guides, self._offsets, areas, self._tuning)
+        areas = self._tuning.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
+        band = Band.build(crop.image, labels, free, guides, self._offsets, areas)
         cut = self._memo.call("cut", PottsCut, labels.shape, self._offsets, self._solver)
         energy_parts = band.settle(labels, list(guides), cut)
         return self._scan.stored(labels, box), energy_parts

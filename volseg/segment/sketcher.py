@@ -10,6 +10,7 @@ from volseg.segment.scan import Scan
 from volseg.segment.sketch import Cells, Sketch, SketchEnergy
 from volseg.segment.tuning import Tuning
 
+_CELLS = 300_000  # More gained no accuracy on organs, and this many take a twentieth of a second.
 _OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
 
 
@@ -35,19 +36,21 @@ class Sketcher:
 
     def sketch(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
         """The arguments are the indices (n, 3) of this object's seeds, other objects' and the background's."""
-        spacing, tuning = self._scan.spacing, self._tuning
+        spacing = self._scan.spacing
         clearance = on_ladder(_clearance(own * spacing, np.r_[rivals, background] * spacing), spacing.min())
         radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance / 3)
-        size = on_ladder(clearance**tuning.LD * radius ** (1 - tuning.LD), spacing.min())
-        margin = np.ceil((tuning.margin * clearance + 0.4 * size) / spacing)
+        size = on_ladder(np.sqrt(clearance * radius), spacing.min())
+        margin = np.ceil((1.5 * clearance + 0.4 * size) / spacing)
         box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
         while True:
-            lattice = Lattice.within_budget(box, spacing, tuning.sketch_cells)
+            lattice = Lattice.within_budget(box, spacing, _CELLS)
             cells = self._memo.call("cells", self._cells, lattice)
             own_cells = _mask_of(lattice, own)
-            rival_cells, background_cells = (_mask_of(lattice, marks) & ~own_cells for marks in (rivals, background))
-            window = find_window(cells.image, own_cells, rival_cells | background_cells, tuning.cscale)
-            energy = self._memo.call("energy", SketchEnergy, cells, window, size, tuning, self._solver)
+            rival_cells, background_cells = (
+                _mask_of(lattice, marks) & ~own_cells for marks in (rivals, background)
+            )
+            window = find_window(cells.image, own_cells, rival_cells | background_cells)
+            energy = self._memo.call("energy", SketchEnergy, cells, window, size, self._tuning, self._solver)
             sketch = energy.minimise(own_cells, rival_cells, background_cells)
             if (wider := self._widened(box, sketch.inside)) == box:
                 return sketch
