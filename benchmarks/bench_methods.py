@@ -1,9 +1,8 @@
 """The classic methods beside their peers, and at full size.
 
-python -m benchmarks.bench_methods [grabcut] [chan-vese] [live-wire] [scan[:METHOD,...]] [photo[:METHOD,...]]
+python -m benchmarks.bench_methods [grabcut] [chan_vese] [live_wire] [scan] [photo]
 """
 
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import chdir
@@ -15,7 +14,7 @@ import numpy as np
 from skimage import segmentation
 
 import volseg as vs
-from benchmarks.measure import DATA, print_table, print_target, run_volseg, timed
+from benchmarks.measure import DATA, print_table, print_target, run_parts, run_volseg, timed
 from volseg import methods
 from volseg.io.pictures import read_picture
 from volseg.metrics import dice
@@ -106,7 +105,7 @@ def live_wire() -> None:
 
 
 def _scan_cases(large: bool) -> Cases:
-    """A real CT cropped to 256^3 voxels' worth, or every second voxel of a little less."""
+    """A real CT cropped to 256^3 voxels' worth, or a tenth as many of its voxels."""
     part = np.s_[:, 68:444, 40:415] if large else np.s_[:96:2, 68:444:2, 40:415:2]
     whole = vs.read_volume(CT / "image.nii.gz")
     grid = whole.grid.crop(part)
@@ -186,13 +185,11 @@ def _photo_cases(large: bool) -> Cases:
     }
 
 
-def _at_both_sizes(title: str, make_cases: Callable[[bool], Cases], *chosen: str) -> None:
+def _at_both_sizes(title: str, make_cases: Callable[[bool], Cases]) -> None:
     rows: dict[str, dict[str, Any]] = {}
     for large, size in ((False, "tenth"), (True, "full")):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             for name, (line, function) in make_cases(large).items():
-                if chosen and name not in chosen:
-                    continue
                 row = rows.setdefault(name, {"method": name})
                 row[f"{size}: Python s"] = timed(function, repeats=1 if large else 2)[1]
                 run = run_volseg(*line.split())
@@ -200,15 +197,11 @@ def _at_both_sizes(title: str, make_cases: Callable[[bool], Cases], *chosen: str
     print_table(title, list(rows.values()))
 
 
-PARTS: dict[str, Callable[..., None]] = {
-    "grabcut": grabcut,
-    "chan-vese": chan_vese,
-    "live-wire": live_wire,
-    "scan": partial(_at_both_sizes, "A CT of 16.8 million voxels", _scan_cases),
-    "photo": partial(_at_both_sizes, "A photograph of 12 megapixels", _photo_cases),
-}
-
 if __name__ == "__main__":
-    for argument in sys.argv[1:] or PARTS:
-        part, *names = argument.replace(":", ",").split(",")
-        PARTS[part](*names)
+    run_parts(
+        grabcut=grabcut,
+        chan_vese=chan_vese,
+        live_wire=live_wire,
+        scan=partial(_at_both_sizes, "A CT of 16.8 million voxels", _scan_cases),
+        photo=partial(_at_both_sizes, "A photograph of 12 megapixels", _photo_cases),
+    )

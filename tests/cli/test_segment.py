@@ -106,7 +106,7 @@ def test_each_other_method_finds_a_disc(volseg_cli, options):
 
 def test_boykov_jolly_takes_means_by_seed_value(volseg_cli):
     line = "segment ct.nii.gz --seeds seeds.nii.gz -o out.nii.gz --method boykov-jolly --means -80,120"
-    assert volseg_cli(*line.split(), "--sigma", 30).status == 0
+    assert volseg_cli(*line.split(), "--sigma", 30, "--solver", "pymaxflow").status == 0
     assert np.array_equal(_load("out.nii.gz"), 3 * ORGAN)
 
 

@@ -48,7 +48,7 @@ def test_two_objects_in_a_colour_volume_keep_their_values(appearance):
     image = painted(regions, [(0, 0, 0), (9, 0, 0), (0, 9, 0)], 1)
     seeds = np.zeros(regions.shape, np.uint8)
     seeds[6:10, 8:12, 7:11], seeds[6:10, 8:12, 24:28], seeds[[0, -1]] = 7, 4, 1
-    labels = boykov_jolly(image, seeds, appearance=appearance, smoothness=2).labels.array
+    labels = boykov_jolly(image, seeds, appearance=appearance, smoothness=2, solver="pymaxflow").labels.array
     assert (labels == np.array([0, 7, 4])[regions]).mean() > 0.995
 
 
