@@ -3,16 +3,16 @@
 `python -m benchmarks.bench_reconstruct [rendered] [python] [real] [views] [large]` runs some or all.
 """
 
-import sys
 import tarfile
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import volseg as vs
-from benchmarks.measure import DATA, print_table, print_target, run_volseg, timed
+from benchmarks.measure import DATA, print_table, print_target, run_parts, run_volseg, timed
 from volseg.io.meshes import read_mesh
 from volseg.io.views import write_views
 from volseg.metrics import compare_meshes
@@ -59,7 +59,7 @@ def rendered(scratch: Path) -> None:
     print_target("the largest peak in GB", max(row["peak GB"] for row in rows), at_most=2)
 
 
-def from_python(_: Path) -> None:
+def from_python() -> None:
     rows = []
     for count, size, resolution in ((12, (160, 120), 64), (30, (400, 300), 128), (30, (400, 300), 256)):
         scene = make_scene(views=count, size=size)
@@ -79,31 +79,33 @@ def real_sets(scratch: Path) -> None:
     print_table("Sets without a truth", rows)
 
 
-def pot_row(scratch: Path, count: int, size: tuple[int, int], resolution: int) -> dict[str, Any]:
-    scene, name = make_scene(views=count, size=size), f"{size[0]}x{size[1]} at {resolution}"
+def pot_rows(scratch: Path, count: int, size: tuple[int, int], *resolutions: int) -> list[dict[str, Any]]:
+    scene, name = make_scene(views=count, size=size), f"{size[0]}x{size[1]}"
     write_views(folder := scratch / f"{count} of {name}", scene.views)
-    return command_row(name, folder, scratch, scene.truth, "--resolution", resolution)
+    return [
+        command_row(f"{name} at {resolution}", folder, scratch, scene.truth, "--resolution", resolution)
+        for resolution in resolutions
+    ]
 
 
 def growth_with_views(scratch: Path) -> None:
-    print_table("Ten times the views", [pot_row(scratch, count, (320, 240), 128) for count in (24, 240)])
+    print_table("Ten times the views", [pot_rows(scratch, count, (320, 240), 128)[0] for count in (24, 240)])
 
 
 def large(scratch: Path) -> None:
-    rows = [pot_row(scratch, 49, (1600, 1200), resolution) for resolution in (256, 512)]
+    rows = pot_rows(scratch, 49, (1600, 1200), 256, 512)
     print_table("Large pictures and grids", rows)
     print_target("the largest peak in GB", max(row["peak GB"] for row in rows), at_most=8)
 
 
 if __name__ == "__main__":
-    parts = {
-        "rendered": rendered,
-        "python": from_python,
-        "real": real_sets,
-        "views": growth_with_views,
-        "large": large,
-    }
     with tempfile.TemporaryDirectory() as temporary:
-        pot_row(Path(temporary), 12, (160, 120), 32)  # Compiles the kernels, if they are not cached yet.
-        for part in sys.argv[1:] or parts:
-            parts[part](Path(temporary))
+        scratch = Path(temporary)
+        pot_rows(scratch, 12, (160, 120), 32)  # Compiles the kernels, if they are not cached yet.
+        run_parts(
+            rendered=partial(rendered, scratch),
+            python=from_python,
+            real=partial(real_sets, scratch),
+            views=partial(growth_with_views, scratch),
+            large=partial(large, scratch),
+        )

@@ -44,7 +44,7 @@ class Photos:
         greys, silhouettes, crops = zip(
             *map_threads(lambda index: _crop(views[index], scales[index]), range(len(views))), strict=True
         )
-        cameras = [_resampled(*each, grey.shape) for *each, grey in zip(cameras, crops, greys, strict=True)]
+        cameras = list(map(_resampled, cameras, crops, map(np.shape, greys)))
         return cls(stack(greys), stack(silhouettes), cameras, pixel)
 
     def __len__(self) -> int:
