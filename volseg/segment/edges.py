@@ -1,0 +1,19 @@
+"""What the sketch's and the band's boundary terms share."""
+
+import numpy as np
+
+from volseg.cut import crofton_weights
+
+EDGE_FLOOR = 0.1  # Even the sharpest edge costs this share of a flat one.
+
+_LARGEST_WEIGHT = 2**14 - 2  # The solver is smallest and fastest up to here.
+
+
+def edge_areas(offsets: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """The surface that an edge at each offset stands for, divided by a voxel's volume."""
+    return crofton_weights(offsets, spacing) / spacing[offsets.any(axis=0)].prod()
+
+
+def whole_unit(areas: np.ndarray) -> float:
+    """The largest factor by which edges of these areas may be multiplied before they are rounded."""
+    return float(_LARGEST_WEIGHT / (areas.max() * (1 + EDGE_FLOOR)))
