@@ -19,7 +19,7 @@ THIN = {
     "bone": ("ct_abdomen_ircad17", "truth_bone", "1"),
     "arteries": ("ct_abdomen_ircad17", "truth_artery", "1"),
 }
-# The constants were chosen without these.
+# The weights were chosen without these.
 UNSEEN_ORGANS = {
     "vena cava and hepatic veins": ("ct_abdomen_ircad17", "truth_venoussystem", "1"),
     "right hip": ("ct_abdomen_3mm_totalseg", "truth", "78"),
@@ -54,9 +54,8 @@ def given_tasks() -> None:
 
     glioma = next(tasks("glioma_6_mr"))
     both = vs.read_volume([case_file(glioma.case, stem) for stem in ("image", "image_t1c")])
-    print(
-        f"glioma_6_mr with FLAIR and T1c: {glioma.dice(replace(glioma, volume=both).segment(glioma.marks())):.3f}"
-    )
+    labels = replace(glioma, volume=both).segment(glioma.marks())
+    print(f"glioma_6_mr with FLAIR and T1c: {glioma.dice(labels):.3f}")
 
 
 def held_out() -> None:
@@ -112,7 +111,7 @@ def damage() -> None:
 
 
 def tuning() -> None:
-    """Score each case with the constants that do best on the other cases, among the defaults and their neighbours."""
+    """Score each case with the weights, the defaults or a neighbour, that do best on the other cases."""
     default = Tuning()
     candidates = [default] + [
         replace(default, **{field.name: getattr(default, field.name) * factor})
@@ -130,7 +129,7 @@ def tuning() -> None:
         row[table[of_case != case].mean(axis=0).argmax()] for case, row in zip(cases, table, strict=True)
     ]
     means = table.mean(axis=0)
-    print(f"Defaults: {means[0]:.3f}. One constant moved by half: {means.min():.3f} to {means.max():.3f}.")
+    print(f"Defaults: {means[0]:.3f}. One weight moved by half: {means.min():.3f} to {means.max():.3f}.")
     print(f"Leave one case out, among {len(candidates)} settings: {np.mean(left_out):.3f}")
 
 

@@ -65,13 +65,9 @@ def errors() -> None:
             spoilt.append(spoilt_far_away(task, marks != old_marks, before, after))
     print_table("Mean Dice after each correction", [row_of("at the largest error", scores)])
     print_target("mean Dice after five corrections", np.mean(scores, axis=0)[-1], at_least=0.94)
-    print(
-        f"Spoilt far from a stroke, as a share of the object: median {np.median(spoilt):.2%}, most {max(spoilt):.2%}"
-    )
+    print(f"Share of the object spoilt far away: median {np.median(spoilt):.2%}, most {max(spoilt):.2%}")
     falls = -np.diff(scores)
-    print(
-        f"Corrections that lowered Dice by over 0.01: {(falls > 0.01).sum()} of {falls.size}; most {falls.max():.3f}"
-    )
+    print(f"Dice fell by over 0.01 in {(falls > 0.01).sum()} of {falls.size}; most {falls.max():.3f}")
 
 
 def suggestions() -> None:

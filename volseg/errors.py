@@ -22,5 +22,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise VolsegError(
-            f'This needs {module}, which did not load ({error}). In the volseg folder, run: pip install ".[{extra}]"'
+            f"This needs {module}, which did not load ({error}). "
+            f'In the volseg folder, run: pip install ".[{extra}]"'
         ) from error

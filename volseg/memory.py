@@ -44,8 +44,9 @@ def available_bytes() -> int:
 
 
 def require_memory(needed_bytes: float, job: str, remedy: str) -> None:
-    """Raise `TooLargeError` unless `needed_bytes` more are free. `job` starts the message; `remedy` ends it."""
+    """Raise `TooLargeError` unless `needed_bytes` more are free. Its message runs from `job` to `remedy`."""
     if needed_bytes > _NEGLIGIBLE_BYTES and needed_bytes > (free := available_bytes()):
         raise TooLargeError(
-            f"{job} needs about {needed_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
+            f"{job} needs about {needed_bytes / 1e9:,.1f} GB of memory, "
+            f"and {free / 1e9:,.1f} GB is free. {remedy}"
         )

@@ -95,7 +95,7 @@ def test_a_lookalike_without_seeds_is_left_out():
 
 
 def test_channels_together_find_what_neither_shows_alone():
-    volume, seeds, truth = noisy_ball()
+    _, seeds, truth = noisy_ball()
     left = np.arange(56) < 27
     # Each channel shows the outline on one side only.
     channels = np.stack([100 * (truth | left), 0.01 * (truth | ~left)], axis=-1).astype(np.float32)

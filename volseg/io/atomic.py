@@ -71,7 +71,7 @@ def output_group(
 
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
-    """Yield a draft path of the same name to write. It, and any file written beside it, then replaces `path`."""
+    """Yield a draft path of the same name. It, and any file written beside it, then replaces `path`."""
     target = Path(path)
     with output_group([target]):
         group = _group.get()
@@ -88,5 +88,6 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
                 group.moves.append((draft, target.with_name(draft.name)))
         except OSError as error:
             raise InputError(
-                f"Cannot write {target}: {error.strerror or error}. Check the free space and the folder's permissions."
+                f"Cannot write {target}: {error.strerror or error}. "
+                "Check the free space and the folder's permissions."
             ) from error

@@ -1,4 +1,4 @@
-"""What a sketch says about each voxel: whether it is decided, and if not, how much it looks like the object."""
+"""What a sketch says of each voxel: whether it is decided, and if not, how like the object it looks."""
 
 import numpy as np
 from scipy import ndimage
@@ -107,7 +107,7 @@ def _score(
 
 
 def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
-    """The offset and slopes of a function that is about 1 at the nearby mean inside the sketch, and -1 outside.
+    """Offset and slopes of a function that is about 1 at the nearby mean inside the sketch, and -1 outside.
 
     It fades where the two means differ by less than the object's own variation.
     """
@@ -138,7 +138,7 @@ def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
 
 
 def _hold(sketch: Sketch) -> np.ndarray:
-    """From -1 to 1, how deep each cell is in the sketch: the mean of its side and of its neighbours' sides."""
+    """From -1 to 1, how deep each cell is in the sketch: half its own side, and half its neighbours'."""
     blurred = sides = np.where(sketch.inside, np.float32(1), np.float32(-1))
     for axis, share in enumerate(sketch.cells.round_widths**2 / 4):
         blurred = ndimage.correlate1d(blurred, [share, 1 - 2 * share, share], axis, mode="nearest")
@@ -147,7 +147,7 @@ def _hold(sketch: Sketch) -> np.ndarray:
 
 
 class Guide:
-    """One object's sketch, read at the voxels of `box`. `appearance` weighs their own intensities against it."""
+    """One object's sketch, read at the voxels of `box`. `appearance` weighs their intensities against it."""
 
     def __init__(self, sketch: Sketch, box: Box, appearance: float) -> None:
         lattice = sketch.cells.lattice
@@ -158,14 +158,14 @@ class Guide:
         )
 
     def claim(self, labels: np.ndarray, value: int, free: int) -> None:
-        """Mark the voxels deep in the sketch as `value`; those near its outline, or claimed twice, as `free`."""
+        """Mark voxels deep in the sketch as `value`; those near its outline, or claimed twice, as `free`."""
         (slices, _, _), _ = self._place
         map_ranges(_claim, len(slices), self._hold, *self._place, value, free, labels)
 
     def score(
         self, voxels: np.ndarray, image: np.ndarray, scores: np.ndarray, preferences: np.ndarray
     ) -> None:
-        """Fill in the gain from giving each of the flat `voxels` to this object, and the sketch's preference."""
+        """Fill in the gain from giving each of the flat `voxels` to this object, and its preference."""
         map_ranges(
             _score,
             len(voxels),

@@ -15,7 +15,7 @@ _SIZES_PER_OCTAVE = 4
 
 @kernel(fastmath=True)
 def _average_runs(start: int, stop: int, values: np.ndarray, edges: np.ndarray, averages: np.ndarray) -> None:
-    """Average values[outer, edges[cell]:edges[cell + 1], :], counting a voxel by the part of it in the run."""
+    """Average values[outer, edges[cell]:edges[cell + 1], :], counting a voxel by its part in the run."""
     cells = averages.shape[1]
     for task in range(start, stop):
         outer, cell = task // cells, task % cells
@@ -33,7 +33,7 @@ def _average_runs(start: int, stop: int, values: np.ndarray, edges: np.ndarray, 
 class Lattice:
     """Cells of `factors` voxels a side over `box`.
 
-    Cells are counted from the scan's corner and come in few sizes, so a small change of box leaves them in place.
+    Cells start at the scan's corner and come in few sizes, so a small change of box leaves them in place.
     """
 
     box: Box

@@ -39,7 +39,7 @@ class Scan:
         objects = tuple(indices[values != background].T)
         if not np.isfinite(self._volume.array[objects]).all():
             raise InputError(
-                "Some object seeds lie on voxels that are NaN or infinite. Erase them, or fill in those voxels."
+                "Some object seeds lie on NaN or infinite voxels. Erase them, or fill in those voxels."
             )
         if self._within is not None and not self._within[objects].all():
             raise InputError(

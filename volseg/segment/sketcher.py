@@ -35,7 +35,7 @@ class Sketcher:
         self._memo = Memo()
 
     def sketch(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
-        """The arguments are the indices (n, 3) of this object's seeds, other objects' and the background's."""
+        """The sketch for the indices (n, 3) of this object's seeds, other objects' and the background's."""
         spacing = self._scan.spacing
         clearance = on_ladder(_clearance(own * spacing, np.r_[rivals, background] * spacing), spacing.min())
         radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance / 3)

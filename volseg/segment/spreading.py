@@ -7,7 +7,7 @@ from volseg.compiled import kernel
 
 @kernel(fastmath=True)
 def _blend_along(values: np.ndarray, carry: np.ndarray) -> None:
-    """Filter (outer, along, inner) there and back; carry[:, i] is the share that passes between i and i + 1."""
+    """Filter (outer, along, inner) there and back; carry[:, i] is the share passed between i and i + 1."""
     for outer in range(len(values)):
         rows, shares = values[outer], carry[outer]
         for step in range(2 * (len(rows) - 1)):
@@ -19,7 +19,7 @@ def _blend_along(values: np.ndarray, carry: np.ndarray) -> None:
 
 
 def spread(values: np.ndarray, links: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Smooth `values` over about `reach` cells along each axis. `links` (axis, z, y, x) is 0 at an edge, else 1."""
+    """Smooth `values` over about `reach` cells an axis. `links` (axis, z, y, x) falls to 0 at an edge."""
     values = values.astype(np.float32)
     for _ in range(2):
         for axis, cells in enumerate(reach):
