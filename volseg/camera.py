@@ -51,7 +51,7 @@ class Camera:
     camera_from_world: np.ndarray
     width: int
     height: int
-    distortion: Sequence[float] = ()
+    distortion: Sequence[float] | np.ndarray = ()
     fisheye: bool = False
 
     def __post_init__(self) -> None:
@@ -114,7 +114,7 @@ class Camera:
 
     @property
     def is_pinhole(self) -> bool:
-        return not (self.distortion or self.fisheye)
+        return not (len(self.distortion) or self.fisheye)
 
     def depth(self, points: ArrayLike) -> np.ndarray:
         """How far world points (..., 3) lie in front of the camera, along its axis."""

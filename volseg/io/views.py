@@ -64,7 +64,7 @@ def read_views(
         if mask_object == "black" or (mask_object is None and object_is_false(from_files)):
             note("The masks show the object in black. If it is the white part, give --mask-object white.")
             views = [
-                replace(view, mask=np.logical_not(view.mask)) if shot.mask else view
+                replace(view, mask=~view.mask) if shot.mask and view.mask is not None else view
                 for view, shot in zip(views, shots, strict=True)
             ]
     return Views(views, source.format, skipped, sizes)
@@ -134,7 +134,7 @@ def _matrix(intrinsics: ArrayLike | None) -> np.ndarray | None:
     if values is None or values.shape == (3, 3):
         return values
     if values.shape != (4,):
-        raise InputError(f"The intrinsics must be fx, fy, cx, cy or a 3x3 matrix, not {intrinsics}.")
+        raise InputError(f"The intrinsics must be fx, fy, cx, cy or a 3x3 matrix, not {values.tolist()}.")
     return pinhole(*values)
 
 
@@ -257,5 +257,5 @@ def _load(
 
     views = map_threads(load, shots)
     if sizes:
-        note(f"The pictures are shrunk to {longest_side} pixels long. --longest-side changes that.")
+        note(f"The pictures are shrunk to {longest_side} pixels long.")
     return views, sizes

@@ -20,6 +20,7 @@ from volseg.reconstruct.report import disagreeing, draw_contact_sheet, measure_f
 from volseg.reconstruct.silhouettes import with_silhouettes
 
 LONGEST_SIDE = 2000
+_POOR_OVERLAP = 0.7
 
 
 def reconstruct_files(
@@ -83,9 +84,10 @@ def _deliver(
     with stage("report"):
         fits = measure_fits(result.mesh, hull.views)
         flagged = disagreeing(fits, hull.outvoted)
-        if len(flagged) > len(fits) / 3:
+        median_overlap = float(np.median([fit.overlap for fit in fits]))
+        if len(flagged) > len(fits) / 3 or median_overlap < _POOR_OVERLAP:
             note(
-                f"{len(flagged)} of the {len(fits)} silhouettes disagree with the result: do not trust it. "
+                "Many silhouettes disagree with the result: do not trust it. "
                 "Look at them with --preview, and correct them by way of --save-masks."
             )
         mesh = result.mesh if scale == 1 else replace(result.mesh, vertices=result.mesh.vertices * scale)
@@ -103,7 +105,7 @@ def _deliver(
             "volume": mesh.volume,
             "area": mesh.area,
             "unseen_share": result.unseen_share,
-            "median_overlap": float(np.median([fit.overlap for fit in fits])),
+            "median_overlap": median_overlap,
             "disagreeing_views": flagged,
             "overlap": {fit.view.name: round(fit.overlap, 4) for fit in fits},
         }

@@ -90,7 +90,6 @@ def _spread_inwards(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     import cv2
 
     weighted = cv2.merge([values * known[..., None], known.astype(np.float32)])
-    total = sum(
-        share * cv2.blur(weighted, (side, side)) for side, share in ((_NEAR, 1), (41, 0.03), (255, 1e-4))
-    )
+    near, far, anywhere = (cv2.blur(weighted, (side, side)) for side in (_NEAR, 41, 255))
+    total = near + 0.03 * far + 1e-4 * anywhere
     return total[..., :3] / np.maximum(total[..., 3:], 1e-12)

@@ -17,7 +17,7 @@ _LEAF_Z, _LEAF_Y, _LEAF_X = np.indices((_LEAF,) * 3, np.float32).reshape(3, -1)
 _FAST = {"contract", "nnan", "nsz"}
 
 Block = tuple[int, int, int, int]  # The first voxel's z, y and x, and the level in the octree.
-Row = tuple[float, float, float, float]
+Row = tuple[np.float32, np.float32, np.float32, np.float32]
 
 # Columns of the table that tells kernels about each view. Its first twelve hold the projection.
 _RIGHT, _BOTTOM, _PER_FOCAL, _STRETCH, _START, _LEFT, _TOP, _COLUMNS, _ROWS = range(12, 21)
@@ -222,7 +222,7 @@ def _row_at(table: np.ndarray, view: int, first: int, shift: float, block: Block
 
 
 @kernel(fastmath=_FAST, forceinline=True)
-def _dot(row: Row, z: float, y: float, x: float) -> float:
+def _dot(row: Row, z: np.float32, y: np.float32, x: np.float32) -> np.float32:
     return row[0] * z + row[1] * y + row[2] * x + row[3]
 
 

@@ -10,13 +10,16 @@ from volseg.errors import InputError
 from volseg.progress import note
 from volseg.reconstruct.bounds import Survey, find_bounds
 from volseg.reconstruct.cones import Cones
-from volseg.views import object_is_false
+from volseg.views import View, object_is_false
 
 Set = tuple[Sequence[Camera], Sequence[np.ndarray]]
 
-DOUBTFUL = 0.7  # Below this agreement, mix-ups are looked for.
-_CONVINCING = 0.85
-_HOPELESS = 0.15
+DOUBTFUL = (
+    0.95  # Below this agreement, mix-ups are looked for: a roundish object fits even wrong cameras well.
+)
+_CONVINCING, _POOR, _HOPELESS = 0.85, 0.7, 0.15
+_BETTER = 3  # A mix-up must leave this many times less unexplained.
+_TRIAL_SIDE = 400  # Pixels.
 _SAMPLED_VIEWS, _SAMPLED_RAYS = 12, 48
 _NARROW_DEGREES, _BUNCHED_DEGREES = 60, 3
 
@@ -59,14 +62,18 @@ def check_coverage(cameras: Sequence[Camera], bounds: np.ndarray) -> None:
 
 def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> None:
     """Raise if a mix-up explains why the set fits badly, or if it fits hardly at all."""
+    small = [
+        View("", camera, mask=mask).reduced(_TRIAL_SIDE) for camera, mask in zip(cameras, masks, strict=True)
+    ]
+    cameras, masks = [view.camera for view in small], [np.asarray(view.mask) for view in small]
     given = _score(cameras, masks)
     if given >= DOUBTFUL:
         return
-    start = f"The cameras account for only {given:.0%} of the silhouettes" if given else "The hull is empty"
+    start = f"The cameras explain only {given:.0%} of what is seen" if given else "The hull is empty"
     scores = {cause: _score(*change(cameras, masks)) for cause, change in _MIX_UPS.items()}
     cause = max(scores, key=lambda cause: round(scores[cause] * 20))
-    if scores[cause] > _CONVINCING:
-        raise InputError(f"{start}, but {scores[cause]:.0%} of them fit if {cause}")
+    if scores[cause] > max(_CONVINCING, 1 - (1 - given) / _BETTER):
+        raise InputError(f"{start}, but {scores[cause]:.0%} of the silhouettes fit if {cause}")
     centres = np.array([camera.centre for camera in cameras])
     if np.ptp(centres, axis=0).max() <= 1e-6 * np.abs(centres).max():
         raise InputError(_BUNCHED)
@@ -77,7 +84,8 @@ def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> No
     )
     if given < _HOPELESS:
         raise InputError(f"{start}. {advice}")
-    note(f"{start}, so much of the object is missing. {advice}")
+    if given < _POOR:
+        note(f"{start}, so much of the object is missing. {advice}")
 
 
 def _score(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> float:

@@ -118,7 +118,10 @@ def _survey(cones: Cones, masks: list[np.ndarray], given: np.ndarray | None) -> 
     survey = None if bounds is None else Survey.of(cones, bounds)
     if survey is None or agreement(cones, survey) < DOUBTFUL:
         explain_misfit(cones.cameras, masks)
-    assert survey is not None, "explain_misfit raises if there are no bounds"
+    if survey is None:
+        raise InputError(
+            "The hull is empty: the silhouettes' cones do not meet. Check the cameras and masks."
+        )
     check_coverage(cones.cameras, survey.bounds)
     return survey
 

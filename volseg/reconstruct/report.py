@@ -65,12 +65,12 @@ def draw_contact_sheet(fits: Sequence[Fit], flagged: Sequence[str]) -> np.ndarra
 def _draw_tile(fit: Fit, flagged: bool) -> np.ndarray:
     import cv2
 
-    view = fit.view
+    view, mask = fit.view, np.asarray(fit.view.mask)
     scale = _TILE_SIDE / max(fit.cover.shape)
     size = [max(1, round(side * scale)) for side in fit.cover.shape[::-1]]
-    picture = view.image if view.image is not None else np.dstack([np.uint8(110) * view.mask] * 3)
+    picture = view.image if view.image is not None else np.dstack([np.uint8(110) * mask] * 3)
     tile = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-    for region, colour in ((view.mask, _SILHOUETTE_COLOUR), (fit.cover, _RESULT_COLOUR)):
+    for region, colour in ((mask, _SILHOUETTE_COLOUR), (fit.cover, _RESULT_COLOUR)):
         small = cv2.resize(np.uint8(255) * region, size) > 127
         outlines, _ = cv2.findContours(small.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(tile, outlines, -1, colour)

@@ -137,7 +137,8 @@ class _Studio:
         from scipy.ndimage import map_coordinates
 
         lattice = np.random.default_rng(self.seed).uniform(-1, 1, (37, 41, 43))
-        return sum(
-            strength * map_coordinates(lattice, points.T / (cell * pixel), order=1, mode="grid-wrap")
-            for cell, strength in ((2.6, 0.26), (7.3, 0.2))
+        fine, coarse = (
+            map_coordinates(lattice, points.T / (cell * pixel), order=1, mode="grid-wrap")
+            for cell in (2.6, 7.3)
         )
+        return 0.26 * fine + 0.2 * coarse
