@@ -137,7 +137,10 @@ def reposed(change):
         (reposed(lambda pose: np.linalg.inv(flip_opengl(pose))), "inverted and then turned from OpenGL"),
         (reposed(lambda pose: rigid(np.eye(3), (0, 0, 300))), "turntable"),
         (lambda view: replace(view, mask=~view.mask), "masks are inverted"),
-        (lambda view: replace(view, mask=view.mask[::-1, ::-1]), "upside down"),
+        (
+            lambda view: View("", replace(view.camera, width=150, height=200), mask=np.rot90(view.mask)),
+            "quarter clockwise",
+        ),
     ],
 )
 def test_a_mix_up_is_named(mix_up, message, pot):

@@ -38,7 +38,8 @@ class Survey:
         depths = camera.depth(self.bounds.mean(axis=0)) + np.arange(-reach, reach) * self.grid.spacing[0]
         centre = camera.centre
         ends = self.grid.to_index([centre, *(centre + camera.rays(pixels))])
-        return ends[0] + (ends[1:] - ends[0])[:, None] * depths[:, None]
+        # Samples are the inner axis in memory, which NumPy fills several times as fast as threes.
+        return np.moveaxis(ends[0, :, None, None] + (ends[1:] - ends[0]).T[..., None] * depths, 0, 2)
 
 
 def checked_bounds(bounds: ArrayLike) -> np.ndarray:

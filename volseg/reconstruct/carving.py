@@ -9,7 +9,7 @@ import numpy as np
 from volseg.compiled import kernel
 
 BAND = 3.0  # Voxels. The hull's field is exact this near to its surface, and constant beyond.
-_SURVEY_BAND = 2.0
+_SURVEY_BAND = 1.25  # A survey is only asked about depths of a voxel or less.
 
 _BLOCKS = (32, 16, 8, 4)  # Edge lengths in voxels, from the roots of the octree to its leaves.
 ROOT, _LEAF = _BLOCKS[0], _BLOCKS[-1]
@@ -126,7 +126,7 @@ def survey_slices(
                         continue
                     for rank in range(tolerance + 1):
                         least[rank], inside = min(least[rank], inside), max(least[rank], inside)
-                    if least[tolerance] <= -_SURVEY_BAND:
+                    if least[tolerance] < -_SURVEY_BAND:
                         # The view that settled this voxel will probably help to settle the next.
                         for place in range(turn, 0, -1):
                             order[place], order[place - 1] = order[place - 1], order[place]

@@ -126,7 +126,7 @@ class Cones:
 
     def _table(self, grid: Grid) -> np.ndarray:
         projections, facts = self._optics
-        in_voxels = projections @ grid.world_from_index / grid.spacing[0]
+        in_voxels = projections.reshape(-1, 4) @ (grid.world_from_index / grid.spacing[0])
         return np.column_stack([in_voxels.reshape(-1, 12), facts, self.windows])
 
     @cached_property

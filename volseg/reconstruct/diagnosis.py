@@ -26,13 +26,20 @@ _NARROW_DEGREES, _BUNCHED_DEGREES = 60, 3
 
 def agreement(cones: Cones, survey: Survey) -> float:
     """The share of the silhouettes that their common hull accounts for."""
-    hits = []
-    for index in np.unique(np.linspace(0, len(cones.cameras) - 1, _SAMPLED_VIEWS).astype(int)):
-        pixels = np.argwhere(cones.window(index)[::3, ::3] > 0)[:, ::-1] * 3 + cones.windows[index, 1:3]
-        samples = survey.along_rays(cones.cameras[index], pixels[:: len(pixels) // _SAMPLED_RAYS + 1])
-        z, y, x = np.moveaxis(np.rint(samples).astype(int).clip(-1, survey.grid.shape), 2, 0)
-        hits.append(np.pad(survey.lenient > -0.7, (0, 1))[z, y, x].any(axis=1))
-    return float(np.concatenate([*hits, [False]]).mean())
+    occupied = np.pad(survey.lenient > -0.7, 1)  # The padding stands for all that is off the grid.
+
+    def hits(index: int) -> np.ndarray:
+        sparse = cones.window(index)[::3, ::3] > 0
+        inside = np.flatnonzero(sparse)
+        rows, columns = np.divmod(inside[:: len(inside) // _SAMPLED_RAYS + 1], sparse.shape[1])
+        pixels = np.column_stack([columns, rows]) * 3 + cones.windows[index, 1:3]
+        samples = np.rint(survey.along_rays(cones.cameras[index], pixels)).astype(np.int32)
+        return occupied.take(np.ravel_multi_index(tuple(samples.T + 1), occupied.shape, mode="clip")).any(
+            axis=0
+        )
+
+    chosen = np.unique(np.linspace(0, len(cones.cameras) - 1, _SAMPLED_VIEWS).astype(int))
+    return float(np.concatenate([*map(hits, chosen), [False]]).mean())
 
 
 def check_polarity(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> None:
@@ -71,7 +78,7 @@ def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> No
         return
     start = f"The cameras explain only {given:.0%} of what is seen" if given else "The hull is empty"
     scores = {cause: _score(*change(cameras, masks)) for cause, change in _MIX_UPS.items()}
-    cause = max(scores, key=lambda cause: round(scores[cause] * 20))
+    cause = max(scores, key=lambda cause: scores[cause])
     if scores[cause] > max(_CONVINCING, 1 - (1 - given) / _BETTER):
         raise InputError(f"{start}, but {scores[cause]:.0%} of the silhouettes fit if {cause}")
     centres = np.array([camera.centre for camera in cameras])

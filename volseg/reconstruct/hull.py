@@ -67,7 +67,7 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
         grid = grid_over(survey.bounds, resolution)
         require_memory(_BYTES_PER_VOXEL * grid.size, f"A resolution of {resolution}", "Lower the resolution.")
         field = cones.carve(grid)
-        if not field.max() > 0:
+        if not any(layer.max() > 0 for layer in field):
             raise InputError(_why_empty(cones, resolution, given))
         outvoted = [
             name

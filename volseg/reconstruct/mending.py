@@ -7,6 +7,7 @@ Each is painted over, so that the other views decide there.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,15 @@ _MAX_BITTEN_VIEWS = 8
 _LONE_SHARE = 0.7  # An opening is false if no other view carves this share of the tunnel behind it.
 _SLOT_WIDTH = 0.05  # Of the silhouette's longer side.
 _SLOT_DEPTH = 2.0  # Voxels inside the other views' hull. Shallower ones are creases.
+_BATCH_VIEWS = 32  # Bounds the memory of testing their openings.
 _MAX_TESTED_OPENINGS = 40  # In one mask. Those after the largest so many are noise.
+
+
+class _Opening(NamedTuple):
+    view: int
+    outline: np.ndarray
+    middle: np.ndarray
+    is_slot: bool
 
 
 def mend(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -> tuple[Cones, list[np.ndarray]]:
@@ -110,37 +119,47 @@ def _false_openings(cones: Cones, masks: Sequence[np.ndarray], survey: Survey) -
     """For each view that has any, the outlines of the holes and slots that it alone sees through."""
     solid = replace(cones, distances=cones.distances.copy())
 
-    def plug(index: int) -> tuple[list[np.ndarray], int, np.ndarray]:
+    def plug(index: int) -> list[_Opening]:
         holes, slots = _openings(masks[index], cones.windows[index])
-        middles = [_plug(solid.window(index), outline) for outline in slots + holes]
-        pixels = np.reshape(middles[:_MAX_TESTED_OPENINGS], (-1, 2)) + cones.windows[index, 1:3]
-        return slots + holes, len(slots), pixels
+        corner = cones.windows[index, 1:3].astype(np.int32)
+        return [
+            _Opening(index, outline + corner, _plug(solid.window(index), outline) + corner, at < len(slots))
+            for at, outline in enumerate(slots + holes)
+        ]
 
-    openings = map_threads(plug, range(len(masks)))
-
-    def judge(index: int) -> list[np.ndarray]:
-        outlines, slot_count, pixels = openings[index]
-        if not outlines:
-            return []
-        lone, depth = _test_tunnels(cones, solid, survey, index, pixels)
-        lone[:slot_count] &= depth[:slot_count] > _SLOT_DEPTH
-        false = [outlines[at] for at in np.flatnonzero(lone)] + outlines[_MAX_TESTED_OPENINGS:]
-        return [outline + cones.windows[index, 1:3].astype(np.int32) for outline in false]
-
-    return {index: false for index, false in enumerate(map_threads(judge, range(len(masks)))) if false}
+    by_view = map_threads(plug, range(len(masks)))
+    tested = [openings[:_MAX_TESTED_OPENINGS] for openings in by_view if openings]
+    false = [opening for openings in by_view for opening in openings[_MAX_TESTED_OPENINGS:]]
+    for first in range(0, len(tested), _BATCH_VIEWS):
+        false += _seen_alone(tested[first : first + _BATCH_VIEWS], cones, solid, survey)
+    outlines: dict[int, list[np.ndarray]] = {}
+    for opening in false:
+        outlines.setdefault(opening.view, []).append(opening.outline)
+    return outlines
 
 
-def _test_tunnels(
-    cones: Cones, solid: Cones, survey: Survey, index: int, pixels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each pixel's ray through `solid`: whether one view alone carves it, and how deep it runs."""
-    samples = survey.along_rays(cones.cameras[index], pixels)
-    in_solid = solid.contains(survey.grid, samples.reshape(-1, 3)).reshape(samples.shape[:2])
-    depths = np.zeros(in_solid.shape)
-    depths[in_solid] = np.delete(cones.depths_inside(survey.grid, samples[in_solid]), index, axis=1).min(
-        axis=1
+def _seen_alone(by_view: list[list[_Opening]], cones: Cones, solid: Cones, survey: Survey) -> list[_Opening]:
+    """The openings behind which no other view carves much of `solid`, the hull with every opening plugged."""
+    openings = [opening for own in by_view for opening in own]
+    samples = np.concatenate(
+        [
+            survey.along_rays(cones.cameras[own[0].view], [opening.middle for opening in own])
+            for own in by_view
+        ]
     )
-    return (depths > 0).sum(axis=1) > np.maximum(_LONE_SHARE * in_solid.sum(axis=1), 2), depths.max(axis=1)
+    in_solid = solid.contains(survey.grid, samples.reshape(-1, 3)).reshape(samples.shape[:2])
+    others = cones.depths_inside(survey.grid, samples[in_solid])
+    others[
+        np.arange(len(others)), np.repeat([opening.view for opening in openings], in_solid.sum(axis=1))
+    ] = np.inf
+    depths = np.zeros(in_solid.shape)
+    depths[in_solid] = others.min(axis=1)
+    alone = (depths > 0).sum(axis=1) > np.maximum(_LONE_SHARE * in_solid.sum(axis=1), 2)
+    return [
+        opening
+        for opening, is_alone, depth in zip(openings, alone, depths.max(axis=1), strict=True)
+        if is_alone and (depth > _SLOT_DEPTH or not opening.is_slot)
+    ]
 
 
 def _openings(mask: np.ndarray, window: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -160,7 +179,7 @@ def _openings(mask: np.ndarray, window: np.ndarray) -> tuple[list[np.ndarray], l
     return sorted(holes, key=cv2.contourArea, reverse=True), slots
 
 
-def _plug(distances: np.ndarray, outline: np.ndarray) -> tuple[int, int]:
+def _plug(distances: np.ndarray, outline: np.ndarray) -> np.ndarray:
     """Mark an opening as object in a view's distances. Returns a pixel x, y in the thick of it."""
     import cv2
 
@@ -170,7 +189,7 @@ def _plug(distances: np.ndarray, outline: np.ndarray) -> tuple[int, int]:
     y, x = np.nonzero(opening & (part <= 0.5 * part[opening].min()) if part[opening].min() < 0 else opening)
     nearest = np.argmin((x - columns / 2) ** 2 + (y - rows / 2) ** 2)
     part[opening] = 1
-    return left + x[nearest], top + y[nearest]
+    return np.array([left + x[nearest], top + y[nearest]])
 
 
 def _filled(mask: np.ndarray, outlines: list[np.ndarray]) -> np.ndarray:
