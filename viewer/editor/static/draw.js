@@ -2,7 +2,6 @@
 import { colourOf, store } from "./store.js";
 
 const RESULT_OPACITY = 0.12;
-const CROSSHAIR_GAP = 10;
 const RULER_PIXELS = 90;
 
 const seedLayer = document.createElement("canvas");
@@ -92,16 +91,6 @@ function drawSeeds(context, pane, matrix) {
   context.globalAlpha = 1;
 }
 
-function drawCrosshair(context, pane) {
-  const [down, across] = pane.toScreen(pane.pointOf(store.cursor)).map((at) => Math.floor(at) + 0.5);
-  const [height, width] = pane.size;
-  const arms = [
-    [[down, 0, down, across - CROSSHAIR_GAP], [down, across + CROSSHAIR_GAP, down, width]],
-    [[0, across, down - CROSSHAIR_GAP, across], [down + CROSSHAIR_GAP, across, height, across]],
-  ];
-  pane.axes.forEach((axis, along) => stroke(context, pathOf(arms[along]), `${store.image.planes[axis].colour}70`, 1));
-}
-
 function drawRuler(context, pane) {
   const longest = RULER_PIXELS / pane.scale;
   const power = 10 ** Math.floor(Math.log10(longest));
@@ -130,7 +119,6 @@ export function drawPane(pane) {
   if (store.isPeeking) return;
   if (store.shown.result) drawResult(context, pane, matrix);
   drawSeeds(context, pane, matrix);
-  if (store.shown.crosshair && store.image.planes.length > 1) drawCrosshair(context, pane);
   if (store.suggestion?.index[pane.axis] === pane.slice.index) {
     strokeWithHalo(context, circle(pane.toScreen(pane.pointOf(store.suggestion.index)), 18), "#fff", 2);
   }

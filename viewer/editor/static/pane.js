@@ -9,6 +9,9 @@ import { Wire } from "./wire.js";
 const FIT_SHARE = 0.94;
 const MAX_ZOOM = 64;
 
+const pictureKeyOf = (index) => `${index} ${store.channel} ${store.window}`;
+const sliceKeyOf = (index) => `${pictureKeyOf(index)} ${store.status.revision} ${store.status.cutRevision}`;
+
 function unpack(outlines) {
   const toPath = (loops) => pathOf(loops.map((bytes) => new Float32Array(bytes.slice().buffer)));
   return outlines.map(([value, loops]) => ({ value, path: toPath(loops) }));
@@ -22,6 +25,7 @@ export class Pane {
     this.shape = this.axes.map((along) => store.image.shape[along]);
     this.spacing = this.axes.map((along) => store.image.spacing[along]);
     this.slice = null;
+    this.ahead = null;
     this.strokes = []; // Drawn here until the server's seeds include them.
     this.pointer = null;
     this.wire = new Wire(this);
@@ -29,10 +33,10 @@ export class Pane {
     this.fit();
     listen(this);
     new ResizeObserver(() => this.draw()).observe(canvas);
-    const wanted = () => `${this.pictureKey} ${store.status.revision} ${store.status.cutRevision}`;
-    Vue.watch(wanted, newestOnly(() => this.load()), { immediate: true });
-    const looks = ["cursor", "shown", "seedOpacity", "isPeeking", "diameter", "tool", "label", "suggestion", "status"];
+    Vue.watch(() => sliceKeyOf(this.index), newestOnly(() => this.load()), { immediate: true });
+    const looks = ["shown", "seedOpacity", "isPeeking", "diameter", "tool", "label", "suggestion", "status"];
     Vue.watch(() => looks.map((name) => store[name]), () => this.redraw(), { deep: true });
+    Vue.watch(() => `${store.cursor}`, () => this.placeCrosshair());
     Vue.watch(() => `${this.index} ${store.tool}`, () => this.wire.cancel());
   }
 
@@ -41,18 +45,28 @@ export class Pane {
   }
 
   get pictureKey() {
-    return `${this.index} ${store.channel} ${store.window}`;
+    return pictureKeyOf(this.index);
   }
 
   async load() {
-    const { axis, index, pictureKey } = this;
-    const window = pictureKey === this.slice?.pictureKey ? null : store.window;
-    const answer = await call("slice", { axis, index, channel: store.channel, window });
-    if (!answer) return;
-    const picture = window ? await createImageBitmap(new Blob([answer.picture])) : this.slice.picture;
-    if (window) this.slice?.picture.close();
-    this.slice = { ...answer, index, pictureKey, picture, seeds: unpack(answer.seeds), result: unpack(answer.result) };
-    this.redraw();
+    const { index, ahead } = this;
+    const step = index - this.slice?.index;
+    const loading = ahead?.key === sliceKeyOf(index) ? ahead.loading : this.fetch(index);
+    // While scrolling, the next slice is on its way before it is asked for.
+    const next = index + step;
+    const isScrolling = Math.abs(step) === 1 && next >= 0 && next < store.image.shape[this.axis];
+    this.ahead = isScrolling ? { key: sliceKeyOf(next), loading: this.fetch(next) } : null;
+    this.slice = (await loading) ?? this.slice;
+    this.draw();
+  }
+
+  async fetch(index) {
+    const pictureKey = pictureKeyOf(index);
+    const known = pictureKey === this.slice?.pictureKey ? this.slice.picture : null;
+    const answer = await call("slice", { axis: this.axis, index, channel: store.channel, window: known ? null : store.window });
+    if (!answer) return null;
+    const picture = known ?? (await createImageBitmap(new Blob([answer.picture])));
+    return { ...answer, index, pictureKey, picture, seeds: unpack(answer.seeds), result: unpack(answer.result) };
   }
 
   async send(action, stroke) {
@@ -73,8 +87,15 @@ export class Pane {
     if (!this.slice || !this.canvas.clientWidth) return;
     this.strokes = this.strokes.filter(({ revision }) => !(revision <= this.slice.revision));
     drawPane(this);
+    this.placeCrosshair();
     const { index, revision, cutRevision } = this.slice;
     Object.assign(this.canvas.dataset, { index, revision, cutRevision });
+  }
+
+  // The crosshair is not on the canvas, so that scrolling one pane repaints no other.
+  placeCrosshair() {
+    const [down, across] = this.toScreen(this.pointOf(store.cursor)).map(Math.floor);
+    this.canvas.parentElement.style.setProperty("--crosshair", `${across}px ${down}px`);
   }
 
   // Screen pixels to a millimetre.
