@@ -11,7 +11,7 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-PATIENCE_MS = 120_000  # The first cut may have kernels to compile.
+PATIENCE_MS = 240_000  # The first cut may have kernels to compile.
 
 _SETTLED = """() => {
     const { status, panes } = volseg.store;
