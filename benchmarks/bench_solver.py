@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks.measure import DATA, SHARED, print_table, print_target, run_process, timed
+from benchmarks.measure import DATA, SHARED, print_table, print_target, run_parts, run_process, timed
 from volseg.cut import PottsCut, forward_offsets, min_cut
 from volseg.parallel import use_threads
 
@@ -73,7 +73,6 @@ def compare(title: str, problems: Iterable[Problem]) -> None:
 
 
 def scan_problems() -> Iterator[Problem]:
-    """Scans that had no part in the solver's design."""
     for case, connectivity, sigma, unary in [
         ("ct_lung_tumour_ibsi", 6, 60, "weak"),
         ("ct_lung_tumour_ibsi", 18, 60, "seeds only"),
@@ -83,6 +82,8 @@ def scan_problems() -> Iterator[Problem]:
         ("ct_abdomen_3mm_totalseg", 6, 30, "seeds only"),
         ("ct_chest_coarse_slicer", 26, 60, "weak"),
         ("mr_prostate_oblique", 26, 40, "strong"),
+        ("mr_brain_structures_itksnap", 18, 100, "seeds only"),
+        ("mr_brain_tumour_brain1", 6, 60, "weak"),
     ]:
         folder = cut_problems.MEDICAL / "labelled" / case
         problem = cut_problems.segmentation(folder, connectivity, sigma, REGIONAL[unary])
@@ -118,6 +119,10 @@ def picture_problems() -> Iterator[Problem]:
     yield picture_problem("memorial", 8, "weak", 1)
     yield picture_problem("bush", 4, "strong", 1)
     yield picture_problem("flower", 8, "strong", 3)
+    yield picture_problem("stone2", 8, "seeds only", 1)
+    yield picture_problem("book", 4, "seeds only", 2)
+    yield picture_problem("cross", 8, "weak", 2)
+    yield picture_problem("banana2", 4, "strong", 2)
 
 
 def shell_problem(shape: tuple[int, int, int], thickness: float, label_count: int) -> tuple[np.ndarray, ...]:
@@ -157,7 +162,8 @@ def time_listed(shape: tuple[int, int, int], thickness: float, label_count: int)
 
 
 def listed() -> None:
-    time_listed((30, 30, 30), 4, 3)
+    for label_count in (2, 3):  # Loads the kernels.
+        time_listed((30, 30, 30), 4, label_count)
     cases = [((260, 260, 260), 5, 2), ((260, 260, 260), 5, 4), ((1200, 512, 512), 14, 2)]
     print_table("Shells at 26 neighbours", [time_listed(*case) for case in cases])
 
@@ -168,6 +174,7 @@ def growth() -> None:
         for size in (64, 138):
             terminal, weights, offsets = cut_problems.surface_fit(size, connectivity)
             solve = partial(min_cut, terminal, weights, offsets)
+            solve()
             per_voxel = peak_bytes(solve) / terminal.size
             row = {"Neighbours": connectivity, "Voxels (M)": terminal.size / 1e6}
             rows.append({**row, "Seconds": timed(solve)[1], "Bytes a voxel": per_voxel})
@@ -187,17 +194,12 @@ def start() -> None:
     print_table("A new process that labels two voxels", rows)
 
 
-PARTS: dict[str, Callable[[], None]] = {
-    "standard": lambda: compare("The standard problems", cut_problems.problems()),
-    "scans": lambda: compare("Other scans", scan_problems()),
-    "pictures": lambda: compare("Photographs", picture_problems()),
-    "listed": listed,
-    "growth": growth,
-    "start": start,
-}
-
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(PARTS):
-        sys.exit(f"No part is called {', '.join(unknown)}. Choose from: {', '.join(PARTS)}.")
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    run_parts(
+        standard=lambda: compare("The standard problems", cut_problems.problems()),
+        scans=lambda: compare("Other scans", scan_problems()),
+        pictures=lambda: compare("Photographs", picture_problems()),
+        listed=listed,
+        growth=growth,
+        start=start,
+    )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from volseg.cut.dense import dense_network, node_axes
 from volseg.cut.engines import engine_named, require_room, threads_for
 from volseg.cut.neighbours import checked_offsets
-from volseg.cut.network import MAX_WEIGHT, float_scale, terminal_limit
+from volseg.cut.network import FLOAT_BITS, MAX_WEIGHT, float_scale, terminal_limit
 from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
 from volseg.errors import InputError
 from volseg.parallel import map_ranges
@@ -79,7 +79,8 @@ def _integer_edges(
     """The weights as the builder reads them, copied only if need be, and only if the cut will fit."""
     first, copy_type = edges[0], np.min_scalar_type(largest)
     is_plain = all(array.dtype == first.dtype and array.flags.c_contiguous for array in edges)
-    as_given = is_plain and first.dtype.kind != "f" and scale == 1 and largest < MAX_WEIGHT
+    may_be_clamped = largest >= 2 ** (FLOAT_BITS - 1)
+    as_given = is_plain and first.dtype.kind != "f" and scale == 1 and not may_be_clamped
     copied_bytes = 0 if as_given else len(edges) * first.size * copy_type.itemsize
     require_room(engine, first[0].size, len(first), 2 * largest, copied_bytes)
     return (

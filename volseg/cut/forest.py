@@ -13,7 +13,7 @@ All work stays in a range of nodes, so that threads can take separate ranges. Se
 
 import numpy as np
 
-from volseg.cut.intrinsics import loop, lowest_bit, pointer, step
+from volseg.cut.intrinsics import loop, lowest_bit, part, pointer, step
 from volseg.cut.search import (
     CHURN,
     FRONTIER,
@@ -92,7 +92,7 @@ def _drain(search: Search, node: int, side: int, amount: int) -> tuple[int, int]
     return first, last
 
 
-@step
+@part
 def _best_parent(search: Search, node: int, side: int) -> int:
     """The depth of the shallowest neighbour that could be the parent, with the arc to it, as a place."""
     closed = ~usable_arcs(search, node, 1 - side)
@@ -103,7 +103,7 @@ def _best_parent(search: Search, node: int, side: int) -> int:
     return best
 
 
-@step
+@part
 def _orphan_children(search: Search, node: int, side: int, last: int) -> int:
     children = 0
     for arc in range(len(search.arcs)):
@@ -118,7 +118,7 @@ def _orphan_children(search: Search, node: int, side: int, last: int) -> int:
     return last
 
 
-@step
+@part
 def _release(search: Search, node: int, side: int) -> None:
     """Take the node out of the forest, and wake the neighbours that could grow back into it."""
     search.places[node] = FREE
@@ -150,7 +150,7 @@ def _adopt(search: Search, node: int, last: int, side: int) -> None:
         node = following
 
 
-@step
+@part
 def _cross(search: Search, node: int, side: int, bridges: int) -> int:
     """Send flow over the node's arcs to the other side, until its own path is full. Returns the arcs left."""
     room = spare = _bottleneck(search, node, side, _PLENTY)
@@ -170,7 +170,7 @@ def _cross(search: Search, node: int, side: int, bridges: int) -> int:
     return bridges
 
 
-@step
+@part
 def _scan(search: Search, node: int, side: int, depth: int) -> None:
     """Claim the node's free neighbours, and send flow to those of the other side."""
     outside = 0
@@ -191,7 +191,7 @@ def _scan(search: Search, node: int, side: int, depth: int) -> None:
                 return
 
 
-@step
+@part
 def _scan_word(search: Search, side: int) -> None:
     """Scan the next word's nodes, but for those at the frontier or beyond, which wait for their level."""
     first, nodes = take_word(search, side)
@@ -206,7 +206,7 @@ def _scan_word(search: Search, side: int) -> None:
         nodes &= nodes - 1
 
 
-@step
+@part
 def _start_level(search: Search) -> bool:
     """Let the side that will have worked less grow a level. False if the search has ended."""
     progress, source_words, sink_words = (

@@ -10,6 +10,8 @@ from volseg.compiled import kernel
 # The solver's kernels allocate nothing, so they can do without reference counts.
 loop = kernel(_nrt=False)
 step = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For a large step with few callers: Numba pastes it in, and does not also compile it on its own.
+part = kernel(inline="always")
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.cut.intrinsics import loop, lowest_bit, pointer, step
+from volseg.cut.intrinsics import loop, lowest_bit, part, pointer, step
 from volseg.cut.search import Search, arc_end, capacity, open_search, push, usable_arcs
 
 _UNREACHED = 2**31 - 1
@@ -29,7 +29,7 @@ def _arcs_to_height(search: Search, node: int, height: int) -> int:
     return arcs
 
 
-@step
+@part
 def _measure_heights(search: Search, side: int, order: Any) -> int:
     """List the nodes that have a way to the other side's roots, nearest first. Returns their number."""
     count = done = 0
@@ -38,7 +38,7 @@ def _measure_heights(search: Search, side: int, order: Any) -> int:
         search.places[node], order[count] = 0 if is_root else _UNREACHED, node
         count += is_root
     while done < count:
-        node = np.int64(order[done])
+        node = order[done]
         fresh = _arcs_to_height(search, node, _UNREACHED) & usable_arcs(search, node, 1 - side)
         while fresh:
             order[count] = arc_end(search, node, lowest_bit(fresh))
@@ -49,7 +49,7 @@ def _measure_heights(search: Search, side: int, order: Any) -> int:
     return count
 
 
-@step
+@part
 def _push_downhill(search: Search, node: int, side: int, queue: Any, count: int, stride: int) -> int:
     """Pass on what the node can, and return the queue's new end. A `stride` of 0 queues no one."""
     arcs = _arcs_to_height(search, node, search.places[node] - 1) & usable_arcs(search, node, side)
@@ -70,7 +70,7 @@ def _push_downhill(search: Search, node: int, side: int, queue: Any, count: int,
     return count
 
 
-@step
+@part
 def _lift(search: Search, node: int, side: int) -> None:
     closed, lowest = ~usable_arcs(search, node, side), _UNREACHED - 1
     for arc in range(len(search.arcs)):
@@ -88,15 +88,15 @@ def push_round(network: tuple, arcs: tuple, nodes: tuple, slab: tuple, side: int
     reached = _measure_heights(search, side, queue)
     # From the top down, so that streams merge and go on as one.
     for rank in range(reached - 1, -1, -1):
-        if _surplus(search, np.int64(queue[rank]), side) > 0:
-            _push_downhill(search, np.int64(queue[rank]), side, queue, rank, 0)
+        if _surplus(search, queue[rank], side) > 0:
+            _push_downhill(search, queue[rank], side, queue, rank, 0)
     head = tail = 0
     for node in range(search.start, search.stop):
         queue[tail] = node
         tail += (_surplus(search, node, side) > 0) & (search.places[node] != _UNREACHED)
     lifts = reached // _NODES_PER_LIFT + 1
     while head != tail and lifts:
-        node, head = np.int64(queue[head]), head + 1 if head + 1 < len(room) else 0
+        node, head = queue[head], head + 1 if head + 1 < len(room) else 0
         tail = _push_downhill(search, node, side, queue, tail, 1)
         if _surplus(search, node, side) > 0:
             _lift(search, node, side)
