@@ -185,8 +185,8 @@ def growth() -> None:
 def start() -> None:
     code = (
         "import numpy as np; from volseg.cut import PottsCut, forward_offsets;"
-        "PottsCut((2, 2, 2), forward_offsets(26))"
-        ".minimise([0, 1], 1 - np.eye(2, 3, dtype='i4'), np.ones((2, 13), 'u2'))"
+        "PottsCut((3, 3, 3), forward_offsets(26))"
+        ".minimise([0, 1], 1 - np.eye(2, 3, dtype='i4'), np.full((2, 13), 9, 'u2'))"
     )
     with tempfile.TemporaryDirectory() as cache:
         command = "env", f"NUMBA_CACHE_DIR={cache}", sys.executable, "-c", code
