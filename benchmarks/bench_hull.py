@@ -3,16 +3,16 @@
 `python -m benchmarks.bench_hull [open3d] [sets] [growth] [temple]` runs the named parts, or all.
 """
 
-import sys
 import tarfile
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import volseg as vs
-from benchmarks.measure import DATA, print_table, print_target, run_volseg, timed
+from benchmarks.measure import DATA, print_table, print_target, run_parts, run_volseg, timed
 from volseg.io.views import write_views
 from volseg.metrics import distance_to_mesh
 from volseg.reconstruct.silhouettes import with_silhouettes
@@ -36,7 +36,7 @@ def carve_with_open3d(views: Views, corner: np.ndarray, side: float) -> Any:
     return grid
 
 
-def against_open3d(_: Path) -> None:
+def against_open3d() -> None:
     """Both get the same masks and the same cube of 256^3 voxels, and neither time includes a mesh."""
     import open3d  # noqa: F401  Its import is not part of its time.
 
@@ -97,7 +97,7 @@ def growth(scratch: Path) -> None:
     print_table("A synthetic pot without masks, `--hull-only`, seconds", rows)
 
 
-def temple_accuracy(_: Path) -> None:
+def temple_accuracy() -> None:
     """The whole reconstruction, against the published box and against COLMAP's sparse points."""
     import pycolmap
 
@@ -124,7 +124,10 @@ def temple_accuracy(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"open3d": against_open3d, "sets": real_sets, "growth": growth, "temple": temple_accuracy}
     with tempfile.TemporaryDirectory() as folder:
-        for part in sys.argv[1:] or parts:
-            parts[part](Path(folder))
+        run_parts(
+            open3d=against_open3d,
+            sets=partial(real_sets, Path(folder)),
+            growth=partial(growth, Path(folder)),
+            temple=temple_accuracy,
+        )
