@@ -9,7 +9,7 @@ from scipy import ndimage
 from volseg.grid import Grid
 from volseg.segment.sketch import Sketch
 
-_DOUBT_SCALE = 0.15  # A preference of this size leaves a cell e times less likely to be wrong than one of 0.
+_DOUBT_SCALE = 0.2  # A preference of this size leaves a cell e times less in doubt than one of 0.
 _PATCH_CELLS = 2.0
 
 
@@ -23,12 +23,11 @@ class Suggestion:
 
 
 def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.ndarray]]:
-    """The volume and middle voxel of the places where the evidence is weakest, or the cut overrode it."""
-    support = np.where(sketch.inside, sketch.preference, -sketch.preference)
-    doubt = np.exp(-np.abs(support) / _DOUBT_SCALE) * ~sketch.cells.barred
+    """The volume and middle voxel of the places along the outline where the evidence is weakest."""
     widths = _PATCH_CELLS * sketch.cells.round_widths
-    # Only a part that joins the object could be missing from it.
-    doubt *= ndimage.gaussian_filter(sketch.inside.astype(np.float32), widths, truncate=2) > 0.02
+    share = ndimage.gaussian_filter(sketch.inside.astype(np.float32), widths, truncate=2)
+    near_outline = 4 * share * (1 - share) * ~sketch.cells.barred
+    doubt = near_outline * np.exp(-np.abs(sketch.preference) / _DOUBT_SCALE)
     density = ndimage.gaussian_filter(doubt, widths, truncate=2)
     for _ in range(count):
         cell = np.unravel_index(density.argmax(), density.shape)
