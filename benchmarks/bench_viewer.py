@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 import volseg as vs
 from benchmarks.browser import EditorPage, chromium, editor_process
-from benchmarks.measure import DATA, print_table, print_target, run_process, run_volseg
+from benchmarks.measure import DATA, print_table, print_target, run_parts, run_process, run_volseg
 from volseg.surface import isosurface
 from volseg.viewer.planes import Planes
 
@@ -17,7 +18,7 @@ _STROKES = 6
 _SCROLLS = 40
 _EDITED = {"liver_ct": "ct_abdomen_ircad17", "brain_mr": "mr_head_1mm_colin27"}
 
-# Both clocks run in the page, from the event to the frame after the one that drew the answer.
+# Both clocks run in the page, from the event to the first frame that shows the answer.
 _WATCH_RELEASE = """() => {
     const { canvas } = volseg.store.panes[0], wanted = volseg.store.status.revision + 1;
     window.answered = new Promise((resolve) => canvas.addEventListener("pointerup", ({ timeStamp }) => {
@@ -119,5 +120,4 @@ def bench_meshes(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or ("editor", "meshes"):
-            {"editor": bench_editor, "meshes": bench_meshes}[name](Path(scratch))
+        run_parts(editor=partial(bench_editor, Path(scratch)), meshes=partial(bench_meshes, Path(scratch)))
