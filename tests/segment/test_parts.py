@@ -65,8 +65,8 @@ class FixedScores:
     def __init__(self, scores):
         self.scores = scores
 
-    def score(self, voxels, image, scores, preferences):
-        scores[:], preferences[:] = self.scores.flat[voxels], 0
+    def score(self, voxels, image, opinions):
+        opinions[0], opinions[1:] = self.scores.flat[voxels], 0
 
 
 @pytest.mark.parametrize("random_seed", range(3))

@@ -14,25 +14,20 @@ from volseg.segment.memo import on_ladder
 from volseg.segment.scan import CROP_REMEDY
 
 _STEPS_PER_UNIT = 1000  # Costs are whole numbers, so that the minimum is exact.
+_SHELTER_COST = 1.5
 _NOISE_SAMPLES = 20_000
 _SIGMA_IN_STEPS = 2.7
 
 
 @kernel(fastmath=True)
-def _fill_costs(
-    start: int,
-    stop: int,
-    scores: np.ndarray,
-    preferences: np.ndarray,
-    unit: float,
-    costs: np.ndarray,
-) -> None:
+def _fill_costs(start: int, stop: int, opinions: np.ndarray, unit: float, costs: np.ndarray) -> None:
     """Column 0 is the background. An object's score is lowered by how far another's sketch is surer."""
+    scores, preferences, shelters = opinions[:, 0], opinions[:, 1], opinions[:, 2]
     for i in range(start, stop):
-        surest = -1.0
+        surest, shelter = -1.0, 0.0
         for k in range(len(scores)):
-            surest = max(surest, preferences[k, i])
-        lowest = costs[i, 0] = 0
+            surest, shelter = max(surest, preferences[k, i]), max(shelter, shelters[k, i])
+        lowest = costs[i, 0] = int(unit * _SHELTER_COST * shelter)
         for k in range(len(scores)):
             costs[i, k + 1] = int(unit * (surest - preferences[k, i] - scores[k, i]))
             lowest = min(lowest, costs[i, k + 1])
@@ -152,14 +147,14 @@ class Band:
     ) -> "Band":
         """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
         voxels = np.flatnonzero(labels == free)
-        bytes_each = 16 * (len(guides) + 1) + 2 * len(offsets)  # The solver checks its own share.
+        bytes_each = 20 * (len(guides) + 1) + 2 * len(offsets)  # The solver checks its own share.
         require_memory(len(voxels) * bytes_each, f"The cut of {len(voxels):,} voxels", CROP_REMEDY)
         unit = min(_STEPS_PER_UNIT, whole_unit(areas))
-        scores, preferences = np.empty((2, len(guides), len(voxels)), np.float32)
+        opinions = np.empty((len(guides), 3, len(voxels)), np.float32)
         for row, guide in enumerate(guides.values()):
-            guide.score(voxels, image, scores[row], preferences[row])
+            guide.score(voxels, image, opinions[row])
         regions = np.empty((len(voxels), len(guides) + 1), np.int32)
-        map_ranges(_fill_costs, len(voxels), scores, preferences, float(unit), regions)
+        map_ranges(_fill_costs, len(voxels), opinions, float(unit), regions)
         costs, weights = regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
         columns = np.full(max(free, *guides) + 1, -1, np.int32)
         columns[[0, *guides]] = range(len(guides) + 1)

@@ -9,11 +9,12 @@ from volseg.parallel import map_ranges
 from volseg.segment.sketch import Sketch
 
 _DECIDED = 0.8  # The hold passes this level 0.7 cells from a flat outline.
+_GAP_HOLD, _GAP_CELLS = -0.7, 3
 _OUT_OF_REACH = -100.0
 _NEARBY_CELLS = 2.0
 _OUTLINE_LEVEL = 0.4  # People draw the outline a little outside the half-way intensity.
 _FAINT_SEPARATION = 1.7
-_HOLD, _PREFERENCE, _OFFSET, _SLOPES = range(4)
+_HOLD, _PREFERENCE, _SHELTER, _OFFSET, _SLOPES = range(5)
 
 
 @kernel(inline="always")
@@ -75,10 +76,10 @@ def _score(
     positions: tuple[np.ndarray, ...],
     corner: np.ndarray,
     appearance: float,
-    scores: np.ndarray,
-    preferences: np.ndarray,
+    opinions: np.ndarray,
 ) -> None:
     _, height, width, channels = image.shape
+    scores, preferences, shelters = opinions[0], opinions[1], opinions[2]
     rows = fields.reshape(fields.shape[0], fields.shape[1], -1)
     row = np.empty(fields.shape[2:], np.float32)
     row_start, row_in_box, z, y = -width, False, 0, 0
@@ -90,7 +91,7 @@ def _score(
             if row_in_box:
                 _interpolate_row(rows, positions[0][z - corner[0]], positions[1][y - corner[1]], row.ravel())
         x = voxels[i] - row_start
-        scores[i], preferences[i] = _OUT_OF_REACH, -1
+        scores[i], preferences[i], shelters[i] = _OUT_OF_REACH, -1, 0
         if not (row_in_box and 0 <= x - corner[2] < len(positions[2])):
             continue
         x0, x1, share = _between(positions[2][x - corner[2]], len(row))
@@ -104,6 +105,7 @@ def _score(
             look += slope * image[z, y, x, channel]
         scores[i] = hold + appearance * min(1.0, max(-1.0, look))
         preferences[i] = rest * row[x0, _PREFERENCE] + share * row[x1, _PREFERENCE]
+        shelters[i] = rest * row[x0, _SHELTER] + share * row[x1, _SHELTER]
 
 
 def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
@@ -143,7 +145,14 @@ def _hold(sketch: Sketch) -> np.ndarray:
     for axis, share in enumerate(sketch.cells.round_widths**2 / 4):
         blurred = ndimage.correlate1d(blurred, [share, 1 - 2 * share, share], axis, mode="nearest")
     # Blurring alone would wear away what is one cell thin.
-    return (sides + blurred) / 2
+    hold = (sides + blurred) / 2
+    # A gap that two objects' sketches leave between them is left undecided, not given to the background.
+    gap = (sketch.shelter > 0.5) & (sketch.preference > -1)
+    if gap.any():
+        gap &= ndimage.maximum_filter(
+            sketch.inside, 2 * np.rint(_GAP_CELLS * sketch.cells.round_widths).astype(int) + 1
+        )
+    return np.where(gap, np.maximum(hold, _GAP_HOLD), hold)
 
 
 class Guide:
@@ -154,7 +163,8 @@ class Guide:
         self._place = lattice.positions(), lattice.corner - [part.start for part in box]
         self._hold, self._appearance = _hold(sketch), appearance
         self._fields = np.stack(
-            [self._hold, np.clip(sketch.preference, -1, 1), *_local_appearance(sketch)], axis=-1
+            [self._hold, np.clip(sketch.preference, -1, 1), sketch.shelter, *_local_appearance(sketch)],
+            axis=-1,
         )
 
     def claim(self, labels: np.ndarray, value: int, free: int) -> None:
@@ -162,18 +172,6 @@ class Guide:
         (slices, _, _), _ = self._place
         map_ranges(_claim, len(slices), self._hold, *self._place, value, free, labels)
 
-    def score(
-        self, voxels: np.ndarray, image: np.ndarray, scores: np.ndarray, preferences: np.ndarray
-    ) -> None:
-        """Fill in the gain from giving each of the flat `voxels` to this object, and its preference."""
-        map_ranges(
-            _score,
-            len(voxels),
-            voxels,
-            image,
-            self._fields,
-            *self._place,
-            self._appearance,
-            scores,
-            preferences,
-        )
+    def score(self, voxels: np.ndarray, image: np.ndarray, opinions: np.ndarray) -> None:
+        """Fill `opinions` (3, voxel) with the gain from taking each flat voxel, its preference and its shelter."""
+        map_ranges(_score, len(voxels), voxels, image, self._fields, *self._place, self._appearance, opinions)

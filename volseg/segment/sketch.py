@@ -20,7 +20,6 @@ _AXES = np.eye(3, dtype=int)
 _RANK_WEIGHT = 3.5
 _REMOTE_DISTANCE = 3.0
 _BARRIER_SCALE = 0.3
-_OVERLAP = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +39,15 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    """An object on a coarse lattice: the cells `inside` it, and each cell's `preference` for it."""
+    """An object on a coarse lattice: the cells `inside` it, and each cell's `preference` for it.
+
+    `shelter` rises to 1 where both this object's seeds and another's are much nearer than the background's.
+    """
 
     cells: Cells
     inside: np.ndarray
     preference: np.ndarray
+    shelter: np.ndarray
 
 
 def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:
@@ -81,34 +84,35 @@ class SketchEnergy:
 
     def minimise(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
         """The sketch for masks of the cells that hold the object's, other objects' and background seeds."""
-        likelihood = self._intensities.likelihood(own, rivals | background)
+        others, tuning = rivals | background, self._tuning
+        likelihood = self._intensities.likelihood(own, others)
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
-        evidence = self._by_intensity(own, rivals, background, likelihood)
-        evidence += self._by_likelihood(own, rivals | background, likelihood)
-        preference = spread(evidence + self._tuning.bias, self._links, self._tuning.spread / self._steps)
+        to_own, to_rivals, to_background = self._distances(own=own, rivals=rivals, background=background)
+        remoteness = np.tanh(to_own / _REMOTE_DISTANCE) * (1 - self._plainly_joined(own, likelihood))
+        evidence = (
+            _nearness(to_own, np.minimum(to_rivals, to_background))
+            + self._nearness_by_likelihood(own, others, likelihood)
+            + tuning.likelihood * likelihood
+            - tuning.remoteness * remoteness
+            + tuning.bias
+        )
+        preference = spread(evidence, self._links, tuning.spread / self._steps)
+        shelter = np.clip(3 * _nearness(np.maximum(to_own, to_rivals), to_background), 0, 1)
+        return Sketch(self._cells, self._cut_out(preference, own, others), preference, shelter)
 
+    def _cut_out(self, preference: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         costs = np.zeros((2, *own.shape), np.int32)
         costs[0], costs[1] = np.maximum(self._unit * preference, 0), np.maximum(-self._unit * preference, 0)
-        costs[1][(rivals | background | self._cells.barred) & ~own] = costs[0][own] = _HARD
-        return Sketch(self._cells, _seeded_pieces(self._cut.minimise(costs), own), preference)
+        costs[1][(others | self._cells.barred) & ~own] = costs[0][own] = _HARD
+        return _seeded_pieces(self._cut.minimise(costs), own)
 
-    def _by_intensity(
-        self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray, likelihood: np.ndarray
-    ) -> np.ndarray:
-        jobs = {
-            "own": (self._metric.distance_from, own),
-            "background": (self._metric.distance_from, background),
-            "rivals": (self._metric.distance_from, rivals),
-        }
-        to_own, to_background, to_rivals = map_threads(lambda job: self._memo.call(job, *jobs[job]), jobs)
-        evidence = _nearness(to_own, np.minimum(to_rivals, to_background))
-        if rivals.any():
-            # Where two objects meet, both sketches lean outward, so that no background is left between them.
-            evidence += _OVERLAP * np.clip(3 * _nearness(to_rivals, to_background), 0, 1)
-        remoteness = np.tanh(to_own / _REMOTE_DISTANCE) * (1 - self._plainly_joined(own, likelihood))
-        return evidence - self._tuning.remoteness * remoteness
+    def _distances(self, **sources: np.ndarray) -> list[np.ndarray]:
+        """An edit changes one kind of seed, so the other kinds' distances are kept."""
+        return map_threads(
+            lambda kind: self._memo.call(kind, self._metric.distance_from, sources[kind]), sources
+        )
 
     def _plainly_joined(self, own: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
         """1 where a cell, and all of some path to it from the seeds, looks like nothing but the object.
@@ -118,7 +122,8 @@ class SketchEnergy:
         barrier = Metric(likelihood[None], np.zeros(3)).distance_from(own)
         return np.square(np.square(np.maximum(likelihood, 0))) * np.exp(-barrier / _BARRIER_SCALE)
 
-    def _by_likelihood(self, own: np.ndarray, others: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+    def _nearness_by_likelihood(
+        self, own: np.ndarray, others: np.ndarray, likelihood: np.ndarray
+    ) -> np.ndarray:
         metric = Metric(likelihood[None], self._tuning.path_length * self._steps)
-        to_own, to_others = map_threads(metric.distance_from, (own, others))
-        return _nearness(to_own, to_others) + self._tuning.likelihood * likelihood
+        return _nearness(*map_threads(metric.distance_from, (own, others)))
