@@ -1,5 +1,7 @@
 """Gathers the commands, and turns failures into messages."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -40,6 +42,9 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Numba makes many lasting objects. Searching them for garbage took a sixth of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="volseg")
     except (VolsegError, OSError) as error:

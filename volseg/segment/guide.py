@@ -173,5 +173,5 @@ class Guide:
         map_ranges(_claim, len(slices), self._hold, *self._place, value, free, labels)
 
     def score(self, voxels: np.ndarray, image: np.ndarray, opinions: np.ndarray) -> None:
-        """Fill `opinions` (3, voxel) with the gain from taking each flat voxel, its preference and its shelter."""
+        """Fill `opinions` (3, voxel) with each flat voxel's score, preference and shelter."""
         map_ranges(_score, len(voxels), voxels, image, self._fields, *self._place, self._appearance, opinions)
