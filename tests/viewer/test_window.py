@@ -16,7 +16,8 @@ import volseg as vs
 def display(need):
     need("Xvfb")
     need("xdotool")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "700x500x24", "-nolisten", "tcp"]
+    # By default the server resets after each screen grab, and drops a window that is just connecting.
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "700x500x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield f":{server.stdout.readline().strip()}"
         server.terminate()
