@@ -32,7 +32,7 @@ def _fill_differences(
                     step = here[np.uintp(x), channel] - there[np.uintp(x + dx), channel]
                     square += step * step
                 out[np.uintp(x)] = square
-                total += square
+                total += float(square)
             totals[row] += total
 
 
@@ -52,7 +52,7 @@ def contrast_weights(channels: np.ndarray, offsets: ArrayLike, *, sigma: float |
         raise InputError(f"Sigma must be a positive number, not {sigma}.")
     steps, shape = checked_offsets(offsets, 3), channels.shape[:3]
     require_memory(
-        4 * (len(steps) * np.prod(shape) + channels.size),
+        4 * (len(steps) * channels[..., 0].size + channels.size),
         "Weighing the edges",
         "Crop or shrink the image, or use fewer neighbours.",
     )

@@ -103,7 +103,7 @@ class _Outputs:
         if not self.paths:
             raise InputError("No output is named. Add one, such as -o labels.nii.gz or --mesh surface.stl.")
         if self.labels is not None:
-            check_labels_path(self.labels, volume and volume.grid, source=self.source)
+            check_labels_path(self.labels, volume.grid if volume else None, source=self.source)
         if self.mesh is not None:
             check_mesh_path(self.mesh, self.space)
         if self.preview is not None and Path(self.preview).suffix.lower() not in _PICTURE_SUFFIXES:

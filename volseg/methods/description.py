@@ -50,7 +50,8 @@ def _propose(colours: np.ndarray, index: np.ndarray, count: int, random: np.rand
 
     Boxes are scored on whole patches: voxel by voxel, several narrow models would beat the true wide one.
     """
-    shares = np.exp(random.uniform(*np.log(_BOX_SIDES), (max(_BOXES, count), 1)))
+    least, most = np.log(_BOX_SIDES)
+    shares = np.exp(random.uniform(least, most, (max(_BOXES, count), 1)))
     boxes = [_random_box(index, np.maximum(_PATCH_SIDE, share * index.shape), random) for share in shares]
     patches = colours[
         np.array([_random_box(index, np.full(3, _PATCH_SIDE), random) for _ in range(_PATCHES)])
