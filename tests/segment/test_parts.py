@@ -10,6 +10,7 @@ from volseg.cut import PottsCut, forward_offsets
 from volseg.segment.band import Band
 from volseg.segment.geodesic import Metric
 from volseg.segment.lattice import Lattice
+from volseg.segment.reach import handicaps
 from volseg.segment.spreading import spread
 
 
@@ -29,7 +30,7 @@ def test_swept_distances_match_dijkstra(shape):
         step = np.r_[np.subtract(here, there) * spacing, features[:, *here] - features[:, *there]]
         graph[number[here], number[there]] = np.linalg.norm(step)
     expected = dijkstra(graph, directed=False, indices=[3, 70], min_only=True).reshape(shape)
-    swept = Metric(features, spacing).distance_from(np.isin(number, [3, 70]))
+    swept = Metric(features, spacing).distance_from(np.where(np.isin(number, [3, 70]), 0, np.inf))
     # A shortest path that turns back more often than the sweeps do is found a little too long.
     assert np.isclose(swept, expected, rtol=1e-5).mean() > 0.95
     assert (swept > 0.9999 * expected)[expected > 0].all()
@@ -59,6 +60,12 @@ def test_spreading_smooths_each_side_of_an_edge_apart():
     links = np.ones((3, 20, 20, 20), np.float32)
     links[2, ..., 9] = 0
     assert np.abs(spread(sides + noise((20, 20, 20), 1), links, np.full(3, 8.0)) - sides).max() < 0.5
+
+
+def test_only_small_strokes_start_behind():
+    marked = np.zeros((1, 9, 40), bool)
+    marked[0, 0], marked[0, 3, :25], marked[0, 6, :2] = True, True, True
+    assert handicaps(marked)[0, [0, 3, 6, 8], 0].tolist() == [0, 0, 0.25, np.inf]
 
 
 class FixedScores:

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from volseg.cut import crofton_weights
+from volseg.cut import crofton_weights, forward_offsets
 
 EDGE_FLOOR = 0.1  # Even the sharpest edge costs this share of a flat one.
 
 _LARGEST_WEIGHT = 2**14 - 2  # The solver is smallest and fastest up to here.
+
+
+def offsets_within(connectivity: int, shape: tuple[int, ...]) -> np.ndarray:
+    """The forward offsets that do not step off a picture, whichever its thin axis is."""
+    offsets = forward_offsets(connectivity)
+    return offsets[(np.abs(offsets) < shape).all(axis=1)]
 
 
 def edge_areas(offsets: np.ndarray, spacing: np.ndarray) -> np.ndarray:

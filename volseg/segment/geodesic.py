@@ -90,11 +90,9 @@ class Metric:
             lengths,
         )
 
-    def distance_from(self, sources: np.ndarray) -> np.ndarray:
-        """The distance to the nearest voxel of a mask."""
-        distance = np.full(self._shape, _FAR)
-        inner = distance[1:-1, 1:-1, 1:-1]
-        inner[sources] = 0
-        for forward in (True, False) * _ROUNDS if sources.any() else ():
+    def distance_from(self, starts: np.ndarray) -> np.ndarray:
+        """The least of a voxel's value in `starts` plus the path from it. Paths start where it is finite."""
+        distance = np.pad(np.minimum(starts, _FAR, dtype=np.float32), 1, constant_values=_FAR)
+        for forward in (True, False) * _ROUNDS if starts.min() < _FAR else ():
             _sweep(distance.ravel(), self._steps, self._strides, self._shape, forward)
-        return inner.copy()
+        return distance[1:-1, 1:-1, 1:-1].copy()

@@ -30,8 +30,8 @@ class Scan:
         self._upright_from_stored = np.rint(self.grid.index_from_world @ volume.grid.world_from_index)
         # Headers round differently for each order of axes, and a picture's thickness means nothing.
         spacing = np.array([float(f"{step:.4g}") for step in self.grid.spacing])
-        self.long_axes = np.array(self.grid.shape) > 1
-        self.spacing = np.where(self.long_axes, spacing, spacing[self.long_axes].min(initial=spacing.max()))
+        long_axes = np.array(self.grid.shape) > 1
+        self.spacing = np.where(long_axes, spacing, spacing[long_axes].min(initial=spacing.max()))
 
     def marks(self, seeds: Seeds, background: int) -> tuple[np.ndarray, np.ndarray]:
         """The indices (n, 3) and values of the marked voxels, in an order that storage does not affect."""

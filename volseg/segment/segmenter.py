@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut import PottsCut, forward_offsets
+from volseg.cut import PottsCut
 from volseg.errors import InputError, TooLargeError
 from volseg.grid import Box, Grid
 from volseg.io.resample import move_labels
@@ -16,7 +16,7 @@ from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
-from volseg.segment.edges import edge_areas
+from volseg.segment.edges import edge_areas, offsets_within
 from volseg.segment.guide import Guide
 from volseg.segment.memo import Memo
 from volseg.segment.scan import Scan
@@ -28,8 +28,8 @@ from volseg.volume import LabelMap, Volume
 
 MAX_OBJECTS = 250
 
-_DEFAULT_CONNECTIVITY = 26
-_PICTURE_CONNECTIVITY = {4: 6, 8: 26}
+_DEFAULT_CONNECTIVITY = 18  # As accurate as 26 on the benchmark, and faster.
+_PICTURE_CONNECTIVITY = {4: 6, 8: 18}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +60,11 @@ def _on_grid(labels: LabelMap, grid: Grid) -> np.ndarray:
     return moved
 
 
-def _offsets(connectivity: int | None, long_axes: np.ndarray) -> np.ndarray:
+def _offsets(connectivity: int | None, shape: tuple[int, ...]) -> np.ndarray:
     connectivity = _DEFAULT_CONNECTIVITY if connectivity is None else connectivity
-    if connectivity in _PICTURE_CONNECTIVITY and long_axes.all():
+    if connectivity in _PICTURE_CONNECTIVITY and min(shape) > 1:
         raise InputError(f"Connectivity {connectivity} is for pictures. For a volume, choose 6, 18 or 26.")
-    offsets = forward_offsets(_PICTURE_CONNECTIVITY.get(connectivity, connectivity))
-    return offsets[~offsets[:, ~long_axes].any(axis=1)]
+    return offsets_within(_PICTURE_CONNECTIVITY.get(connectivity, connectivity), shape)
 
 
 def _around(sketches: list[Sketch]) -> Box:
@@ -95,7 +94,7 @@ class Segmenter:
         self._grid = image.grid
         mask = None if within is None else _on_grid(LabelMap.of(within, self._grid), self._grid) != 0
         self._scan = Scan(image, mask)
-        self._offsets = _offsets(connectivity, self._scan.long_axes)
+        self._offsets = _offsets(connectivity, self._scan.grid.shape)
         self._solver, self._tuning = solver, tuning or Tuning()
         self._sketchers: dict[int, Sketcher] = {}
         self._memo = Memo()
@@ -177,7 +176,7 @@ def segment_volume(
     `volume`, `seeds` and `within` may be volseg's own values, SimpleITK images or arrays.
 
     - `spacing`: the voxel size of a plain array, in its axis order.
-    - `connectivity`: 6, 18 or 26 neighbours (4 or 8 in a picture). The default is the most.
+    - `connectivity`: 6, 18 or 26 neighbours (4 or 8 in a picture). The default is 18 (8).
     - `solver`: "grid", or "pymaxflow", which gives the same labels more slowly.
     - `within`: a mask outside which everything is background.
     """

@@ -7,16 +7,18 @@ from scipy import ndimage
 
 from volseg.cut import DensePottsCut
 from volseg.parallel import map_threads
-from volseg.segment.edges import EDGE_FLOOR, edge_areas, whole_unit
+from volseg.segment.edges import EDGE_FLOOR, edge_areas, offsets_within, whole_unit
 from volseg.segment.geodesic import Metric
 from volseg.segment.intensity import Intensities, Window
 from volseg.segment.lattice import Lattice
 from volseg.segment.memo import Memo
+from volseg.segment.reach import TOUCHING, handicaps, typical_gap
 from volseg.segment.spreading import spread
 from volseg.segment.tuning import Tuning
 
 _HARD = 2**27
 _AXES = np.eye(3, dtype=int)
+_CONNECTIVITY = 18  # With 6, an outline that follows no edge comes out as a box.
 _RANK_WEIGHT = 3.5
 _REMOTE_DISTANCE = 3.0
 _BARRIER_SCALE = 0.3
@@ -56,10 +58,19 @@ def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:
 
 
 def _seeded_pieces(inside: np.ndarray, own: np.ndarray) -> np.ndarray:
-    pieces, count = ndimage.label(inside, np.ones((3, 3, 3)))
+    pieces, count = ndimage.label(inside, TOUCHING)
     seeded = np.zeros(count + 1, bool)
     seeded[pieces[own]] = True
     return seeded.take(pieces)
+
+
+def _plainly_joined(starts: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+    """1 where a cell, and all of some path to it from the seeds, looks like nothing but the object.
+
+    That is not held to be remote, so a vessel is followed however far it runs past the seeds.
+    """
+    barrier = Metric(likelihood[None], np.zeros(3)).distance_from(starts)
+    return np.square(np.square(np.maximum(likelihood, 0))) * np.exp(-barrier / _BARRIER_SCALE)
 
 
 class SketchEnergy:
@@ -72,14 +83,16 @@ class SketchEnergy:
         self._cells, self._tuning, self._steps = cells, tuning, cells.spacing / size
         self._intensities = intensities = Intensities(cells.image, window)
         features = np.concatenate([intensities.values, _RANK_WEIGHT * intensities.ranks()])
-        self._metric = Metric(features / len(cells.image) ** 0.5, tuning.path_length * self._steps)
+        self._features = features / len(cells.image) ** 0.5
+        self._metric = Metric(self._features, tuning.path_length * self._steps)
         self._links = intensities.links(_AXES)
 
-        long_axes = np.array(cells.lattice.shape) > 1
-        areas = tuning.sketch_smoothness * edge_areas(_AXES[long_axes], self._steps)
+        offsets = offsets_within(_CONNECTIVITY, cells.lattice.shape)
+        areas = tuning.sketch_smoothness * edge_areas(offsets, self._steps)
         self._unit = whole_unit(areas)
-        weights = (self._links[long_axes] + EDGE_FLOOR) * (self._unit * areas)[:, None, None, None]
-        self._cut = DensePottsCut(weights.astype(np.uint16), _AXES[long_axes], solver)
+        weights = intensities.links(offsets) + EDGE_FLOOR
+        weights *= (self._unit * areas).astype(np.float32)[:, None, None, None]
+        self._cut = DensePottsCut(weights.astype(np.uint16), offsets, solver)
         self._memo = Memo()
 
     def minimise(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
@@ -89,13 +102,21 @@ class SketchEnergy:
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
-        to_own, to_rivals, to_background = self._distances(own=own, rivals=rivals, background=background)
-        remoteness = np.tanh(to_own / _REMOTE_DISTANCE) * (1 - self._plainly_joined(own, likelihood))
+        starts = dict(zip(("own", "background"), map_threads(handicaps, (own, background)), strict=True))
+        starts["rivals"] = np.where(rivals, np.float32(0), np.float32(np.inf))
+        gap = typical_gap(self._features, tuning.path_length, own, others)
+        to_own, to_background, to_rivals = self._distances({kind: gap * at for kind, at in starts.items()})
+
+        gap = typical_gap(likelihood[None], tuning.path_length, own, others)
+        sides = gap * starts["own"], gap * np.minimum(starts["background"], starts["rivals"])
+        metric = Metric(likelihood[None], tuning.path_length * self._steps)
         evidence = (
             _nearness(to_own, np.minimum(to_rivals, to_background))
-            + self._nearness_by_likelihood(own, others, likelihood)
+            + _nearness(*map_threads(metric.distance_from, sides))
             + tuning.likelihood * likelihood
-            - tuning.remoteness * remoteness
+            - tuning.remoteness
+            * np.tanh(to_own / _REMOTE_DISTANCE)
+            * (1 - _plainly_joined(sides[0], likelihood))
             + tuning.bias
         )
         preference = spread(evidence, self._links, tuning.spread / self._steps)
@@ -108,22 +129,8 @@ class SketchEnergy:
         costs[1][(others | self._cells.barred) & ~own] = costs[0][own] = _HARD
         return _seeded_pieces(self._cut.minimise(costs), own)
 
-    def _distances(self, **sources: np.ndarray) -> list[np.ndarray]:
+    def _distances(self, starts: dict[str, np.ndarray]) -> list[np.ndarray]:
         """An edit changes one kind of seed, so the other kinds' distances are kept."""
         return map_threads(
-            lambda kind: self._memo.call(kind, self._metric.distance_from, sources[kind]), sources
+            lambda kind: self._memo.call(kind, self._metric.distance_from, starts[kind]), starts
         )
-
-    def _plainly_joined(self, own: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
-        """1 where a cell, and all of some path to it from the seeds, looks like nothing but the object.
-
-        That is not held to be remote, so a vessel is followed however far it runs past the seeds.
-        """
-        barrier = Metric(likelihood[None], np.zeros(3)).distance_from(own)
-        return np.square(np.square(np.maximum(likelihood, 0))) * np.exp(-barrier / _BARRIER_SCALE)
-
-    def _nearness_by_likelihood(
-        self, own: np.ndarray, others: np.ndarray, likelihood: np.ndarray
-    ) -> np.ndarray:
-        metric = Metric(likelihood[None], self._tuning.path_length * self._steps)
-        return _nearness(*map_threads(metric.distance_from, (own, others)))

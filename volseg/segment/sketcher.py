@@ -10,7 +10,7 @@ from volseg.segment.scan import Scan
 from volseg.segment.sketch import Cells, Sketch, SketchEnergy
 from volseg.segment.tuning import Tuning
 
-_CELLS = 300_000  # More gained no accuracy on organs, and this many take a twentieth of a second.
+_CELLS = 300_000  # More gained no accuracy on organs.
 _OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
 
 
