@@ -65,7 +65,7 @@ def test_spreading_smooths_each_side_of_an_edge_apart():
 def test_only_small_strokes_start_behind():
     marked = np.zeros((1, 9, 40), bool)
     marked[0, 0], marked[0, 3, :25], marked[0, 6, :2] = True, True, True
-    assert handicaps(marked)[0, [0, 3, 6, 8], 0].tolist() == [0, 0, 0.25, np.inf]
+    assert handicaps(marked)[0, [0, 3, 6, 8], 0].tolist() == pytest.approx([0, 0, 0.2, np.inf])
 
 
 class FixedScores:

@@ -7,7 +7,7 @@ from volseg.segment.memo import on_ladder
 
 TOUCHING = np.ones((3, 3, 3), bool)
 
-_LARGEST_HANDICAP = 0.25
+_LARGEST_HANDICAP = 0.2
 _HANDICAP_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
 
 
