@@ -62,10 +62,11 @@ def test_spreading_smooths_each_side_of_an_edge_apart():
     assert np.abs(spread(sides + noise((20, 20, 20), 1), links, np.full(3, 8.0)) - sides).max() < 0.5
 
 
-def test_only_small_strokes_start_behind():
+def test_only_small_doubtful_strokes_start_behind():
     marked = np.zeros((1, 9, 40), bool)
     marked[0, 0], marked[0, 3, :25], marked[0, 6, :2] = True, True, True
-    assert handicaps(marked)[0, [0, 3, 6, 8], 0].tolist() == pytest.approx([0, 0, 0.2, np.inf])
+    assert handicaps(marked, 0.0 * marked)[0, [0, 3, 6, 8], 0].tolist() == pytest.approx([0, 0, 0.2, np.inf])
+    assert not handicaps(marked, 1.0 * marked)[marked].any()
 
 
 class FixedScores:

@@ -11,16 +11,18 @@ _LARGEST_HANDICAP = 0.2
 _HANDICAP_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
 
 
-def handicaps(marked: np.ndarray) -> np.ndarray:
+def handicaps(marked: np.ndarray, likeness: np.ndarray) -> np.ndarray:
     """For each cell, the share of the way to the other label that its stroke starts behind; inf if unmarked.
 
     A stroke under half the size of its label's largest is most likely a correction near the outline. At full
     reach it would push the outline half way to the other label's strokes, and spoil what was right.
+    One whose `likeness` to its label (-1 to 1) is beyond doubt is more likely a small piece, and is spared.
     """
     strokes, _ = ndimage.label(marked, TOUCHING)
     of_cell = strokes[marked]
     sizes = np.bincount(of_cell)
     smallness = np.maximum(0, 1 - 2 * sizes[of_cell] / sizes.max(initial=1))
+    smallness *= np.minimum(1, np.bincount(of_cell, 1 - likeness[marked])[of_cell] / sizes[of_cell])
     shares = np.full(marked.shape, np.inf, np.float32)
     shares[marked] = _LARGEST_HANDICAP * np.rint(smallness * _HANDICAP_STEPS) / _HANDICAP_STEPS
     return shares

@@ -102,8 +102,11 @@ class SketchEnergy:
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
-        starts = dict(zip(("own", "background"), map_threads(handicaps, (own, background)), strict=True))
-        starts["rivals"] = np.where(rivals, np.float32(0), np.float32(np.inf))
+        starts = {
+            "own": handicaps(own, likelihood),
+            "background": handicaps(background, -likelihood),
+            "rivals": np.where(rivals, np.float32(0), np.float32(np.inf)),
+        }
         gap = typical_gap(self._features, tuning.path_length, own, others)
         to_own, to_background, to_rivals = self._distances({kind: gap * at for kind, at in starts.items()})
 
