@@ -19,7 +19,7 @@ THIN = {
     "bone": ("ct_abdomen_ircad17", "truth_bone", "1"),
     "arteries": ("ct_abdomen_ircad17", "truth_artery", "1"),
 }
-# The weights were chosen without these.
+# No weight was fitted on these.
 UNSEEN_ORGANS = {
     "vena cava and hepatic veins": ("ct_abdomen_ircad17", "truth_venoussystem", "1"),
     "right hip": ("ct_abdomen_3mm_totalseg", "truth", "78"),
@@ -59,7 +59,10 @@ def given_tasks() -> None:
 
 
 def held_out() -> None:
-    for title, group in (("Organs not used in tuning", UNSEEN_ORGANS), ("Long and thin structures", THIN)):
+    for title, group in (
+        ("Organs on which no weight was fitted", UNSEEN_ORGANS),
+        ("Long and thin structures", THIN),
+    ):
         loaded = (Task.load(name, *source) for name, source in group.items())
         rows = [beside(task, task.marks("usual"), growcut) for task in loaded]
         print_table(title, [*rows, mean_row(rows)])

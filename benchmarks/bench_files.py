@@ -21,7 +21,7 @@ import pydicom
 import SimpleITK as sitk
 
 import volseg as vs
-from benchmarks.measure import DATA, print_table, print_target, run_process, run_volseg, timed
+from benchmarks.measure import DATA, print_table, print_target, run_parts, run_process, run_volseg, timed
 
 MEDICAL = DATA / "medical"
 CT, SEEDS = MEDICAL / "labelled/ct_abdomen_ircad17/image.nii.gz", MEDICAL / "seeds/liver_ct.nii.gz"
@@ -166,7 +166,6 @@ def refusals(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in (dicom, nifti, large, refusals):
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            with tempfile.TemporaryDirectory() as folder:
-                part(Path(folder))
+    with tempfile.TemporaryDirectory() as folder:
+        parts = (dicom, nifti, large, refusals)
+        run_parts(**{part.__name__: partial(part, Path(tempfile.mkdtemp(dir=folder))) for part in parts})
