@@ -26,7 +26,7 @@ def bounding_box(mask: np.ndarray) -> Box | None:
     slices = np.flatnonzero(mask.any(axis=(1, 2)))
     if slices.size == 0:
         return None
-    footprint = mask[slices[0] : slices[-1] + 1].any(axis=0)
+    footprint = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
     occupied = slices, np.flatnonzero(footprint.any(axis=1)), np.flatnonzero(footprint.any(axis=0))
     return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in occupied)
 
@@ -73,7 +73,7 @@ class Grid:
         """
         steps = np.asarray(spacing, float)
         if steps.shape not in ((), (3,)) or not (steps > 0).all():
-            raise InputError(f"The spacing must be one or three positive numbers, not {spacing}.")
+            raise InputError(f"The spacing must be one or three positive numbers, not {steps.tolist()}.")
         matrix = np.eye(4)
         matrix[:3, :3] = (np.eye(3) if direction is None else np.reshape(direction, (3, 3)))[:, ::-1] * steps
         matrix[:3, 3] = origin

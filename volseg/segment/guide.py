@@ -9,9 +9,9 @@ from volseg.parallel import map_ranges
 from volseg.segment.sketch import Sketch
 
 _DECIDED = 0.8  # The hold passes this level 0.7 cells from a flat outline.
-_GAP_HOLD, _GAP_CELLS = -0.7, 3
+_GAP_HOLD = -0.7
+_GAP_SHARE = 0.002  # Reached about four cells from an outline.
 _OUT_OF_REACH = -100.0
-_NEARBY_CELLS = 2.0
 _OUTLINE_LEVEL = 0.4  # People draw the outline a little outside the half-way intensity.
 _FAINT_SEPARATION = 1.7
 _HOLD, _PREFERENCE, _SHELTER, _OFFSET, _SLOPES = range(5)
@@ -114,13 +114,7 @@ def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
     It fades where the two means differ by less than the object's own variation.
     """
 
-    def nearby(values: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter(
-            values, _NEARBY_CELLS * sketch.cells.round_widths, truncate=2, mode="nearest"
-        )
-
-    inside = sketch.inside.astype(np.float32)
-    share = nearby(inside)
+    inside, share, nearby = sketch.inside.astype(np.float32), sketch.share_nearby, sketch.cells.nearby
     inside_share, outside_share = share + np.float32(1e-5), 1 - share + np.float32(1e-5)
     offset, separation, slopes = np.zeros_like(share), np.zeros_like(share), []
     for channel in sketch.cells.image:
@@ -149,9 +143,7 @@ def _hold(sketch: Sketch) -> np.ndarray:
     # A gap that two objects' sketches leave between them is left undecided, not given to the background.
     gap = (sketch.shelter > 0.5) & (sketch.preference > -1)
     if gap.any():
-        gap &= ndimage.maximum_filter(
-            sketch.inside, 2 * np.rint(_GAP_CELLS * sketch.cells.round_widths).astype(int) + 1
-        )
+        gap &= sketch.share_nearby > _GAP_SHARE
     return np.where(gap, np.maximum(hold, _GAP_HOLD), hold)
 
 

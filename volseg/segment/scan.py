@@ -59,7 +59,7 @@ class Scan:
         if stored.dtype.kind == "f" and not (finite := np.isfinite(image)).all():
             # NaN marks what was not scanned, so it is background, and as dark as anything that was.
             np.copyto(image, image.min(axis=(0, 1, 2), where=finite, initial=np.inf), where=~finite)
-            missing = ~finite.all(axis=3)
+            missing = np.asarray(~finite.all(axis=3))
             barred = missing if barred is None else barred | missing
         return Crop(image, barred)
 

@@ -1,6 +1,7 @@
 """The coarse energy of one object against all other seeds, and its minimum."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -38,6 +39,10 @@ class Cells:
         """The cells along each axis that span the thinnest side of a cell: the shape of a round blur."""
         return self.spacing.min() / self.spacing
 
+    def nearby(self, values: np.ndarray) -> np.ndarray:
+        """The mean of `values` over the two cells or so around each."""
+        return ndimage.gaussian_filter(values, 2 * self.round_widths, truncate=2, mode="nearest")
+
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
@@ -50,6 +55,10 @@ class Sketch:
     inside: np.ndarray
     preference: np.ndarray
     shelter: np.ndarray
+
+    @cached_property
+    def share_nearby(self) -> np.ndarray:
+        return self.cells.nearby(self.inside.astype(np.float32))
 
 
 def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:

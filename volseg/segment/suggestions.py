@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.grid import Grid
 from volseg.segment.sketch import Sketch
 
 _DOUBT_SCALE = 0.2  # A preference of this size leaves a cell e times less in doubt than one of 0.
-_PATCH_CELLS = 2.0
+_PATCH_CELLS = 8
 
 
 @dataclass(frozen=True)
@@ -24,18 +23,16 @@ class Suggestion:
 
 def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.ndarray]]:
     """The volume and middle voxel of the places along the outline where the evidence is weakest."""
-    widths = _PATCH_CELLS * sketch.cells.round_widths
-    share = ndimage.gaussian_filter(sketch.inside.astype(np.float32), widths, truncate=2)
+    share, reaches = sketch.share_nearby, (_PATCH_CELLS * sketch.cells.round_widths).astype(int)
     near_outline = 4 * share * (1 - share) * ~sketch.cells.barred
     doubt = near_outline * np.exp(-np.abs(sketch.preference) / _DOUBT_SCALE)
-    density = ndimage.gaussian_filter(doubt, widths, truncate=2)
+    density = sketch.cells.nearby(doubt)
     for _ in range(count):
-        cell = np.unravel_index(density.argmax(), density.shape)
+        cell = tuple(map(int, np.unravel_index(density.argmax(), density.shape)))
         if density[cell] <= 0:
             return
         patch = tuple(
-            slice(max(0, at - reach), at + reach + 1)
-            for at, reach in zip(cell, (4 * widths).astype(int), strict=True)
+            slice(max(0, at - reach), at + reach + 1) for at, reach in zip(cell, reaches, strict=True)
         )
         yield float(doubt[patch].sum() * sketch.cells.spacing.prod()), sketch.cells.lattice.voxel_at(cell)
         density[patch] = doubt[patch] = 0
