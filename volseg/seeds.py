@@ -12,6 +12,14 @@ _DIRECTIONS = np.array([step for step in np.ndindex(3, 3, 3) if step != (1, 1, 1
 _SURROUNDING_SHARE = 0.9
 
 
+def _ends_of_runs(indices: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The marks that begin or end a run along x. They reach as far as all do, and a filled box has few."""
+    starts = (np.diff(indices[:, 2], prepend=-2) != 1) | (values != np.roll(values, 1))
+    starts |= (indices[:, :2] != np.roll(indices[:, :2], 1, axis=0)).any(axis=1)
+    ends = starts | np.roll(starts, -1)
+    return indices[ends], values[ends]
+
+
 def _surrounding_label(indices: np.ndarray, values: np.ndarray, present: list[int]) -> int | None:
     """The label that reaches farthest in nearly every direction, if there is one."""
     strokes = (indices[values == value] for value in present)
@@ -38,7 +46,7 @@ class Seeds(LabelMap):
 
     def choose_background(self) -> tuple[int, str]:
         """The background's value, and the reason for it. Refuses seeds that cannot be segmented."""
-        indices, values = self.marks
+        indices, values = _ends_of_runs(*self.marks)
         present = np.unique(values).tolist()
         if not present:
             raise InputError("There are no seeds: every voxel is 0. Mark the object and the background.")

@@ -83,7 +83,7 @@ def print_report(report: Mapping[str, Any], as_json: bool, observer: Observer | 
     facts.add_column(overflow="fold")
     for key, value in report.items():
         if isinstance(value, list) and value and isinstance(value[0], Mapping):
-            table = Table(box=box.SIMPLE_HEAD)
+            table = Table(box=box.SIMPLE_HEAD, title=_heading(key), title_justify="left", title_style="bold")
             for column in value[0]:
                 table.add_column(_heading(column), overflow="fold")
             for row in value:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Box, Orientation, transform_points
+from volseg.grid import Box, Orientation
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges
 from volseg.seeds import Seeds
@@ -27,7 +27,6 @@ class Scan:
         self._volume, self._within = volume, within
         self._orientation = Orientation.of(volume.grid)
         self.grid = self._orientation.apply_to_grid(volume.grid)
-        self._upright_from_stored = np.rint(self.grid.index_from_world @ volume.grid.world_from_index)
         # Headers round differently for each order of axes, and a picture's thickness means nothing.
         spacing = np.array([float(f"{step:.4g}") for step in self.grid.spacing])
         long_axes = np.array(self.grid.shape) > 1
@@ -35,20 +34,19 @@ class Scan:
 
     def marks(self, seeds: Seeds, background: int) -> tuple[np.ndarray, np.ndarray]:
         """The indices (n, 3) and values of the marked voxels, in an order that storage does not affect."""
-        indices, values = seeds.marks
+        upright = self._orientation.apply
+        indices, values = Seeds(upright(seeds.array), self.grid).marks
         objects = tuple(indices[values != background].T)
-        if not np.isfinite(self._volume.array[objects]).all():
+        if not np.isfinite(upright(self._volume.array)[objects]).all():
             raise InputError(
                 "Some object seeds lie on NaN or infinite voxels. Erase them, or fill in those voxels."
             )
-        if self._within is not None and not self._within[objects].all():
+        if self._within is not None and not upright(self._within)[objects].all():
             raise InputError(
-                f"{np.count_nonzero(~self._within[objects])} object seeds lie outside the `within` mask. "
+                f"{np.count_nonzero(~upright(self._within)[objects])} object seeds lie outside the `within` mask. "
                 "Erase them, or widen the mask."
             )
-        upright = transform_points(self._upright_from_stored, indices).astype(np.int64)
-        order = np.argsort(np.ravel_multi_index(tuple(upright.T), self.grid.shape))
-        return upright[order], values[order]
+        return indices, values
 
     def crop(self, box: Box) -> Crop:
         stored = self._orientation.apply(self._volume.channels)[box]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from volseg.cut import DensePottsCut
+from volseg.memory import require_memory
 from volseg.parallel import map_threads
 from volseg.segment.edges import EDGE_FLOOR, edge_areas, offsets_within, whole_unit
 from volseg.segment.geodesic import Metric
@@ -17,6 +18,7 @@ from volseg.segment.reach import TOUCHING, handicaps, typical_gap
 from volseg.segment.spreading import spread
 from volseg.segment.tuning import Tuning
 
+_BYTES_PER_CELL = 400
 _HARD = 2**27
 _AXES = np.eye(3, dtype=int)
 _CONNECTIVITY = 18  # With 6, an outline that follows no edge comes out as a box.
@@ -89,6 +91,9 @@ class SketchEnergy:
     """
 
     def __init__(self, cells: Cells, window: Window, size: float, tuning: Tuning, solver: str) -> None:
+        require_memory(
+            _BYTES_PER_CELL * cells.barred.size, "Sketching an object", "Segment fewer objects at once."
+        )
         self._cells, self._tuning, self._steps = cells, tuning, cells.spacing / size
         self._intensities = intensities = Intensities(cells.image, window)
         features = np.concatenate([intensities.values, _RANK_WEIGHT * intensities.ranks()])
