@@ -41,10 +41,9 @@ class Scan:
             raise InputError(
                 "Some object seeds lie on NaN or infinite voxels. Erase them, or fill in those voxels."
             )
-        if self._within is not None and not upright(self._within)[objects].all():
+        if self._within is not None and (strays := np.count_nonzero(~upright(self._within)[objects])):
             raise InputError(
-                f"{np.count_nonzero(~upright(self._within)[objects])} object seeds lie outside the `within` mask. "
-                "Erase them, or widen the mask."
+                f"{strays} object seeds lie outside the `within` mask. Erase them, or widen the mask."
             )
         return indices, values
 
