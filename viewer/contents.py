@@ -84,8 +84,8 @@ def _placed(value: Any, grid: Grid | None) -> Any:
 
 def _recoloured(labels: LabelMap, taken: set[Colour]) -> LabelMap:
     """Labels of two files that have one colour could not be told apart."""
-    spare = (labels.colour_of(value) for value in range(1, 2 * len(taken) + 2 * len(labels.counts) + 2))
     colours = {value: labels.colour_of(value) for value in labels.counts}
+    spare = (labels.colour_of(value) for value in range(1, 2 * len(taken) + 2 * len(colours) + 2))
     clashing = [value for value, colour in colours.items() if colour in taken]
     taken.update(colours.values())
     for value in clashing:

@@ -26,7 +26,8 @@ _FIRST_LABELS = {1: Label("object", _PALETTE[0]), _BACKGROUND_VALUE: BACKGROUND}
 
 def free_background_value(labels: LabelMap) -> int:
     candidates = itertools.chain(range(_BACKGROUND_VALUE, 0, -1), range(_BACKGROUND_VALUE, MAX_LABEL))
-    return next(value for value in candidates if value not in labels.counts and value not in labels.names)
+    taken = {*labels.counts, *labels.names}
+    return next(value for value in candidates if value not in taken)
 
 
 def _is_background(name: str) -> bool:

@@ -102,18 +102,18 @@ def _description(labels: LabelMap, value: int, number: int) -> Any:
     return description
 
 
-def _planes(labels: LabelMap, stack: Stack) -> np.ndarray:
+def _planes(labels: LabelMap, values: list[int], stack: Stack) -> np.ndarray:
     """Segment numbers at each source frame's pixels, which after resampling are not the labels' voxels."""
-    numbers = np.zeros(max(labels.counts) + 1, labels.array.dtype)
-    numbers[list(labels.counts)] = range(1, len(labels.counts) + 1)
+    numbers = np.zeros(max(values) + 1, labels.array.dtype)
+    numbers[values] = range(1, len(values) + 1)
     step, box = labels.grid.spacing[0], bounding_box(labels.array) or np.s_[:, :, :]
     labels = LabelMap(labels.array[box], labels.grid.crop(box))
     return np.array([numbers[move_labels(labels, frame_grid(frame, step))[0][0]] for frame in stack.frames])
 
 
-def _segmentation(labels: LabelMap, stack: Stack) -> Any:
+def _segmentation(labels: LabelMap, values: list[int], stack: Stack) -> Any:
     datasets = list(map(_source_dataset, dict.fromkeys(frame.file for frame in stack.frames)))
-    planes = _planes(labels, stack)
+    planes = _planes(labels, values, stack)
     placement: dict[str, Any] = {}
     if not planes.any():
         raise InputError(f"The labels ({labels.grid}) lie outside series {stack.key}. Give their own scan.")
@@ -124,7 +124,7 @@ def _segmentation(labels: LabelMap, stack: Stack) -> Any:
         pixel_array=planes,
         segmentation_type="BINARY",
         segment_descriptions=[
-            _description(labels, value, number) for number, value in enumerate(labels.counts, start=1)
+            _description(labels, value, number) for number, value in enumerate(values, start=1)
         ],
         series_instance_uid=generate_uid(),
         series_number=_SERIES_NUMBER,
@@ -142,18 +142,19 @@ def _segmentation(labels: LabelMap, stack: Stack) -> Any:
 
 
 def write_segmentation(path: PathLike, labels: LabelMap, source: PathLike | None, series: str | None) -> None:
-    if not labels.counts:
+    values = list(labels.counts)
+    if not values:
         raise InputError(f"There are no labels to write to {path}, and a DICOM SEG cannot be empty.")
     with _source_stack(path, labels.grid, source, series) as stack, atomic_output(path) as draft:
         try:
-            _segmentation(labels, stack).save_as(draft)
+            _segmentation(labels, values, stack).save_as(draft)
         except InputError:
             raise
         except (AttributeError, LookupError, ValueError) as error:
             raise InputError(
                 f"A DICOM SEG cannot refer to series {stack.key} ({error}). Write .seg.nrrd instead."
             ) from error
-    if max(labels.counts) > len(labels.counts):
+    if max(values) > len(values):
         note(f"A DICOM SEG numbers its segments from 1, so {path} keeps the labels' names, not their values.")
 
 
