@@ -10,6 +10,7 @@ import numpy as np
 import volseg as vs
 from benchmarks.measure import DATA
 from benchmarks.strokes import draw_seeds
+from volseg.metrics import dice
 
 MEDICAL = DATA / "medical"
 
@@ -51,11 +52,8 @@ class Task:
 
     def dice(self, labels: np.ndarray) -> float:
         """The mean over the objects."""
-        pairs = ((labels == value, self.truth == value) for value in range(1, self.truth.max() + 1))
-        count = np.count_nonzero
-        return float(
-            np.mean([2 * count(found & true) / (count(found) + count(true)) for found, true in pairs])
-        )
+        values = range(1, self.truth.max() + 1)
+        return float(np.mean([dice(labels == value, self.truth == value) for value in values]))
 
 
 def case_file(case: str, stem: str) -> Path:

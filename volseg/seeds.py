@@ -1,10 +1,12 @@
 """The user's strokes, and which of their labels is the background."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from volseg.errors import InputError
+from volseg.grid import Grid
 from volseg.volume import LabelMap
 
 # Directions along which one label's strokes may reach past another's: to each face, edge and corner.
@@ -70,6 +72,12 @@ class Seeds(LabelMap):
         if (outermost := _surrounding_label(indices, values, present)) is not None:
             return outermost, "its strokes surround the others"
         return present[-1], "it is the highest value"
+
+    def as_labels(self, array: np.ndarray, grid: Grid, objects: Collection[int]) -> LabelMap:
+        """`array` as labels that carry the names and colours of these seeds' `objects`."""
+        names = {value: name for value, name in self.names.items() if value in objects}
+        colours = {value: colour for value, colour in self.colours.items() if value in objects}
+        return LabelMap(array, grid, names, colours)
 
     def _values_called(self, name: str, values: list[int]) -> list[int]:
         wanted = name.strip().casefold()

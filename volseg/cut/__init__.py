@@ -2,9 +2,10 @@
 
 from volseg.cut.binary import Cut, min_cut
 from volseg.cut.neighbours import crofton_weights, forward_offsets
-from volseg.cut.potts import DensePottsCut, PottsCut, minimise_potts
+from volseg.cut.potts import HEAVIEST_EDGE, DensePottsCut, PottsCut, minimise_potts
 
 __all__ = [
+    "HEAVIEST_EDGE",
     "Cut",
     "DensePottsCut",
     "PottsCut",

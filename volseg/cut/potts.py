@@ -14,12 +14,14 @@ from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, 
 from volseg.errors import InputError
 from volseg.parallel import map_ranges
 
+HEAVIEST_EDGE = 2**14 - 1  # The fastest and smallest path takes whole weights up to this.
+
 _COSTS_PER_CHUNK = 2**17
 
 
 def _weight_type(largest: int) -> np.dtype:
     """A move doubles the weights, and flow can double what is left on an arc again."""
-    return np.dtype(np.uint16 if largest < 2**14 else np.int64)
+    return np.dtype(np.uint16 if largest <= HEAVIEST_EDGE else np.int64)
 
 
 class PottsCut:

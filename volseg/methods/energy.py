@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from volseg.compiled import kernel
-from volseg.cut import crofton_weights, forward_offsets, min_cut, minimise_potts
+from volseg.cut import HEAVIEST_EDGE, crofton_weights, forward_offsets, min_cut, minimise_potts
 from volseg.cut.contrast import contrast_weights
 from volseg.errors import InputError
 from volseg.grid import Grid
@@ -14,7 +14,6 @@ from volseg.methods.inputs import SMALLER_IMAGE, require_amount
 from volseg.parallel import map_ranges
 from volseg.progress import stage
 
-HEAVIEST_EDGE = 2**14 - 1  # The solver's fastest path takes whole weights up to this.
 FORBIDDEN = 2**28  # More than all of a voxel's edges together.
 
 

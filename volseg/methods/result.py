@@ -46,6 +46,4 @@ def numbered_regions(volume: Volume, labels: np.ndarray) -> tuple[LabelMap, dict
 
 def seeded_labels(labels: np.ndarray, objects: list[int], seeds: Seeds) -> LabelMap:
     """Labels 1, 2 and so on become the seeds' `objects`, with their names and colours."""
-    names = {value: seeds.names[value] for value in objects if value in seeds.names}
-    colours = {value: seeds.colours[value] for value in objects if value in seeds.colours}
-    return LabelMap(np.array([0, *objects], seeds.array.dtype)[labels], seeds.grid, names, colours)
+    return seeds.as_labels(np.array([0, *objects], seeds.array.dtype)[labels], seeds.grid, objects)

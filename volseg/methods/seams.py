@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut import min_cut
+from volseg.cut import HEAVIEST_EDGE, min_cut
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box, transform_points
 from volseg.memory import require_memory
-from volseg.methods.energy import FORBIDDEN, HEAVIEST_EDGE
+from volseg.methods.energy import FORBIDDEN
 from volseg.methods.inputs import SMALLER_IMAGE, as_channels, labels_on, require_count, sample_indices
 from volseg.progress import note, stage
 from volseg.volume import LabelMap, Volume

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from volseg.cut import crofton_weights, forward_offsets
+from volseg.cut import HEAVIEST_EDGE, crofton_weights, forward_offsets
 
 EDGE_FLOOR = 0.1  # Even the sharpest edge costs this share of a flat one.
-
-_LARGEST_WEIGHT = 2**14 - 2  # The solver is smallest and fastest up to here.
 
 
 def offsets_within(connectivity: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -22,4 +20,4 @@ def edge_areas(offsets: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 def whole_unit(areas: np.ndarray) -> float:
     """The largest factor by which edges of these areas may be multiplied before they are rounded."""
-    return float(_LARGEST_WEIGHT / (areas.max() * (1 + EDGE_FLOOR)))
+    return float((HEAVIEST_EDGE - 1) / (areas.max() * (1 + EDGE_FLOOR)))

@@ -110,11 +110,9 @@ class Segmenter:
             sketches = self._sketch_objects(indices, values, background)
         with stage("cut"):
             labels, energy_parts = self._cut(sketches, indices, values, background)
-        names = {value: name for value, name in seeds.names.items() if value in sketches}
-        colours = {value: colour for value, colour in seeds.colours.items() if value in sketches}
         suggestions = partial(suggest, sketches.values(), self._scan.grid, self._grid)
         return Segmentation(
-            LabelMap(labels, self._grid, names, colours), energy_parts, background, reason, suggestions
+            seeds.as_labels(labels, self._grid, sketches), energy_parts, background, reason, suggestions
         )
 
     def _sketch_objects(self, indices: np.ndarray, values: np.ndarray, background: int) -> dict[int, Sketch]:
