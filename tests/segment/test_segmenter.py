@@ -85,14 +85,15 @@ def test_scanner_padding_and_a_bias_field_do_little_harm():
     assert dice(segment(image, seeds.array) == 1, truth) > 0.97
 
 
-def test_the_box_grows_along_a_tube_that_runs_far_past_the_seeds():
+@pytest.mark.parametrize(("level", "least_dice"), [(12, 0.95), (40, 0.85)])
+def test_the_box_grows_along_a_tube_that_runs_far_past_the_seeds(level, least_dice):
     z, y, x = np.indices((400, 48, 48))
     tube = np.hypot(y - 24 - 8 * np.sin(z / 40), x - 24) < 4.5
     marks = np.zeros(tube.shape, np.uint8)
     marks[4:14, 26, 24] = 1
     marks[8, [14, 38], 12:37] = marks[8, 14:38, [12, 36]] = 2
-    labels = segment(200 * tube + noise(tube.shape, 12), marks)
-    assert dice(labels == 1, tube) > 0.95
+    labels = segment(200 * tube + noise(tube.shape, level), marks)
+    assert dice(labels == 1, tube) > least_dice
     assert labels[-1].any()
 
 

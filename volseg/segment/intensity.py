@@ -7,24 +7,25 @@ from scipy import ndimage
 
 from volseg.cut.contrast import contrast_weights
 from volseg.segment.memo import on_ladder
+from volseg.segment.strokes import Strokes
 
 # For each channel, the middle of the object's intensities and the width over which they count as alike.
 Window = tuple[tuple[float, float], ...]
 
 _BINS = 96
 _RANGE = 6.0  # In units of asinh: 200 widths.
-_HISTOGRAM_BLUR = 0.3
-_UNSEEN_SHARE = 0.02
-_SPREAD_SHARE, _CONTRAST_SHARE = 0.35, 0.2
+_HISTOGRAM_BLUR = 0.2
+_UNSEEN_SHARE = 0.1
+_SPREAD_SHARE, _CONTRAST_SHARE = 0.5, 0.2
 
 
-def find_window(image: np.ndarray, own: np.ndarray, others: np.ndarray) -> Window:
-    """The window of `image` (channel, z, y, x) for the object whose seeds are the mask `own`."""
+def find_window(image: np.ndarray, own: Strokes, others: Strokes) -> Window:
+    """The window of `image` (channel, z, y, x) for the object whose strokes are `own`."""
     window = []
     for channel in image:
-        low, middle, high = np.percentile(channel[own], [10, 50, 90])
+        low, middle, high = own.quantile(channel[own.cells], [0.1, 0.5, 0.9]).tolist()
         # A few clicks say little of the object's spread, so its contrast with the other seeds sets a floor.
-        contrast = np.median(np.abs(channel[others] - middle)) if others.any() else 0.0
+        contrast = float(others.quantile(np.abs(channel[others.cells] - middle))) if len(others) else 0.0
         # Measured against the image itself, the rounding is the same in any unit of intensity.
         anchor, unit = float(channel.mean(dtype=float)), float(channel.std(dtype=float)) or 1.0
         width = on_ladder(max(_SPREAD_SHARE * (high - low), _CONTRAST_SHARE * contrast) or unit / 10, unit)
@@ -51,11 +52,11 @@ class Intensities:
             ranks.append((np.cumsum(shares) - shares / 2).astype(np.float32).take(bins))
         return np.stack(ranks)
 
-    def likelihood(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def likelihood(self, own: Strokes, others: Strokes) -> np.ndarray:
         """From -1 to 1, how much likelier each cell is under the histogram of `own` than of `others`."""
-        log_odds = np.zeros(own.shape, np.float32)
+        log_odds = np.zeros(own.mask.shape, np.float32)
         for bins in self._bins:
-            odds = _density(bins[own]) / _density(bins[others])
+            odds = _density(bins, own) / _density(bins, others)
             log_odds += np.log(odds).astype(np.float32).take(bins)
         # Channels are seldom independent, so their evidence is not simply added.
         return np.tanh(log_odds / np.float32(2 * len(self._bins) ** 0.5))
@@ -67,11 +68,11 @@ class Intensities:
         pairs = sum(step[0].size for step in steps)
         return float(np.sqrt(sum(np.square(step).sum() for step in steps) / pairs)) or 1.0
 
-    def links(self, offsets: np.ndarray) -> np.ndarray:
+    def links(self, offsets: np.ndarray, tolerance: float = 1.0) -> np.ndarray:
         """For each offset and cell, 1 where the neighbour looks the same, falling to 0 across an edge."""
-        return contrast_weights(np.moveaxis(self.values, 0, -1), offsets, sigma=self._sigma)
+        return contrast_weights(np.moveaxis(self.values, 0, -1), offsets, sigma=tolerance * self._sigma)
 
 
-def _density(bins: np.ndarray) -> np.ndarray:
-    shares = np.bincount(bins, minlength=_BINS) / max(1, bins.size)
+def _density(bins: np.ndarray, strokes: Strokes) -> np.ndarray:
+    shares = np.bincount(bins[strokes.cells], strokes.weights, _BINS).astype(float)
     return ndimage.gaussian_filter1d(shares, _HISTOGRAM_BLUR * _BINS / (2 * _RANGE)) + _UNSEEN_SHARE / _BINS

@@ -13,18 +13,21 @@ from volseg.segment.edges import EDGE_FLOOR, edge_areas, offsets_within, whole_u
 from volseg.segment.geodesic import Metric
 from volseg.segment.intensity import Intensities, Window
 from volseg.segment.lattice import Lattice
-from volseg.segment.memo import Memo
-from volseg.segment.reach import TOUCHING, handicaps, typical_gap
+from volseg.segment.memo import Memo, on_ladder
 from volseg.segment.spreading import spread
+from volseg.segment.strokes import TOUCHING, Strokes
 from volseg.segment.tuning import Tuning
 
 _BYTES_PER_CELL = 400
 _HARD = 2**27
 _AXES = np.eye(3, dtype=int)
 _CONNECTIVITY = 18  # With 6, an outline that follows no edge comes out as a box.
+_DENOISING = 0.35  # In cells.
+_EDGE_TOLERANCE = 1.6  # Wider than for smoothing, so that the cut does not wander along texture.
 _RANK_WEIGHT = 3.5
 _REMOTE_DISTANCE = 3.0
-_BARRIER_SCALE = 0.3
+_PLAIN_LIKELIHOOD = 0.8  # Above it, changes are noise, which would add up along a vessel.
+_BARRIER_SCALE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,12 @@ def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:
     return (to_others - to_own) / (to_others + to_own + 1e-9)
 
 
+def _typical_gap(features: np.ndarray, length: float, own: Strokes, others: Strokes) -> float:
+    """About how far `others` are from `own`, for `features` (channel, z, y, x) and a path of `length`."""
+    steps = features[:, *others.cells] - np.median(features[:, *own.cells], axis=1, keepdims=True)
+    return on_ladder(length + (np.median(np.linalg.norm(steps, axis=0)) if steps.size else 0))
+
+
 def _seeded_pieces(inside: np.ndarray, own: np.ndarray) -> np.ndarray:
     pieces, count = ndimage.label(inside, TOUCHING)
     seeded = np.zeros(count + 1, bool)
@@ -80,8 +89,10 @@ def _plainly_joined(starts: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
 
     That is not held to be remote, so a vessel is followed however far it runs past the seeds.
     """
-    barrier = Metric(likelihood[None], np.zeros(3)).distance_from(starts)
-    return np.square(np.square(np.maximum(likelihood, 0))) * np.exp(-barrier / _BARRIER_SCALE)
+    plainness = np.minimum(likelihood, _PLAIN_LIKELIHOOD)
+    barrier = Metric(plainness[None], np.zeros(3)).distance_from(starts)
+    looks = np.maximum(plainness / _PLAIN_LIKELIHOOD, 0)
+    return np.square(np.square(looks)) * np.exp(-barrier / _BARRIER_SCALE)
 
 
 class SketchEnergy:
@@ -95,50 +106,56 @@ class SketchEnergy:
             _BYTES_PER_CELL * cells.barred.size, "Sketching an object", "Segment fewer objects at once."
         )
         self._cells, self._tuning, self._steps = cells, tuning, cells.spacing / size
-        self._intensities = intensities = Intensities(cells.image, window)
+        denoised = ndimage.gaussian_filter(cells.image, [0, *_DENOISING * cells.round_widths], mode="nearest")
+        self._intensities = intensities = Intensities(denoised, window)
         features = np.concatenate([intensities.values, _RANK_WEIGHT * intensities.ranks()])
         self._features = features / len(cells.image) ** 0.5
-        self._metric = Metric(self._features, tuning.path_length * self._steps)
+        # A step between thick slices may cross an edge and miss it, so it counts as longer than it is.
+        self._lengths = tuning.path_length * self._steps / np.sqrt(cells.round_widths)
+        self._metric = Metric(self._features, self._lengths)
         self._links = intensities.links(_AXES)
 
         offsets = offsets_within(_CONNECTIVITY, cells.lattice.shape)
         areas = tuning.sketch_smoothness * edge_areas(offsets, self._steps)
         self._unit = whole_unit(areas)
-        weights = intensities.links(offsets) + EDGE_FLOOR
+        weights = intensities.links(offsets, _EDGE_TOLERANCE) + EDGE_FLOOR
         weights *= (self._unit * areas).astype(np.float32)[:, None, None, None]
         self._cut = DensePottsCut(weights.astype(np.uint16), offsets, solver)
         self._memo = Memo()
 
-    def minimise(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
-        """The sketch for masks of the cells that hold the object's, other objects' and background seeds."""
-        others, tuning = rivals | background, self._tuning
+    def minimise(self, own: Strokes, rivals: Strokes, background: Strokes) -> Sketch:
+        """The sketch for the strokes of the object, of other objects and of the background."""
+        others, tuning = background | rivals, self._tuning
         likelihood = self._intensities.likelihood(own, others)
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
         starts = {
-            "own": handicaps(own, likelihood),
-            "background": handicaps(background, -likelihood),
-            "rivals": np.where(rivals, np.float32(0), np.float32(np.inf)),
+            "own": own.handicaps,
+            "background": background.handicaps,
+            "rivals": np.where(rivals.mask, np.float32(0), np.float32(np.inf)),
         }
-        gap = typical_gap(self._features, tuning.path_length, own, others)
+        gap = _typical_gap(self._features, tuning.path_length, own, others)
         to_own, to_background, to_rivals = self._distances({kind: gap * at for kind, at in starts.items()})
 
-        gap = typical_gap(likelihood[None], tuning.path_length, own, others)
+        gap = _typical_gap(likelihood[None], tuning.path_length, own, others)
         sides = gap * starts["own"], gap * np.minimum(starts["background"], starts["rivals"])
-        metric = Metric(likelihood[None], tuning.path_length * self._steps)
+        metric = Metric(likelihood[None], self._lengths)
+        doubt = 1 - _plainly_joined(sides[0], likelihood)
+        # What is farther from the object than most other strokes are is background, marked or not.
+        horizon = others.quantile(to_own[others.cells]) if len(others) else np.inf
+        to_others = np.minimum(to_rivals, to_background)
         evidence = (
-            _nearness(to_own, np.minimum(to_rivals, to_background))
+            (1 - doubt) * _nearness(to_own, to_others)
+            + doubt * _nearness(to_own, np.minimum(to_others, horizon))
             + _nearness(*map_threads(metric.distance_from, sides))
             + tuning.likelihood * likelihood
-            - tuning.remoteness
-            * np.tanh(to_own / _REMOTE_DISTANCE)
-            * (1 - _plainly_joined(sides[0], likelihood))
+            - tuning.remoteness * np.tanh(to_own / _REMOTE_DISTANCE) * doubt
             + tuning.bias
         )
         preference = spread(evidence, self._links, tuning.spread / self._steps)
         shelter = np.clip(3 * _nearness(np.maximum(to_own, to_rivals), to_background), 0, 1)
-        return Sketch(self._cells, self._cut_out(preference, own, others), preference, shelter)
+        return Sketch(self._cells, self._cut_out(preference, own.mask, others.mask), preference, shelter)
 
     def _cut_out(self, preference: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         costs = np.zeros((2, *own.shape), np.int32)

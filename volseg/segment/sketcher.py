@@ -1,5 +1,7 @@
 """Chooses the box and lattice for one object's sketch, and widens them until the object fits."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from volseg.grid import Box
@@ -8,9 +10,12 @@ from volseg.segment.lattice import Lattice
 from volseg.segment.memo import Memo, on_ladder
 from volseg.segment.scan import Scan
 from volseg.segment.sketch import Cells, Sketch, SketchEnergy
+from volseg.segment.strokes import Strokes
 from volseg.segment.tuning import Tuning
 
 _CELLS = 300_000  # More gained no accuracy on organs.
+_MOST_CELLS = 1_200_000  # For thin objects, which need cells finer than the gaps between their strokes.
+_CELLS_PER_CLEARANCE = 6
 _OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
 
 
@@ -43,18 +48,25 @@ class Sketcher:
         margin = np.ceil((1.5 * clearance + 0.4 * size) / spacing)
         box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
         while True:
-            lattice = Lattice.within_budget(box, spacing, _CELLS)
+            lattice = self._lattice(box, clearance)
             cells = self._memo.call("cells", self._cells, lattice)
-            own_cells = _mask_of(lattice, own)
+            own_cells = Strokes(_mask_of(lattice, own), cells.spacing / size)
             rival_cells, background_cells = (
-                _mask_of(lattice, marks) & ~own_cells for marks in (rivals, background)
+                replace(own_cells, mask=_mask_of(lattice, marks) & ~own_cells.mask)
+                for marks in (rivals, background)
             )
-            window = find_window(cells.image, own_cells, rival_cells | background_cells)
+            window = find_window(cells.image, own_cells, background_cells | rival_cells)
             energy = self._memo.call("energy", SketchEnergy, cells, window, size, self._tuning, self._solver)
             sketch = energy.minimise(own_cells, rival_cells, background_cells)
             if (wider := self._widened(box, sketch.inside)) == box:
                 return sketch
             box = wider
+
+    def _lattice(self, box: Box, clearance: float) -> Lattice:
+        spacing = self._scan.spacing
+        factors = np.maximum(1, clearance / _CELLS_PER_CLEARANCE / spacing)
+        wanted = np.ceil([part.stop - part.start for part in box] / factors).prod()
+        return Lattice.within_budget(box, spacing, int(np.clip(wanted, _CELLS, _MOST_CELLS)))
 
     def _box(self, low: np.ndarray, high: np.ndarray) -> Box:
         # Rounded outward, so that a stroke near the object's end seldom moves the box.

@@ -1,0 +1,67 @@
+"""Strokes on a lattice: how much each marked cell counts, and how far its influence reaches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+TOUCHING = np.ones((3, 3, 3), bool)
+
+_CROWD_RADIUS = 0.5  # In sizes of the object.
+_BLOCKS_PER_RADIUS = 2
+_LARGEST_HANDICAP = 0.2
+_HANDICAP_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
+
+
+@dataclass(frozen=True, eq=False)
+class Strokes:
+    """The cells of `mask`, whose sides are `steps` times the object's size."""
+
+    mask: np.ndarray
+    steps: np.ndarray
+
+    def __or__(self, other: "Strokes") -> "Strokes":
+        return Strokes(self.mask | other.mask, self.steps) if len(other) else self
+
+    def __len__(self) -> int:
+        return len(self.cells[0])
+
+    @cached_property
+    def cells(self) -> tuple[np.ndarray, ...]:
+        return np.unravel_index(np.flatnonzero(self.mask), self.mask.shape)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each cell's share of the ground that the strokes cover.
+
+        Cells that crowd together count as one, so a scribble does not outvote clicks spread over the object.
+        """
+        if not len(self):
+            return np.zeros(0)
+        scales = self.steps * _BLOCKS_PER_RADIUS / _CROWD_RADIUS
+        blocks = tuple((along * scale).astype(int) for along, scale in zip(self.cells, scales, strict=True))
+        crowds = np.zeros([along.max() + 1 for along in blocks])
+        np.add.at(crowds, blocks, 1)
+        weights = 1 / ndimage.gaussian_filter(crowds, _BLOCKS_PER_RADIUS, mode="constant")[blocks]
+        return weights / weights.sum()
+
+    def quantile(self, values: np.ndarray, share: ArrayLike = 0.5) -> np.ndarray:
+        """The weighted median, or other quantiles, of `values`, which has one for each marked cell."""
+        return np.quantile(values, np.asarray(share), weights=self.weights, method="inverted_cdf")
+
+    @cached_property
+    def handicaps(self) -> np.ndarray:
+        """The share of the way to the other label that each cell's stroke starts behind; inf if unmarked.
+
+        A stroke under half the size of its label's typical one is most likely a correction near the outline.
+        At full reach it would push the outline half way to the other label's strokes.
+        """
+        shares = np.full(self.mask.shape, np.inf, np.float32)
+        if len(self):
+            stroke_of_cell = ndimage.label(self.mask, TOUCHING)[0][self.cells]
+            sizes = np.bincount(stroke_of_cell, self.weights)[stroke_of_cell]
+            smallness = np.maximum(0, 1 - 2 * sizes / self.quantile(sizes))
+            shares[self.cells] = _LARGEST_HANDICAP * np.rint(smallness * _HANDICAP_STEPS) / _HANDICAP_STEPS
+        return shares
