@@ -108,7 +108,7 @@ def test_the_band_is_the_minimum_of_the_documented_energy(random_seed):
         return region, sum(weight for here, there, weight in edges if trial[here] != trial[there])
 
     least = min(sum(energy_parts(choice)) for choice in itertools.product((0, 4), repeat=10))
-    reported = band.settle(labels, [4], PottsCut(shape, offsets))
+    reported = band.settle(labels, [4], PottsCut(shape, offsets), band.voxels)
     reached = energy_parts(labels.flat[voxels])
     # Each term is rounded to a thousandth.
     assert sum(reached) == pytest.approx(least, abs=0.02)

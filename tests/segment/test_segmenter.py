@@ -9,6 +9,7 @@ import volseg as vs
 from tests.segment.scenes import ball, dice, noise, noisy_ball, ring, three_objects
 from volseg import memory
 from volseg.progress import Cancelled, Observer, observed_by
+from volseg.segment.band import Band
 
 
 def segment(*arguments, **options):
@@ -95,6 +96,15 @@ def test_the_box_grows_along_a_tube_that_runs_far_past_the_seeds(level, least_di
     labels = segment(200 * tube + noise(tube.shape, level), marks)
     assert dice(labels == 1, tube) > least_dice
     assert labels[-1].any()
+
+
+def test_a_faint_object_does_not_run_off_on_the_side_without_strokes():
+    truth = ball(vs.Grid.regular((80, 80, 80)), (30, 40, 40), 12)
+    marks = np.zeros(truth.shape, np.uint8)
+    marks[40, 40, 22:39], marks[40, 25:56, 12] = 1, 2
+    found = segment(5 * truth + noise(truth.shape, 10), marks) == 1
+    assert found[truth].mean() > 0.7
+    assert found.sum() < 4 * truth.sum()
 
 
 def test_a_lookalike_without_seeds_is_left_out():
@@ -212,6 +222,18 @@ def test_the_suggestion_is_where_the_outline_is_invisible():
     first, *_ = vs.segment_volume(image, seeds.array).suggest_strokes()
     assert first.index[0] < 16
     assert first.position == first.index[::-1]
+
+
+def test_a_job_too_large_as_a_whole_is_refused_before_the_cut(monkeypatch):
+    grid = vs.Grid.regular((200, 200, 200))
+    marks = 2 * ring(grid, (100, 100, 100), 95).astype(np.uint8)
+    marks[100, 100, 50:150] = 1
+    image = 100 * ball(grid, (100, 100, 100), 80) + noise(grid.shape, 10)
+    monkeypatch.setattr(Band, "build", lambda *_: pytest.fail("The cut began."))
+    # Enough for the sketch, the cropped image or the band alone.
+    monkeypatch.setattr(memory, "available_bytes", lambda: 125_000_000)
+    with pytest.raises(vs.TooLargeError, match=r"26 neighbours.*Crop"):
+        segment(image, marks, connectivity=26)
 
 
 def test_refusals_name_the_cause(monkeypatch):

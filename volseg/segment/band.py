@@ -6,12 +6,10 @@ import numpy as np
 
 from volseg.compiled import kernel
 from volseg.cut import PottsCut
-from volseg.memory import require_memory
 from volseg.parallel import map_ranges
 from volseg.segment.edges import EDGE_FLOOR, whole_unit
 from volseg.segment.guide import Guide
 from volseg.segment.memo import on_ladder
-from volseg.segment.scan import CROP_REMEDY
 
 _STEPS_PER_UNIT = 1000  # Costs are whole numbers, so that the minimum is exact.
 _SHELTER_COST = 1.5
@@ -135,6 +133,11 @@ class Band:
     sigmas: np.ndarray
     unit: float
 
+    @staticmethod
+    def bytes_per_voxel(objects: int, offsets: int) -> int:
+        """What building a band takes, beside the solver's share."""
+        return 20 * (objects + 1) + 2 * offsets
+
     @classmethod
     def build(
         cls,
@@ -147,8 +150,6 @@ class Band:
     ) -> "Band":
         """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
         voxels = np.flatnonzero(labels == free)
-        bytes_each = 20 * (len(guides) + 1) + 2 * len(offsets)  # The solver checks its own share.
-        require_memory(len(voxels) * bytes_each, f"The cut of {len(voxels):,} voxels", CROP_REMEDY)
         unit = min(_STEPS_PER_UNIT, whole_unit(areas))
         opinions = np.empty((len(guides), 3, len(voxels)), np.float32)
         for row, guide in enumerate(guides.values()):
@@ -163,9 +164,14 @@ class Band:
         map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, costs, weights)
         return cls(voxels, regions, costs, weights, offsets, sigmas, unit)
 
-    def settle(self, labels: np.ndarray, values: list[int], cut: PottsCut) -> dict[str, float]:
-        """Give the free voxels the labels of least energy, and return that energy's parts."""
-        chosen = cut.minimise(self.voxels, self.costs, self.weights)
+    def settle(
+        self, labels: np.ndarray, values: list[int], cut: PottsCut, places: np.ndarray
+    ) -> dict[str, float]:
+        """Give the free voxels the labels of least energy, and return that energy's parts.
+
+        `places` are the voxels' flat indices in the grid of `cut`.
+        """
+        chosen = cut.minimise(places, self.costs, self.weights)
         flat = labels.reshape(-1)
         flat[self.voxels] = np.array([0, *values], labels.dtype).take(chosen)
         strides = self.offsets @ labels.strides // labels.itemsize

@@ -9,6 +9,7 @@ from volseg.parallel import map_ranges
 from volseg.segment.sketch import Sketch
 
 _DECIDED = 0.8  # The hold passes this level 0.7 cells from a flat outline.
+_BAND_MARGIN = 1.2  # Interpolation leaves up to this many more voxels undecided than the cells suggest.
 _GAP_HOLD = -0.7
 _GAP_SHARE = 0.002  # Reached about four cells from an outline.
 _OUT_OF_REACH = -100.0
@@ -158,6 +159,12 @@ class Guide:
             [self._hold, np.clip(sketch.preference, -1, 1), sketch.shelter, *_local_appearance(sketch)],
             axis=-1,
         )
+
+    @property
+    def undecided_voxels(self) -> int:
+        """About how many voxels `claim` leaves free."""
+        voxels = np.prod([len(along) for along in self._place[0]])
+        return int(_BAND_MARGIN * voxels * np.mean(np.abs(self._hold) < _DECIDED))
 
     def claim(self, labels: np.ndarray, value: int, free: int) -> None:
         """Mark voxels deep in the sketch as `value`; those near its outline, or claimed twice, as `free`."""

@@ -25,8 +25,11 @@ class Memo:
     def __init__(self) -> None:
         self._kept: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
+    def holds(self, step: str, *arguments: Any) -> bool:
+        return step in self._kept and all(map(_same, self._kept[step][0], arguments))
+
     def call(self, step: str, function: Callable[..., Result], *arguments: Any) -> Result:
-        if step not in self._kept or not all(map(_same, self._kept[step][0], arguments)):
+        if not self.holds(step, *arguments):
             self._kept.pop(step, None)  # Frees the old result before the new one is made.
             self._kept[step] = arguments, function(*arguments)
         return self._kept[step][1]

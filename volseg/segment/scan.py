@@ -11,7 +11,7 @@ from volseg.parallel import map_ranges
 from volseg.seeds import Seeds
 from volseg.volume import Volume
 
-CROP_REMEDY = "Crop the scan around the object, or close other programs."
+_REMEDY = "Crop the scan around the object, or close other programs."
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +47,12 @@ class Scan:
             )
         return indices, values
 
+    def crop_bytes(self, box: Box) -> int:
+        return 6 * self._orientation.apply(self._volume.channels)[box].size
+
     def crop(self, box: Box) -> Crop:
         stored = self._orientation.apply(self._volume.channels)[box]
-        require_memory(6 * stored.size, "The box around the seeds", CROP_REMEDY)
+        require_memory(self.crop_bytes(box), "The box around the seeds", _REMEDY)
         image = np.empty(stored.shape, np.float32)
         map_ranges(lambda start, stop: np.copyto(image[start:stop], stored[start:stop], "unsafe"), len(image))
         barred = None if self._within is None else ~self._orientation.apply(self._within)[box]
@@ -59,6 +62,12 @@ class Scan:
             missing = np.asarray(~finite.all(axis=3))
             barred = missing if barred is None else barred | missing
         return Crop(image, barred)
+
+    def flat_indices(self, voxels: np.ndarray, box: Box) -> np.ndarray:
+        """Flat indices into `box` as flat indices into the whole scan."""
+        z, y, x = (np.arange(part.start, part.stop) for part in box)
+        row_starts = np.ravel_multi_index((z[:, None], y, x[0]), self.grid.shape).ravel()
+        return voxels + (row_starts - len(x) * np.arange(len(row_starts))).take(voxels // len(x))
 
     def stored(self, labels: np.ndarray, box: Box) -> np.ndarray:
         """The labels of a box, as a whole array in the input's order of axes."""

@@ -1,5 +1,6 @@
 """Segmentation of a volume from seeds: a coarse sketch of each object, then one cut near the outlines."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut import PottsCut
+from volseg.cut import HEAVIEST_EDGE, PottsCut
 from volseg.errors import InputError, TooLargeError
 from volseg.grid import Box, Grid
 from volseg.io.resample import move_labels
@@ -96,6 +97,8 @@ class Segmenter:
         self._scan = Scan(image, mask)
         self._offsets = _offsets(connectivity, self._scan.grid.shape)
         self._solver, self._tuning = solver, tuning or Tuning()
+        # Over the whole scan, so that its flow outlasts a change of the box.
+        self._potts = PottsCut(self._scan.grid.shape, self._offsets, solver)
         self._sketchers: dict[int, Sketcher] = {}
         self._memo = Memo()
 
@@ -129,7 +132,8 @@ class Segmenter:
 
         def sketch(value: int) -> Sketch:
             own, behind = values == value, values == background
-            return self._sketchers[value].sketch(indices[own], indices[~own & ~behind], indices[behind])
+            marks = indices[own], indices[~own & ~behind], indices[behind]
+            return self._sketchers[value].sketch(*marks, len(objects))
 
         return dict(zip(objects, map_threads(sketch, objects), strict=True))
 
@@ -137,13 +141,14 @@ class Segmenter:
         self, sketches: dict[int, Sketch], indices: np.ndarray, values: np.ndarray, background: int
     ) -> tuple[np.ndarray, dict[str, float]]:
         box = _around(list(sketches.values()))
-        crop = self._memo.call("crop", self._scan.crop, box)
-        # The background's own value is not in the result, so until the cut it can mark the undecided voxels.
-        labels, free = np.zeros(crop.image.shape[:3], values.dtype), background
         made = map_threads(
             lambda sketch: Guide(sketch, box, self._tuning.local_appearance), sketches.values()
         )
         guides = dict(zip(sketches, made, strict=True))
+        self._require_room(made, box, values.itemsize)
+        crop = self._memo.call("crop", self._scan.crop, box)
+        # The background's own value is not in the result, so until the cut it can mark the undecided voxels.
+        labels, free = np.zeros(crop.image.shape[:3], values.dtype), background
         for value, guide in guides.items():
             guide.claim(labels, value, free)
         if crop.barred is not None:
@@ -155,9 +160,21 @@ class Segmenter:
         cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
         areas = self._tuning.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
         band = Band.build(crop.image, labels, free, guides, self._offsets, areas)
-        cut = self._memo.call("cut", PottsCut, labels.shape, self._offsets, self._solver)
-        energy_parts = band.settle(labels, list(guides), cut)
+        energy_parts = band.settle(
+            labels, list(guides), self._potts, self._scan.flat_indices(band.voxels, box)
+        )
         return self._scan.stored(labels, box), energy_parts
+
+    def _require_room(self, guides: list[Guide], box: Box, label_bytes: int) -> None:
+        """Refuse, before any work at full resolution, a job whose whole would not fit in memory."""
+        free = sum(guide.undecided_voxels for guide in guides)
+        in_box = math.prod(part.stop - part.start for part in box)
+        arrays = (in_box + self._grid.size) * label_bytes + free * Band.bytes_per_voxel(
+            len(guides), len(self._offsets)
+        )
+        if not self._memo.holds("crop", box):
+            arrays += self._scan.crop_bytes(box)
+        self._potts.require_room(free, len(guides) + 1, HEAVIEST_EDGE, arrays)
 
 
 def segment_volume(

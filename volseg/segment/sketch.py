@@ -57,6 +57,7 @@ class Sketch:
     """
 
     cells: Cells
+    strokes: Strokes
     inside: np.ndarray
     preference: np.ndarray
     shelter: np.ndarray
@@ -155,7 +156,8 @@ class SketchEnergy:
         )
         preference = spread(evidence, self._links, tuning.spread / self._steps)
         shelter = np.clip(3 * _nearness(np.maximum(to_own, to_rivals), to_background), 0, 1)
-        return Sketch(self._cells, self._cut_out(preference, own.mask, others.mask), preference, shelter)
+        inside = self._cut_out(preference, own.mask, others.mask)
+        return Sketch(self._cells, own | others, inside, preference, shelter)
 
     def _cut_out(self, preference: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         costs = np.zeros((2, *own.shape), np.int32)

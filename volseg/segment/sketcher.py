@@ -14,7 +14,7 @@ from volseg.segment.strokes import Strokes
 from volseg.segment.tuning import Tuning
 
 _CELLS = 300_000  # More gained no accuracy on organs.
-_MOST_CELLS = 1_200_000  # For thin objects, which need cells finer than the gaps between their strokes.
+_MOST_CELLS = 1_200_000  # Shared among thin objects, which need cells finer than the gaps between strokes.
 _CELLS_PER_CLEARANCE = 6
 _OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
 
@@ -39,8 +39,11 @@ class Sketcher:
         self._scan, self._tuning, self._solver = scan, tuning, solver
         self._memo = Memo()
 
-    def sketch(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray) -> Sketch:
-        """The sketch for the indices (n, 3) of this object's seeds, other objects' and the background's."""
+    def sketch(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray, objects: int) -> Sketch:
+        """The sketch for the indices (n, 3) of this object's seeds, other objects' and the background's.
+
+        `objects` is how many are being sketched in all.
+        """
         spacing = self._scan.spacing
         clearance = on_ladder(_clearance(own * spacing, np.r_[rivals, background] * spacing), spacing.min())
         radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance / 3)
@@ -48,7 +51,7 @@ class Sketcher:
         margin = np.ceil((1.5 * clearance + 0.4 * size) / spacing)
         box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
         while True:
-            lattice = self._lattice(box, clearance)
+            lattice = self._lattice(box, clearance, _MOST_CELLS // objects)
             cells = self._memo.call("cells", self._cells, lattice)
             own_cells = Strokes(_mask_of(lattice, own), cells.spacing / size)
             rival_cells, background_cells = (
@@ -62,11 +65,11 @@ class Sketcher:
                 return sketch
             box = wider
 
-    def _lattice(self, box: Box, clearance: float) -> Lattice:
+    def _lattice(self, box: Box, clearance: float, most_cells: int) -> Lattice:
         spacing = self._scan.spacing
         factors = np.maximum(1, clearance / _CELLS_PER_CLEARANCE / spacing)
         wanted = np.ceil([part.stop - part.start for part in box] / factors).prod()
-        return Lattice.within_budget(box, spacing, int(np.clip(wanted, _CELLS, _MOST_CELLS)))
+        return Lattice.within_budget(box, spacing, max(_CELLS, min(int(wanted), most_cells)))
 
     def _box(self, low: np.ndarray, high: np.ndarray) -> Box:
         # Rounded outward, so that a stroke near the object's end seldom moves the box.

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from volseg.grid import Grid
 from volseg.segment.sketch import Sketch
 
-_DOUBT_SCALE = 0.2  # A preference of this size leaves a cell e times less in doubt than one of 0.
+_DOUBT_SCALE = 0.4  # A preference of this size leaves a cell e times less in doubt than one of 0.
 _PATCH_CELLS = 8
 
 
@@ -22,10 +23,11 @@ class Suggestion:
 
 
 def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.ndarray]]:
-    """The volume and middle voxel of the places along the outline where the evidence is weakest."""
+    """The volume and middle voxel of the places along the outline with weak evidence and no stroke near."""
     share, reaches = sketch.share_nearby, (_PATCH_CELLS * sketch.cells.round_widths).astype(int)
     near_outline = 4 * share * (1 - share) * ~sketch.cells.barred
-    doubt = near_outline * np.exp(-np.abs(sketch.preference) / _DOUBT_SCALE)
+    unseen = np.tanh(ndimage.distance_transform_edt(~sketch.strokes.mask, sketch.strokes.steps))
+    doubt = near_outline * unseen * np.exp(-np.abs(sketch.preference) / _DOUBT_SCALE)
     density = sketch.cells.nearby(doubt)
     for _ in range(count):
         cell = tuple(map(int, np.unravel_index(density.argmax(), density.shape)))
