@@ -1,9 +1,10 @@
 """A simulated user corrects each task five times: at the largest error, where volseg suggests, or anywhere.
 
-`python -m benchmarks.bench_corrections [PART...]`; the parts are errors and suggestions.
+`python -m benchmarks.bench_corrections [PART...]`; the parts are errors, clicks and suggestions.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -31,9 +32,11 @@ def anywhere(task: Task, result: vs.Segmentation, random: np.random.Generator) -
     return tuple(random.integers(part.start, part.stop) for part in bounding_box(result.labels.array))
 
 
-def corrections(task: Task, choose: Chooser) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def corrections(
+    task: Task, choose: Chooser, habit: str | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The seeds and the labels, at first and after each correction."""
-    segmenter, marks, random = vs.Segmenter(task.volume), task.marks(), np.random.default_rng(0)
+    segmenter, marks, random = vs.Segmenter(task.volume), task.marks(habit), np.random.default_rng(0)
     for turn in range(ROUNDS + 1):
         result = segmenter.update(task.seeds(marks))
         yield marks.copy(), result.labels.array
@@ -56,14 +59,17 @@ def row_of(user: str, scores: list[list[float]]) -> dict:
     return {"strokes placed": user} | {str(turn): mean for turn, mean in enumerate(np.mean(scores, axis=0))}
 
 
-def errors() -> None:
+def errors(habit: str | None = None) -> None:
     scores, spoilt = [], []
     for task in tasks():
-        states = list(corrections(task, at_largest_error))
+        states = list(corrections(task, at_largest_error, habit))
         scores.append([task.dice(labels) for _, labels in states])
         for (old_marks, before), (marks, after) in pairwise(states):
             spoilt.append(spoilt_far_away(task, marks != old_marks, before, after))
-    print_table("Mean Dice after each correction", [row_of("at the largest error", scores)])
+    print_table(
+        f"Mean Dice after each correction of {habit or 'the given seeds'}",
+        [row_of("at the largest error", scores)],
+    )
     print_target("mean Dice after five corrections", np.mean(scores, axis=0)[-1], at_least=0.94)
     print(f"Share of the object spoilt far away: median {np.median(spoilt):.2%}, most {max(spoilt):.2%}")
     falls = -np.diff(scores)
@@ -82,4 +88,4 @@ def suggestions() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(errors=errors, suggestions=suggestions)
+    run_parts(errors=errors, clicks=partial(errors, "a few clicks"), suggestions=suggestions)

@@ -123,6 +123,7 @@ def picture_problems() -> Iterator[Problem]:
     yield picture_problem("book", 4, "seeds only", 2)
     yield picture_problem("cross", 8, "weak", 2)
     yield picture_problem("banana2", 4, "strong", 2)
+    yield picture_problem("cross", 4, "seeds only", 1)
 
 
 def shell_problem(shape: tuple[int, int, int], thickness: float, label_count: int) -> tuple[np.ndarray, ...]:
