@@ -62,20 +62,20 @@ def test_spreading_smooths_each_side_of_an_edge_apart():
     assert np.abs(spread(sides + noise((20, 20, 20), 1), links, np.full(3, 8.0)) - sides).max() < 0.5
 
 
-def test_only_small_strokes_start_behind():
+def test_a_dab_among_lines_starts_behind():
     marked = np.zeros((1, 29, 80), bool)
     marked[0, 0], marked[0, 10, :60], marked[0, 20, :2] = True, True, True
     handicaps = Strokes(marked, np.full(3, 0.2)).handicaps
-    assert handicaps[0, [0, 10, 20, 28], 0].tolist() == pytest.approx([0, 0, 0.15, np.inf])
+    assert handicaps[0, [0, 10, 20, 28], 0].tolist() == pytest.approx([0, 0, 0.1875, np.inf])
 
 
-def test_a_scribble_neither_outvotes_nor_handicaps_scattered_clicks():
+def test_a_scribble_among_clicks_does_not_outvote_them_and_starts_behind():
     marked, values = np.zeros((1, 100, 100), bool), np.zeros((1, 100, 100))
     marked[0, 10::40, 10::40] = marked[0, 26:34, 26:34] = values[0, 26:34, 26:34] = 1
     strokes = Strokes(marked, np.full(3, 0.1))
     assert np.median(values[marked]) == 1
     assert strokes.quantile(values[marked]) == 0
-    assert not strokes.handicaps[marked].any()
+    assert np.array_equal(strokes.handicaps[marked] > 0, values[marked] == 1)
 
 
 class FixedScores:

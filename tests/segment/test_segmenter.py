@@ -86,7 +86,7 @@ def test_scanner_padding_and_a_bias_field_do_little_harm():
     assert dice(segment(image, seeds.array) == 1, truth) > 0.97
 
 
-@pytest.mark.parametrize(("level", "least_dice"), [(12, 0.95), (40, 0.85)])
+@pytest.mark.parametrize(("level", "least_dice"), [(12, 0.95), (40, 0.9)])
 def test_the_box_grows_along_a_tube_that_runs_far_past_the_seeds(level, least_dice):
     z, y, x = np.indices((400, 48, 48))
     tube = np.hypot(y - 24 - 8 * np.sin(z / 40), x - 24) < 4.5

@@ -15,7 +15,7 @@ Window = tuple[tuple[float, float], ...]
 _BINS = 96
 _RANGE = 6.0  # In units of asinh: 200 widths.
 _HISTOGRAM_BLUR = 0.2
-_UNSEEN_SHARE = 0.1
+_UNSEEN_SHARE, _UNSEEN_CELLS = 0.1, 5
 _SPREAD_SHARE, _CONTRAST_SHARE = 0.5, 0.2
 
 
@@ -74,5 +74,10 @@ class Intensities:
 
 
 def _density(bins: np.ndarray, strokes: Strokes) -> np.ndarray:
-    shares = np.bincount(bins[strokes.cells], strokes.weights, _BINS).astype(float)
-    return ndimage.gaussian_filter1d(shares, _HISTOGRAM_BLUR * _BINS / (2 * _RANGE)) + _UNSEEN_SHARE / _BINS
+    """The fewer the marked cells, the wider each one's peak, and the likelier what none of them shows."""
+    shares, count = (
+        np.bincount(bins[strokes.cells], strokes.weights, _BINS).astype(float),
+        max(1, len(strokes)),
+    )
+    blur, unseen = np.sqrt(_HISTOGRAM_BLUR**2 + 1 / count), _UNSEEN_SHARE + _UNSEEN_CELLS / count
+    return ndimage.gaussian_filter1d(shares, blur * _BINS / (2 * _RANGE)) + unseen / _BINS

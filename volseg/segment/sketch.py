@@ -74,7 +74,7 @@ def _nearness(to_own: np.ndarray, to_others: np.ndarray) -> np.ndarray:
 
 def _typical_gap(features: np.ndarray, length: float, own: Strokes, others: Strokes) -> float:
     """About how far `others` are from `own`, for `features` (channel, z, y, x) and a path of `length`."""
-    steps = features[:, *others.cells] - np.median(features[:, *own.cells], axis=1, keepdims=True)
+    steps = features[:, others.mask] - np.median(features[:, own.mask], axis=1, keepdims=True)
     return on_ladder(length + (np.median(np.linalg.norm(steps, axis=0)) if steps.size else 0))
 
 

@@ -11,7 +11,7 @@ TOUCHING = np.ones((3, 3, 3), bool)
 
 _CROWD_RADIUS = 0.5  # In sizes of the object.
 _BLOCKS_PER_RADIUS = 2
-_LARGEST_HANDICAP = 0.2
+_LARGEST_HANDICAP = 0.25
 _HANDICAP_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
 
 
@@ -55,13 +55,15 @@ class Strokes:
     def handicaps(self) -> np.ndarray:
         """The share of the way to the other label that each cell's stroke starts behind; inf if unmarked.
 
-        A stroke under half the size of its label's typical one is most likely a correction near the outline.
-        At full reach it would push the outline half way to the other label's strokes.
+        A stroke much unlike its label's typical one in size, be it a dab among lines or a line among clicks,
+        is most likely a correction near the outline. At full reach it would push the outline half way to the
+        other label's strokes.
         """
         shares = np.full(self.mask.shape, np.inf, np.float32)
         if len(self):
             stroke_of_cell = ndimage.label(self.mask, TOUCHING)[0][self.cells]
-            sizes = np.bincount(stroke_of_cell, self.weights)[stroke_of_cell]
-            smallness = np.maximum(0, 1 - 2 * sizes / self.quantile(sizes))
-            shares[self.cells] = _LARGEST_HANDICAP * np.rint(smallness * _HANDICAP_STEPS) / _HANDICAP_STEPS
+            ground, cells = (np.bincount(stroke_of_cell, by)[stroke_of_cell] for by in (self.weights, None))
+            likeness = np.minimum(2 * ground / self.quantile(ground), 3 * self.quantile(cells) / cells)
+            oddness = np.maximum(0, 1 - likeness)
+            shares[self.cells] = _LARGEST_HANDICAP * np.rint(oddness * _HANDICAP_STEPS) / _HANDICAP_STEPS
         return shares
