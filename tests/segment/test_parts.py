@@ -78,6 +78,12 @@ def test_a_scribble_among_clicks_does_not_outvote_them_and_starts_behind():
     assert np.array_equal(strokes.handicaps[marked] > 0, values[marked] == 1)
 
 
+def test_marks_very_many_object_sizes_apart_count_alike():
+    marked = np.zeros((50, 50, 50), bool)
+    marked[0, 0, 0] = marked[-1, -1, -1] = True
+    assert Strokes(marked, np.full(3, 1000.0)).weights.tolist() == [0.5, 0.5]
+
+
 class FixedScores:
     def __init__(self, scores):
         self.scores = scores

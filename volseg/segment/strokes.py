@@ -40,11 +40,12 @@ class Strokes:
         """
         if not len(self):
             return np.zeros(0)
-        scales = self.steps * _BLOCKS_PER_RADIUS / _CROWD_RADIUS
+        radii = _CROWD_RADIUS / self.steps
+        scales = np.minimum(1, _BLOCKS_PER_RADIUS / radii)  # Never more blocks than cells.
         blocks = tuple((along * scale).astype(int) for along, scale in zip(self.cells, scales, strict=True))
         crowds = np.zeros([along.max() + 1 for along in blocks])
         np.add.at(crowds, blocks, 1)
-        weights = 1 / ndimage.gaussian_filter(crowds, _BLOCKS_PER_RADIUS, mode="constant")[blocks]
+        weights = 1 / ndimage.gaussian_filter(crowds, radii * scales, mode="constant")[blocks]
         return weights / weights.sum()
 
     def quantile(self, values: np.ndarray, share: ArrayLike = 0.5) -> np.ndarray:
