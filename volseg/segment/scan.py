@@ -48,11 +48,12 @@ class Scan:
         return indices, values
 
     def crop_bytes(self, box: Box) -> int:
-        return 6 * self._orientation.apply(self._volume.channels)[box].size
+        return 4 * self._orientation.apply(self._volume.channels)[box].size
 
     def crop(self, box: Box) -> Crop:
         stored = self._orientation.apply(self._volume.channels)[box]
-        require_memory(self.crop_bytes(box), "The box around the seeds", _REMEDY)
+        # Looking for NaN briefly takes half as much again.
+        require_memory(1.5 * self.crop_bytes(box), "The box around the seeds", _REMEDY)
         image = np.empty(stored.shape, np.float32)
         map_ranges(lambda start, stop: np.copyto(image[start:stop], stored[start:stop], "unsafe"), len(image))
         barred = None if self._within is None else ~self._orientation.apply(self._within)[box]

@@ -160,18 +160,15 @@ class Segmenter:
         cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
         areas = self._tuning.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
         band = Band.build(crop.image, labels, free, guides, self._offsets, areas)
-        energy_parts = band.settle(
-            labels, list(guides), self._potts, self._scan.flat_indices(band.voxels, box)
-        )
+        places = self._scan.flat_indices(band.voxels, box)
+        energy_parts = band.settle(labels, list(guides), self._potts, places)
         return self._scan.stored(labels, box), energy_parts
 
     def _require_room(self, guides: list[Guide], box: Box, label_bytes: int) -> None:
         """Refuse, before any work at full resolution, a job whose whole would not fit in memory."""
         free = sum(guide.undecided_voxels for guide in guides)
         in_box = math.prod(part.stop - part.start for part in box)
-        arrays = (in_box + self._grid.size) * label_bytes + free * Band.bytes_per_voxel(
-            len(guides), len(self._offsets)
-        )
+        arrays = in_box * label_bytes + free * Band.bytes_per_voxel(len(guides), len(self._offsets))
         if not self._memo.holds("crop", box):
             arrays += self._scan.crop_bytes(box)
         self._potts.require_room(free, len(guides) + 1, HEAVIEST_EDGE, arrays)
