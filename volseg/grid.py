@@ -21,6 +21,10 @@ def transform_points(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     return np.asarray(points, float) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def box_shape(box: Box) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in box)
+
+
 def bounding_box(mask: np.ndarray) -> Box | None:
     """The smallest box around the non-zero voxels of a 3D array; `None` if there are none."""
     slices = np.flatnonzero(mask.any(axis=(1, 2)))

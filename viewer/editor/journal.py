@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Box
+from volseg.grid import Box, box_shape
 from volseg.volume import Colour
 
 VERSION = 1
@@ -101,7 +101,7 @@ class Journal:
             flips = np.frombuffer(zlib.decompress(packed), "<u2")
         box = tuple(slice(*span) for span in json.loads(spans))
         labels = {value: Label(name, tuple(colour)) for value, name, colour in json.loads(listed)}
-        return Edit(box, flips.reshape([part.stop - part.start for part in box]), labels)
+        return Edit(box, flips.reshape(box_shape(box)), labels)
 
     def append(self, edit: Edit) -> None:
         """Record `edit` as the next one, in place of any that were undone."""

@@ -75,9 +75,7 @@ class Intensities:
 
 def _density(bins: np.ndarray, strokes: Strokes) -> np.ndarray:
     """The fewer the marked cells, the wider each one's peak, and the likelier what none of them shows."""
-    shares, count = (
-        np.bincount(bins[strokes.cells], strokes.weights, _BINS).astype(float),
-        max(1, len(strokes)),
-    )
+    shares = np.bincount(bins[strokes.cells], strokes.weights, _BINS).astype(float)
+    count = max(1, len(strokes))
     blur, unseen = np.sqrt(_HISTOGRAM_BLUR**2 + 1 / count), _UNSEEN_SHARE + _UNSEEN_CELLS / count
     return ndimage.gaussian_filter1d(shares, blur * _BINS / (2 * _RANGE)) + unseen / _BINS

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from volseg.compiled import kernel
-from volseg.grid import Box
+from volseg.grid import Box, box_shape
 from volseg.parallel import map_ranges
 
 _SIZES_PER_OCTAVE = 4
@@ -41,7 +41,7 @@ class Lattice:
 
     @classmethod
     def within_budget(cls, box: Box, spacing: np.ndarray, cells: int) -> "Lattice":
-        extent = np.array([part.stop - part.start for part in box])
+        extent = np.array(box_shape(box))
         sizes = (spacing.min() * 2 ** (step / _SIZES_PER_OCTAVE) for step in count())
         choices = (np.maximum(1, size / spacing) for size in sizes)
         return cls(box, tuple(next(f for f in choices if np.ceil(extent / f).prod() <= cells).tolist()))

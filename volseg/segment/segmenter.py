@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from volseg.cut import HEAVIEST_EDGE, PottsCut
 from volseg.errors import InputError, TooLargeError
-from volseg.grid import Box, Grid
+from volseg.grid import Box, Grid, box_shape
 from volseg.io.resample import move_labels
 from volseg.parallel import map_threads
 from volseg.progress import stage
@@ -167,7 +167,7 @@ class Segmenter:
     def _require_room(self, guides: list[Guide], box: Box, label_bytes: int) -> None:
         """Refuse, before any work at full resolution, a job whose whole would not fit in memory."""
         free = sum(guide.undecided_voxels for guide in guides)
-        in_box = math.prod(part.stop - part.start for part in box)
+        in_box = math.prod(box_shape(box))
         arrays = in_box * label_bytes + free * Band.bytes_per_voxel(len(guides), len(self._offsets))
         if not self._memo.holds("crop", box):
             arrays += self._scan.crop_bytes(box)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from volseg.grid import Box
+from volseg.grid import Box, box_shape
 from volseg.segment.intensity import find_window
 from volseg.segment.lattice import Lattice
 from volseg.segment.memo import Memo, on_ladder
@@ -68,7 +68,7 @@ class Sketcher:
     def _lattice(self, box: Box, clearance: float, most_cells: int) -> Lattice:
         spacing = self._scan.spacing
         factors = np.maximum(1, clearance / _CELLS_PER_CLEARANCE / spacing)
-        wanted = np.ceil([part.stop - part.start for part in box] / factors).prod()
+        wanted = np.ceil(box_shape(box) / factors).prod()
         return Lattice.within_budget(box, spacing, max(_CELLS, min(int(wanted), most_cells)))
 
     def _box(self, low: np.ndarray, high: np.ndarray) -> Box:
