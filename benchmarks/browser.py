@@ -13,11 +13,17 @@ from playwright.sync_api import sync_playwright
 
 PATIENCE_MS = 240_000  # The first cut may have kernels to compile.
 
-_SETTLED = """() => {
+_NEWEST_REVISION = """async () => {
+    const request = { axis: 0, index: 0, channel: 0, window: null };
+    return (await trame.trigger("volseg", ["slice", request])).answer.revision;
+}"""
+
+_SETTLED = """(revision) => {
     const { status, panes } = volseg.store;
     const isDrawn = (pane) => pane.slice?.pictureKey === pane.pictureKey && !pane.strokes.length &&
         !pane.frame && +pane.canvas.dataset.cutRevision === status.revision;
-    return panes.length > 0 && panes.every((pane) => !pane.canvas.clientWidth || isDrawn(pane));
+    return status.revision >= revision && panes.length > 0 &&
+        panes.every((pane) => !pane.canvas.clientWidth || isDrawn(pane));
 }"""
 
 
@@ -64,9 +70,8 @@ class EditorPage:
     def settle(self) -> None:
         """Wait until each pane shows the cut of the newest seeds."""
         self.page.wait_for_selector(".editor")
-        # This is answered only after all that was sent before it.
-        self.page.evaluate("trame.trigger('volseg', ['probe', {index: [0, 0, 0], channel: 0}])")
-        self.page.wait_for_function(_SETTLED, polling=20)
+        # Calls are answered in order, but an answer can overtake the status that an earlier call caused.
+        self.page.wait_for_function(_SETTLED, arg=self.page.evaluate(_NEWEST_REVISION), polling=20)
 
     def wait_for_surface(self) -> None:
         self.page.wait_for_function("volseg.store.status.surfaceRevision === volseg.store.status.revision")

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 import volseg as vs
 from benchmarks.browser import EditorPage, chromium, editor_process
@@ -184,8 +185,7 @@ def test_label_names_stay_text(editor):
     editor.page.get_by_label("Add an object").click()
     editor.page.get_by_label("Name", exact=True).fill(name)
     editor.press("Enter")
-    editor.settle()
-    assert editor.page.locator(".labels .name").all_inner_texts() == ["object", name, "background"]
+    expect(editor.page.locator(".labels .name")).to_have_text(["object", name, "background"], timeout=30_000)
     assert editor.page.locator(".labels img").count() == 0
 
 
