@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -68,6 +69,40 @@ def test_threads_run_together_and_report_to_the_observer():
         map_threads(work, ["a", "b"])
     assert sorted(observer.notes) == ["a", "b"]
     assert list(observer.seconds) == ["outer"]
+
+
+def test_the_first_items_error_is_raised_and_no_more_items_start():
+    second_has_failed, started = threading.Event(), []
+
+    def fail(item):
+        started.append(item)
+        if item == 0:
+            second_has_failed.wait(60)
+        second_has_failed.set()
+        raise ValueError(f"item {item}")
+
+    with vs.use_threads(2), pytest.raises(ValueError, match="item 0"):
+        map_threads(fail, range(50))
+    assert sorted(started) == [0, 1]
+
+
+def test_a_job_ends_while_other_jobs_hold_every_thread():
+    all_held, released = threading.Barrier(5, timeout=60), threading.Event()
+
+    def hold(_):
+        all_held.wait()
+        return released.wait(60)
+
+    def hold_two_threads():
+        with vs.use_threads(2):
+            return map_threads(hold, range(2))
+
+    with ThreadPoolExecutor(2) as others, vs.use_threads(2):
+        holders = [others.submit(hold_two_threads) for _ in range(2)]
+        all_held.wait()
+        assert map_threads(abs, [-1, -2, -3]) == [1, 2, 3]
+        released.set()
+        assert [holder.result() for holder in holders] == [[True, True]] * 2
 
 
 @pytest.mark.parametrize(

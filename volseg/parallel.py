@@ -1,6 +1,7 @@
 """Threads for kernels that release the GIL."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -44,26 +45,37 @@ def _pool(size: int, _process: int) -> ThreadPoolExecutor:
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` of each item, in order. Calls nested inside it run serially."""
-
-    def run(item: Item) -> Result:
-        checkpoint()
-        with use_threads(1):
-            return function(item)
-
+    """`function` of each item, in order, or the first item's error. Calls nested inside it run serially."""
     pending = list(items)
     if len(pending) == 1:
         checkpoint()
         return [function(pending[0])]
-    if thread_count() == 1:
-        return [run(item) for item in pending]
-    pool = _pool(thread_count(), os.getpid())
-    futures = [pool.submit(copy_context().run, run, item) for item in pending]
+    turns = iter(range(len(pending)))
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
+
+    def take_turns() -> None:
+        with use_threads(1):
+            for turn in turns:
+                try:
+                    checkpoint()
+                    results[turn] = function(pending[turn])
+                except BaseException as error:
+                    errors[turn] = error
+                    deque(turns, maxlen=0)
+
+    # The caller works too, so a short job is over before a sleeping thread could have started on it.
+    pool, threads = _pool(thread_count(), os.getpid()), min(thread_count(), len(pending))
+    helpers = [pool.submit(copy_context().run, take_turns) for _ in range(threads - 1)]
     try:
-        return [future.result() for future in futures]
+        take_turns()
     finally:
-        # After a failure, no thread may go on writing to the caller's arrays.
-        wait([future for future in futures if not future.cancel()])
+        # After Ctrl-C, no thread may go on writing to the caller's arrays.
+        deque(turns, maxlen=0)
+        wait([helper for helper in helpers if not helper.cancel()])
+    if errors:
+        raise errors[min(errors)]
+    return [results[turn] for turn in range(len(pending))]
 
 
 def map_ranges(function: Callable[..., Result], count: int, *arguments: Any) -> list[Result]:

@@ -209,12 +209,12 @@ def test_a_solve_can_be_stopped(stop, monkeypatch):
     ended = []
 
     def interrupted(*arguments):
+        ended.append(has_ended := grow(*arguments))
         if first.acquire(blocking=False):
             observer.cancelled = stop is Cancelled
             if stop is KeyboardInterrupt:
                 os.kill(os.getpid(), signal.SIGINT)
-        ended.append(grow(*arguments))
-        return ended[-1]
+        return has_ended
 
     terminal = np.tile(np.repeat([1, -1], 1000), (200, 1))
     monkeypatch.setattr(grid_engine, "_SECONDS_PER_ROUND", 0.01)
