@@ -9,6 +9,7 @@ from tests.segment.scenes import noise
 from volseg.cut import PottsCut, forward_offsets
 from volseg.segment.band import Band
 from volseg.segment.geodesic import Metric
+from volseg.segment.intensity import Intensities
 from volseg.segment.lattice import Lattice
 from volseg.segment.spreading import spread
 from volseg.segment.strokes import Strokes
@@ -76,6 +77,20 @@ def test_a_scribble_among_clicks_does_not_outvote_them_and_starts_behind():
     assert np.median(values[marked]) == 1
     assert strokes.quantile(values[marked]) == 0
     assert np.array_equal(strokes.handicaps[marked] > 0, values[marked] == 1)
+
+
+def test_a_dab_among_lines_has_less_say_than_as_much_of_a_line():
+    marked = np.zeros((1, 29, 80), bool)
+    marked[0, 0], marked[0, 10, :60], marked[0, 20, :2] = True, True, True
+    strokes = Strokes(marked, np.full(3, 0.2))
+    assert strokes.votes.sum() == pytest.approx(1)
+    assert strokes.votes[-2:].max() < strokes.votes[:-2].min() < strokes.weights[-2:].min()
+
+
+def test_roughness_is_the_local_standard_deviation():
+    image = 0.3 + noise((1, 30, 30, 60), 1) * np.repeat([0.03, 0.12], 30)
+    roughness = Intensities(image.astype(np.float32), ((0.3, 1.0),)).roughness(np.full(3, 2.0))
+    assert [roughness[..., :24].mean(), roughness[..., 36:].mean()] == pytest.approx([0.03, 0.12], rel=0.05)
 
 
 def test_marks_very_many_object_sizes_apart_count_alike():

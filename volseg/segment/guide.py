@@ -13,7 +13,7 @@ _BAND_MARGIN = 1.2  # Interpolation leaves up to this many more voxels undecided
 _GAP_HOLD = -0.7
 _GAP_SHARE = 0.002  # Reached about four cells from an outline.
 _OUT_OF_REACH = -100.0
-_OUTLINE_LEVEL = 0.4  # People draw the outline a little outside the half-way intensity.
+_OUTLINE_LEVEL = 0.3  # People draw the outline outside the half-way intensity.
 _FAINT_SEPARATION = 1.7
 _HOLD, _PREFERENCE, _SHELTER, _OFFSET, _SLOPES = range(5)
 

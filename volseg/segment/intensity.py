@@ -17,6 +17,7 @@ _RANGE = 6.0  # In units of asinh: 200 widths.
 _HISTOGRAM_BLUR = 0.2
 _UNSEEN_SHARE, _UNSEEN_CELLS = 0.1, 5
 _SPREAD_SHARE, _CONTRAST_SHARE = 0.5, 0.2
+_LEAST_VARIANCE = 1e-4  # Below it lies only rounding.
 
 
 def find_window(image: np.ndarray, own: Strokes, others: Strokes) -> Window:
@@ -52,6 +53,14 @@ class Intensities:
             ranks.append((np.cumsum(shares) - shares / 2).astype(np.float32).take(bins))
         return np.stack(ranks)
 
+    def roughness(self, widths: np.ndarray) -> np.ndarray:
+        """The standard deviation of the values within about `widths` cells along each axis."""
+        mean, mean_square = (
+            ndimage.gaussian_filter(power, [0, *widths], mode="nearest", truncate=2)
+            for power in (self.values, self.values**2)
+        )
+        return np.sqrt(np.maximum(mean_square - mean**2, _LEAST_VARIANCE))
+
     def likelihood(self, own: Strokes, others: Strokes) -> np.ndarray:
         """From -1 to 1, how much likelier each cell is under the histogram of `own` than of `others`."""
         log_odds = np.zeros(own.mask.shape, np.float32)
@@ -75,7 +84,7 @@ class Intensities:
 
 def _density(bins: np.ndarray, strokes: Strokes) -> np.ndarray:
     """The fewer the marked cells, the wider each one's peak, and the likelier what none of them shows."""
-    shares = np.bincount(bins[strokes.cells], strokes.weights, _BINS).astype(float)
+    shares = np.bincount(bins[strokes.cells], strokes.votes, _BINS).astype(float)
     count = max(1, len(strokes))
     blur, unseen = np.sqrt(_HISTOGRAM_BLUR**2 + 1 / count), _UNSEEN_SHARE + _UNSEEN_CELLS / count
     return ndimage.gaussian_filter1d(shares, blur * _BINS / (2 * _RANGE)) + unseen / _BINS

@@ -11,7 +11,7 @@ from volseg.memory import require_memory
 from volseg.parallel import map_threads
 from volseg.segment.edges import EDGE_FLOOR, edge_areas, offsets_within, whole_unit
 from volseg.segment.geodesic import Metric
-from volseg.segment.intensity import Intensities, Window
+from volseg.segment.intensity import Intensities, Window, find_window
 from volseg.segment.lattice import Lattice
 from volseg.segment.memo import Memo, on_ladder
 from volseg.segment.spreading import spread
@@ -22,10 +22,11 @@ _BYTES_PER_CELL = 400
 _HARD = 2**27
 _AXES = np.eye(3, dtype=int)
 _CONNECTIVITY = 18  # With 6, an outline that follows no edge comes out as a box.
-_DENOISING = 0.35  # In cells.
+_DENOISING, _TEXTURE_WIDTH = 0.35, 1.2  # In cells.
 _EDGE_TOLERANCE = 1.6  # Wider than for smoothing, so that the cut does not wander along texture.
 _RANK_WEIGHT = 3.5
 _REMOTE_DISTANCE = 3.0
+_SURE_LIKELIHOOD = 0.5  # Changes above it, as from marrow to cortex, lie within the object and bar no path.
 _PLAIN_LIKELIHOOD = 0.8  # Above it, changes are noise, which would add up along a vessel.
 _BARRIER_SCALE = 0.1
 
@@ -115,6 +116,7 @@ class SketchEnergy:
         self._lengths = tuning.path_length * self._steps / np.sqrt(cells.round_widths)
         self._metric = Metric(self._features, self._lengths)
         self._links = intensities.links(_AXES)
+        self._roughness = intensities.roughness(_TEXTURE_WIDTH * cells.round_widths)
 
         offsets = offsets_within(_CONNECTIVITY, cells.lattice.shape)
         areas = tuning.sketch_smoothness * edge_areas(offsets, self._steps)
@@ -131,6 +133,7 @@ class SketchEnergy:
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
+        texture = Intensities(self._roughness, find_window(self._roughness, own, others))
         starts = {
             "own": own.handicaps,
             "background": background.handicaps,
@@ -141,7 +144,7 @@ class SketchEnergy:
 
         gap = _typical_gap(likelihood[None], tuning.path_length, own, others)
         sides = gap * starts["own"], gap * np.minimum(starts["background"], starts["rivals"])
-        metric = Metric(likelihood[None], self._lengths)
+        metric = Metric(np.minimum(likelihood[None], _SURE_LIKELIHOOD), self._lengths)
         doubt = 1 - _plainly_joined(sides[0], likelihood)
         # What is farther from the object than most other strokes are is background, marked or not.
         horizon = others.quantile(to_own[others.cells]) if len(others) else np.inf
@@ -150,7 +153,7 @@ class SketchEnergy:
             (1 - doubt) * _nearness(to_own, to_others)
             + doubt * _nearness(to_own, np.minimum(to_others, horizon))
             + _nearness(*map_threads(metric.distance_from, sides))
-            + tuning.likelihood * likelihood
+            + tuning.likelihood * (likelihood + texture.likelihood(own, others))
             - tuning.remoteness * np.tanh(to_own / _REMOTE_DISTANCE) * doubt
             + tuning.bias
         )

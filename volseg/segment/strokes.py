@@ -12,7 +12,7 @@ TOUCHING = np.ones((3, 3, 3), bool)
 _CROWD_RADIUS = 0.5  # In sizes of the object.
 _BLOCKS_PER_RADIUS = 2
 _LARGEST_HANDICAP = 0.25
-_HANDICAP_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
+_ODDNESS_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +53,31 @@ class Strokes:
         return np.quantile(values, np.asarray(share), weights=self.weights, method="inverted_cdf")
 
     @cached_property
+    def _oddness(self) -> np.ndarray:
+        """For each cell, from 0 to 1, how unlike its label's typical stroke its own is in size.
+
+        An odd stroke, be it a dab among lines or a line among clicks, is most likely a correction near the
+        outline. Some stroke is always typical.
+        """
+        if not len(self):
+            return np.zeros(0)
+        stroke_of_cell = ndimage.label(self.mask, TOUCHING)[0][self.cells]
+        ground, cells = (np.bincount(stroke_of_cell, by)[stroke_of_cell] for by in (self.weights, None))
+        likeness = np.minimum(2 * ground / self.quantile(ground), 3 * self.quantile(cells) / cells)
+        return np.rint(np.maximum(0, 1 - likeness) * _ODDNESS_STEPS) / _ODDNESS_STEPS
+
+    @cached_property
+    def votes(self) -> np.ndarray:
+        """Each cell's share in a histogram. A correction marks what is untypical, so it has little say."""
+        votes = self.weights * (1 - self._oddness) ** 2
+        return votes / votes.sum()
+
+    @cached_property
     def handicaps(self) -> np.ndarray:
         """The share of the way to the other label that each cell's stroke starts behind; inf if unmarked.
 
-        A stroke much unlike its label's typical one in size, be it a dab among lines or a line among clicks,
-        is most likely a correction near the outline. At full reach it would push the outline half way to the
-        other label's strokes.
+        At full reach, a correction would push the outline half way to the other label's strokes.
         """
         shares = np.full(self.mask.shape, np.inf, np.float32)
-        if len(self):
-            stroke_of_cell = ndimage.label(self.mask, TOUCHING)[0][self.cells]
-            ground, cells = (np.bincount(stroke_of_cell, by)[stroke_of_cell] for by in (self.weights, None))
-            likeness = np.minimum(2 * ground / self.quantile(ground), 3 * self.quantile(cells) / cells)
-            oddness = np.maximum(0, 1 - likeness)
-            shares[self.cells] = _LARGEST_HANDICAP * np.rint(oddness * _HANDICAP_STEPS) / _HANDICAP_STEPS
+        shares[self.cells] = _LARGEST_HANDICAP * self._oddness
         return shares

@@ -9,7 +9,7 @@ class Tuning:
     path_length: float = 0.42
     likelihood: float = 0.2
     remoteness: float = 0.45
-    bias: float = 0.15
+    bias: float = 0.13
     spread: float = 0.12
     sketch_smoothness: float = 0.1
     # The band.
