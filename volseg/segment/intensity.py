@@ -16,7 +16,7 @@ _BINS = 96
 _RANGE = 6.0  # In units of asinh: 200 widths.
 _HISTOGRAM_BLUR = 0.2
 _UNSEEN_SHARE, _UNSEEN_CELLS = 0.1, 5
-_SPREAD_SHARE, _CONTRAST_SHARE = 0.5, 0.2
+_SPREAD_SHARE, _CONTRAST_SHARE = 0.95, 0.2
 _LEAST_VARIANCE = 1e-4  # Below it lies only rounding.
 
 
@@ -24,7 +24,8 @@ def find_window(image: np.ndarray, own: Strokes, others: Strokes) -> Window:
     """The window of `image` (channel, z, y, x) for the object whose strokes are `own`."""
     window = []
     for channel in image:
-        low, middle, high = own.quantile(channel[own.cells], [0.1, 0.5, 0.9]).tolist()
+        # Quartiles, so that one stroke on another tissue does not widen the window many times over.
+        low, middle, high = own.quantile(channel[own.cells], [0.25, 0.5, 0.75]).tolist()
         # A few clicks say little of the object's spread, so its contrast with the other seeds sets a floor.
         contrast = float(others.quantile(np.abs(channel[others.cells] - middle))) if len(others) else 0.0
         # Measured against the image itself, the rounding is the same in any unit of intensity.
