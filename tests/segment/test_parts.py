@@ -87,6 +87,14 @@ def test_a_dab_among_lines_has_less_say_than_as_much_of_a_line():
     assert strokes.votes[-2:].max() < strokes.votes[:-2].min() < strokes.weights[-2:].min()
 
 
+def test_strokes_that_are_all_odd_still_vote():
+    marked = np.zeros((1, 400, 400), bool)
+    marked[0, :140, :140], marked[0, 240::40, ::80] = True, True
+    strokes = Strokes(marked, np.full(3, 0.05))
+    assert (strokes.handicaps[marked] == 0.25).all()
+    assert strokes.votes == pytest.approx(strokes.weights)
+
+
 def test_roughness_is_the_local_standard_deviation():
     image = 0.3 + noise((1, 30, 30, 60), 1) * np.repeat([0.03, 0.12], 30)
     roughness = Intensities(image.astype(np.float32), ((0.3, 1.0),)).roughness(np.full(3, 2.0))

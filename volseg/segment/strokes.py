@@ -12,6 +12,7 @@ TOUCHING = np.ones((3, 3, 3), bool)
 _CROWD_RADIUS = 0.5  # In sizes of the object.
 _BLOCKS_PER_RADIUS = 2
 _LARGEST_HANDICAP = 0.25
+_LEAST_SAY = 0.01  # Every stroke can be odd, as with one blot among many clicks.
 _ODDNESS_STEPS = 4  # Few, so that an edit seldom changes another stroke's.
 
 
@@ -57,19 +58,21 @@ class Strokes:
         """For each cell, from 0 to 1, how unlike its label's typical stroke its own is in size.
 
         An odd stroke, be it a dab among lines or a line among clicks, is most likely a correction near the
-        outline. Some stroke is always typical.
+        outline.
         """
         if not len(self):
             return np.zeros(0)
         stroke_of_cell = ndimage.label(self.mask, TOUCHING)[0][self.cells]
         ground, cells = (np.bincount(stroke_of_cell, by)[stroke_of_cell] for by in (self.weights, None))
-        likeness = np.minimum(2 * ground / self.quantile(ground), 3 * self.quantile(cells) / cells)
+        # A median would leap from a click's size to a line's as corrections add up.
+        typical_cells = np.exp(self.weights @ np.log(cells))
+        likeness = np.minimum(2 * ground / self.quantile(ground), 3 * typical_cells / cells)
         return np.rint(np.maximum(0, 1 - likeness) * _ODDNESS_STEPS) / _ODDNESS_STEPS
 
     @cached_property
     def votes(self) -> np.ndarray:
         """Each cell's share in a histogram. A correction marks what is untypical, so it has little say."""
-        votes = self.weights * (1 - self._oddness) ** 2
+        votes = self.weights * np.maximum((1 - self._oddness) ** 2, _LEAST_SAY)
         return votes / votes.sum()
 
     @cached_property
