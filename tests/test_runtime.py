@@ -1,7 +1,9 @@
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -84,6 +86,22 @@ def test_the_first_items_error_is_raised_and_no_more_items_start():
     with vs.use_threads(2), pytest.raises(ValueError, match="item 0"):
         map_threads(fail, range(50))
     assert sorted(started) == [0, 1]
+
+
+def test_ctrl_c_waits_for_the_item_that_another_thread_has_in_hand():
+    together, finished = threading.Barrier(2, timeout=60), threading.Event()
+
+    def work(_):
+        together.wait()
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.1)  # Lets the caller run out of items.
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.1)
+            finished.set()
+
+    with vs.use_threads(2), pytest.raises(KeyboardInterrupt):
+        map_threads(work, range(2))
+    assert finished.is_set()
 
 
 def test_a_job_ends_while_other_jobs_hold_every_thread():

@@ -67,12 +67,18 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     # The caller works too, so a short job is over before a sleeping thread could have started on it.
     pool, threads = _pool(thread_count(), os.getpid()), min(thread_count(), len(pending))
     helpers = [pool.submit(copy_context().run, take_turns) for _ in range(threads - 1)]
-    try:
-        take_turns()
-    finally:
-        # After Ctrl-C, no thread may go on writing to the caller's arrays.
+
+    def finish() -> None:
         deque(turns, maxlen=0)
         wait([helper for helper in helpers if not helper.cancel()])
+
+    try:
+        take_turns()
+        finish()
+    except BaseException:
+        # Ctrl-C can break off the first wait, and no thread may go on writing to the caller's arrays.
+        finish()
+        raise
     if errors:
         raise errors[min(errors)]
     return [results[turn] for turn in range(len(pending))]
