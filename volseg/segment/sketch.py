@@ -133,7 +133,8 @@ class SketchEnergy:
         likelihood = ndimage.gaussian_filter(
             likelihood, self._cells.round_widths / 2, mode="nearest", radius=1
         )
-        texture = Intensities(self._roughness, find_window(self._roughness, own, others))
+        texture_window = find_window(self._roughness, own, others)
+        texture = self._memo.call("texture", Intensities, self._roughness, texture_window)
         starts = {
             "own": own.handicaps,
             "background": background.handicaps,
