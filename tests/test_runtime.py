@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -51,6 +52,38 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     blocked.touch()
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert python("import sample; print(sample.double(21))", tmp_path, **homes).stdout == "42\n"
+
+
+def test_a_kernel_follows_a_constant_that_it_takes_from_two_files_away(tmp_path):
+    package = tmp_path / "sample"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    (package / "middle.py").write_text("from sample import limits\nFLOOR = limits.FLOOR\n")
+    (package / "top.py").write_text(
+        "from sample.middle import (\n    FLOOR,\n)\n" + KERNEL.replace("2 * x", "FLOOR * x")
+    )
+    for floor in (2, 30):
+        (package / "limits.py").write_text(f"FLOOR = {floor}\n")
+        assert python("from sample.top import double; print(double(1))", tmp_path).stdout == f"{floor}\n"
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_damaged_cache_is_replaced(tmp_path, ending):
+    (tmp_path / "sample.py").write_text(KERNEL)
+    run = partial(python, "import sample; print(sample.double(21))", tmp_path, NUMBA_CACHE_DIR=str(tmp_path))
+    run()
+    (damaged,) = tmp_path.rglob(f"*.{ending}")
+    damaged.write_bytes(damaged.read_bytes()[:20])
+    assert run().stdout == "42\n"
+    assert not run().stderr
+
+
+def test_kernels_run_when_the_caches_disk_is_full(tmp_path):
+    (tmp_path / "sample.py").write_text(KERNEL)
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    done = python(f"{limit}; import sample; print(sample.double(21))", tmp_path)
+    assert done.stdout == "42\n"
+    assert "cannot be kept" in done.stderr
 
 
 @pytest.mark.parametrize("threads", [1, 3])
