@@ -17,9 +17,32 @@ class Rings(NamedTuple):
     neighbours: np.ndarray
     following: np.ndarray
 
+    def sorted(self) -> "Rings":
+        """The same rings by increasing neighbour, so that sums over them do not depend on the faces' order."""
+        rings = Rings(self.starts, self.neighbours.copy(), self.following.copy())
+        _sort_rings(*rings)
+        return rings
+
+    def preceding(self) -> np.ndarray:
+        """For each edge of `sorted` rings, the third corner of its other face: (v, that, `neighbours[i]`)."""
+        return Rings(self.starts, self.following, self.neighbours).sorted().following
+
 
 @kernel
-def _sort_corners(
+def _sort_rings(starts: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
+    """By insertion, as a ring has about six faces."""
+    for vertex in range(len(starts) - 1):
+        first = np.int64(starts[vertex])
+        for last in range(first + 1, np.int64(starts[vertex + 1])):
+            slot, key, value = last, keys[last], values[last]
+            while slot > first and keys[slot - 1] > key:
+                keys[slot], values[slot] = keys[slot - 1], values[slot - 1]
+                slot -= 1
+            keys[slot], values[slot] = key, value
+
+
+@kernel
+def _group_corners(
     faces: np.ndarray, starts: np.ndarray, neighbours: np.ndarray, following: np.ndarray
 ) -> None:
     for face in range(len(faces)):
@@ -36,6 +59,7 @@ def _sort_corners(
 
 
 def rings_of(faces: np.ndarray, vertex_count: int) -> Rings:
+    """The rings of `faces`, which are (m, 3) int32 indices below `vertex_count`."""
     rings = Rings(np.zeros(vertex_count + 1, np.uint32), *np.empty((2, faces.size), np.uint32))
-    _sort_corners(faces.view(np.uint32), *rings)
+    _group_corners(faces.view(np.uint32), *rings)
     return rings
