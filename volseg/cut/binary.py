@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from volseg.cut.dense import dense_network, node_axes
 from volseg.cut.engines import engine_named, require_room, threads_for
-from volseg.cut.neighbours import checked_offsets
 from volseg.cut.network import FLOAT_BITS, MAX_WEIGHT, float_scale, terminal_limit
-from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
+from volseg.cut.values import checked_offsets, edge_weights, is_whole, largest_weight, quantise, real_array
 from volseg.errors import InputError
 from volseg.parallel import map_ranges
 

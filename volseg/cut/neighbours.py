@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volseg.cut.values import checked_offsets
 from volseg.errors import InputError
 
 _AXES_STEPPED = {4: 1, 8: 2, 6: 1, 18: 2, 26: 3}
@@ -19,22 +20,6 @@ def forward_offsets(connectivity: int) -> np.ndarray:
     return np.array(
         [s for s in steps if s > (0, 0, 0) and np.count_nonzero(s) <= _AXES_STEPPED[connectivity]]
     )
-
-
-def checked_offsets(offsets: ArrayLike, dimensions: int) -> np.ndarray:
-    """`offsets` as a (K, dimensions) integer array, with leading zeros added or dropped to fit."""
-    try:
-        table = np.array(offsets, float, ndmin=2)
-    except (TypeError, ValueError) as error:
-        raise InputError("Offsets must be rows of whole numbers, such as [(0, 1), (1, 0)].") from error
-    if table.ndim != 2 or not np.isfinite(table).all() or (table % 1).any() or not table.any(axis=1).all():
-        raise InputError("Offsets must be rows of whole numbers, none all zero, such as [(0, 1), (1, 0)].")
-    table = np.pad(table.astype(np.int64), ((0, 0), (max(0, dimensions - table.shape[1]), 0)))
-    if table[:, :-dimensions].any():
-        raise InputError(
-            f"The offsets step along more axes than the grid's {dimensions}. Give one step an axis."
-        )
-    return np.ascontiguousarray(table[:, -dimensions:])
 
 
 def crofton_weights(offsets: ArrayLike, spacing: ArrayLike) -> np.ndarray:

@@ -7,10 +7,9 @@ from numpy.typing import ArrayLike
 
 from volseg.cut.engines import engine_named, require_room, threads_for
 from volseg.cut.expansion import Expansion, PottsEnergy
-from volseg.cut.neighbours import checked_offsets
 from volseg.cut.network import MAX_WEIGHT, float_scale
 from volseg.cut.sparse import Flow, Links, flat_arcs, link
-from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
+from volseg.cut.values import checked_offsets, edge_weights, is_whole, largest_weight, quantise, real_array
 from volseg.errors import InputError
 from volseg.parallel import map_ranges
 
