@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,44 @@ def bounding_box(mask: np.ndarray) -> Box | None:
 
 
 @dataclass(frozen=True, eq=False)
+class Source:
+    """The file that a grid was read from, and what that file states.
+
+    Attributes
+    ----------
+    path : Path or None
+        The file, folder or archive.
+    placed : bool
+        Whether it states a position and an orientation. If not, left and right are unknown.
+    measured : bool
+        Whether the voxel size is known, from the file or from the user. If not, 1 mm stands in.
+    series : str or None
+        The key of a DICOM series, as `series=` takes it.
+    frame_of_reference : str or None
+        The DICOM frame of reference UID. Positions compare only within one.
+    facts : mapping
+        What `volseg info` adds, such as the modality. It holds no patient details.
+    whole : Grid or None
+        The grid of the whole image, before any crop. `Grid.with_source` sets it.
+    elsewhere : Grid or None
+        Where other programs put the whole image, if the file leaves room for another reading.
+    nifti_header : numpy.void or None
+        A NIfTI file's header. An output on the whole grid repeats its placement, and so overlays the input
+        in every program.
+    """
+
+    path: Path | None = None
+    placed: bool = True
+    measured: bool = True
+    series: str | None = None
+    frame_of_reference: str | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    whole: "Grid | None" = field(default=None, repr=False)
+    elsewhere: "Grid | None" = field(default=None, repr=False)
+    nifti_header: np.void | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
 class Grid:
     """A lattice of voxel centres. A picture is a grid one slice thick.
 
@@ -45,6 +84,7 @@ class Grid:
 
     shape: tuple[int, ...]
     world_from_index: np.ndarray
+    source: Source = field(default_factory=Source, repr=False)
 
     def __post_init__(self) -> None:
         shape = tuple(int(size) for size in self.shape)
@@ -94,6 +134,10 @@ class Grid:
         direction[:dimension, :dimension] = np.reshape(image.GetDirection(), (dimension, dimension))
         shape, spacing = ((1,) * missing + values[::-1] for values in (image.GetSize(), image.GetSpacing()))
         return cls.regular(shape, spacing, image.GetOrigin() + (0,) * missing, direction)
+
+    def with_source(self, source: Source) -> "Grid":
+        """This grid, as that of the whole image in `source`."""
+        return replace(self, source=replace(source, whole=Grid(self.shape, self.world_from_index)))
 
     def to_sitk(self, array: np.ndarray) -> Any:
         """A 3D SimpleITK image of `array` (z, y, x, and optionally channel) on this grid."""
@@ -149,7 +193,7 @@ class Grid:
         ranges = [range(*part.indices(size)) for part, size in zip(box, self.shape, strict=True)]
         old_from_new = np.diag([*(along.step for along in ranges), 1])
         old_from_new[:3, 3] = [along.start for along in ranges]
-        return Grid(tuple(map(len, ranges)), self.world_from_index @ old_from_new)
+        return Grid(tuple(map(len, ranges)), self.world_from_index @ old_from_new, self.source)
 
     def matches(self, other: "Grid") -> bool:
         """Whether both grids put the same indices in the same places."""
@@ -184,7 +228,5 @@ class Orientation:
         return array.transpose(*self.axes, *range(3, array.ndim))[self.flips]
 
     def apply_to_grid(self, grid: Grid) -> Grid:
-        transposed = Grid(
-            tuple(grid.shape[axis] for axis in self.axes), grid.world_from_index[:, [*self.axes, 3]]
-        )
-        return transposed.crop(self.flips)
+        shape = tuple(grid.shape[axis] for axis in self.axes)
+        return Grid(shape, grid.world_from_index[:, [*self.axes, 3]], grid.source).crop(self.flips)

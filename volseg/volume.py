@@ -2,14 +2,14 @@
 
 import colorsys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
-from volseg.grid import Grid
+from volseg.grid import Box, Grid, Source
 
 Colour = tuple[int, int, int]
 
@@ -28,12 +28,64 @@ def _sitk_voxels(image: Any) -> np.ndarray:
     return array[None] if image.GetDimension() == 2 else array
 
 
-@dataclass(frozen=True, eq=False)
-class Volume:
-    """A scan or picture. `array` is (z, y, x), or (z, y, x, channel) for colour and multi-channel data."""
+def _is_colour_picture(shape: tuple[int, ...], steps: np.ndarray, like: Any) -> bool:
+    """Whether three axes are (y, x, channel), as against (z, y, x)."""
+    companion = () if like is None else like.GetSize()[::-1] if _is_sitk(like) else np.shape(like)
+    if companion in (shape, shape[:2], (1, *shape[:2])):
+        return companion != shape
+    return shape[2] <= _MAX_PICTURE_CHANNELS and steps.shape != (3,)
 
+
+@dataclass(frozen=True, eq=False)
+class _OnGrid:
     array: np.ndarray
     grid: Grid
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array, dtype, copy=copy)
+
+    @property
+    def source(self) -> Source:
+        """The file that the grid was read from. Its `path` is `None` if there was none."""
+        return self.grid.source
+
+    def crop(self, box: Box) -> Self:
+        """Cut out a part, which keeps its position and its source.
+
+        Parameters
+        ----------
+        box : tuple of three slices
+            Along z, y and x, as in ``np.s_[10:50, :, 20:80]``. Steps are allowed.
+
+        Returns
+        -------
+        Volume, LabelMap or Seeds
+            Of this type. Its array is a view of this one's.
+        """
+        return replace(self, array=self.array[box], grid=self.grid.crop(box))
+
+    def to_sitk(self) -> Any:
+        """Copy the voxels and their placement.
+
+        Returns
+        -------
+        SimpleITK.Image
+            Always 3D. Channels are vector components.
+        """
+        return self.grid.to_sitk(self.array)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume(_OnGrid):
+    """A scan or picture. ``np.asarray(volume)`` is its `array`.
+
+    Parameters
+    ----------
+    array : ndarray of shape (z, y, x) or (z, y, x, channel)
+        Real numbers. A picture is one slice thick.
+    grid : Grid
+        Where the voxels are.
+    """
 
     def __post_init__(self) -> None:
         if self.array.dtype.kind not in "biuf":
@@ -44,10 +96,26 @@ class Volume:
             )
 
     @classmethod
-    def of(cls, data: Any, spacing: ArrayLike | None = None) -> "Volume":
-        """A volume from a `Volume`, a SimpleITK image, or an array with `spacing` in its own axis order.
+    def of(
+        cls, data: Any, spacing: ArrayLike | None = None, *, like: Any = None, channel_axis: int | None = None
+    ) -> "Volume":
+        """Take any image as a volume, without copying an array.
 
-        An array is (y, x), (y, x, up to 4 channels), (z, y, x) or (z, y, x, channels).
+        Parameters
+        ----------
+        data : Volume, SimpleITK.Image or array_like
+            An array is (y, x), (z, y, x), or either with a last axis of channels. Three axes are a colour
+            picture if the last has up to 4 entries, unless another parameter says otherwise.
+        spacing : float or sequence of float, optional
+            An array's voxel size in mm, in its own axis order. Three numbers mean three axes of space.
+        like : array_like, LabelMap or SimpleITK.Image, optional
+            Seeds or a mask for `data`. Their shape tells which of its axes are space.
+        channel_axis : int, optional
+            The axis of an array that holds channels.
+
+        Returns
+        -------
+        Volume
         """
         if isinstance(data, Volume) or _is_sitk(data):
             if spacing is not None:
@@ -61,7 +129,13 @@ class Volume:
                 f"An image is an array of 2 to 4 axes, not {array.ndim}. Read files with read_volume."
             )
         steps = np.asarray(1.0 if spacing is None else spacing, float)
-        if array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= _MAX_PICTURE_CHANNELS):
+        if channel_axis is not None:
+            if array.ndim == 2 or not -array.ndim <= channel_axis < array.ndim:
+                raise InputError(f"An image of shape {array.shape} cannot have channel_axis={channel_axis}.")
+            array = np.moveaxis(array, channel_axis, -1)
+        if array.ndim == 2 or (
+            array.ndim == 3 and (channel_axis is not None or _is_colour_picture(array.shape, steps, like))
+        ):
             array = array[None]
             steps = np.r_[1.0, steps] if steps.shape == (2,) else steps
         return cls(array, Grid.regular(array.shape[:3], steps))
@@ -70,9 +144,6 @@ class Volume:
     def channels(self) -> np.ndarray:
         """The voxels as (z, y, x, channel), whether or not there are several channels."""
         return self.array if self.array.ndim == 4 else self.array[..., None]
-
-    def to_sitk(self) -> Any:
-        return self.grid.to_sitk(self.array)
 
 
 def _whole_labels(array: np.ndarray) -> np.ndarray:
@@ -89,11 +160,21 @@ def _whole_labels(array: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class LabelMap:
-    """A label for each voxel, 0 for none. `names` and `colours` (RGB, 0-255) are keyed by label value."""
+class LabelMap(_OnGrid):
+    """A label for each voxel. ``np.asarray(labels)`` is its `array`.
 
-    array: np.ndarray
-    grid: Grid
+    Parameters
+    ----------
+    array : ndarray of shape (z, y, x)
+        Whole numbers up to 65,535, and 0 for no label. They are kept as uint8 or uint16.
+    grid : Grid
+        Where the voxels are.
+    names : mapping of int to str, optional
+        By label value.
+    colours : mapping of int to (red, green, blue), optional
+        By label value, from 0 to 255.
+    """
+
     names: Mapping[int, str] = field(default_factory=dict)
     colours: Mapping[int, Colour] = field(default_factory=dict)
 
@@ -134,6 +215,3 @@ class LabelMap:
         # Golden-ratio steps keep the hues of any run of values far apart.
         red, green, blue = colorsys.hsv_to_rgb((0.03 + 0.618034 * (value - 1)) % 1, 0.62, 0.96)
         return round(255 * red), round(255 * green), round(255 * blue)
-
-    def to_sitk(self) -> Any:
-        return self.grid.to_sitk(self.array)

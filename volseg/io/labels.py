@@ -22,10 +22,9 @@ from volseg.io.legend import (
     read_label_file,
     write_label_file,
 )
-from volseg.io.nifti_header import NiftiGrid
-from volseg.io.resample import move_labels
-from volseg.io.stored import Stored, UnplacedGrid, spaced_grid
+from volseg.io.stored import Stored, spaced_grid
 from volseg.progress import note
+from volseg.resample import resample_labels
 from volseg.seeds import Seeds
 from volseg.volume import LabelMap
 
@@ -55,42 +54,6 @@ def labels_in(stored: Stored, path: Path) -> Seeds:
         raise InputError(f"{path}: {error}") from error
 
 
-def _size(grid: Grid) -> str:
-    return " x ".join(map(str, grid.shape[::-1])).removesuffix(" x 1")
-
-
-def _other_reading(own: Grid, grid: Grid) -> Grid | None:
-    """Where another program puts an image whose file leaves that open, if `own` shows that it did."""
-    if own.matches(grid):
-        return None
-    if isinstance(grid, UnplacedGrid):
-        return own if own.matches(Grid.regular(grid.shape, own.spacing)) else None
-    if not isinstance(grid, NiftiGrid) or grid.elsewhere is None:
-        return None
-    # A cropped file has only its axes to show which reading it follows.
-    follows = _same_axes(own, grid.elsewhere) and not _same_axes(own, grid)
-    return grid.elsewhere if follows or own.matches(grid.elsewhere) else None
-
-
-def _same_axes(first: Grid, second: Grid) -> bool:
-    return np.allclose((second.index_from_world @ first.world_from_index)[:3, :3], np.eye(3), atol=1e-4)
-
-
-def locate(own: Grid, placed: bool, grid: Grid, path: Path) -> Grid:
-    """Where the voxels of a file are, given that it belongs to the image on `grid`."""
-    if not placed:
-        if own.shape != grid.shape:
-            raise InputError(
-                f"{path} is {_size(own)}, and the image {_size(grid)}. "
-                "The file holds no position, so save it at the image's size."
-            )
-        return grid
-    if (other := _other_reading(own, grid)) is None:
-        return own
-    note(f"{path} was made in a program that places the image otherwise, so it is matched voxel for voxel.")
-    return Grid(own.shape, grid.world_from_index @ other.index_from_world @ own.world_from_index)
-
-
 def spaced_labels(stored: Stored, path: Path, spacing: ArrayLike | None) -> Seeds:
     """The labels of a file that belongs to no image."""
     found = labels_in(stored, path)
@@ -98,7 +61,7 @@ def spaced_labels(stored: Stored, path: Path, spacing: ArrayLike | None) -> Seed
 
 
 def read_label_image(path: Path, grid: Grid | None, spacing: ArrayLike | None = None) -> Seeds:
-    """The labels, not yet moved. `spacing`, or else `grid`, places a file that cannot place itself."""
+    """The labels on their own grid. `grid` is that of the image which they are for, if there is one."""
     if has_suffix(path, ".dcm") or is_dicom_file(path):
         from volseg.io.dicom.segmentation import read_segmentation
 
@@ -106,19 +69,7 @@ def read_label_image(path: Path, grid: Grid | None, spacing: ArrayLike | None = 
     stored = read_stored(path, indexed=True)
     if grid is None or spacing is not None:
         return spaced_labels(stored, path, spacing)
-    found = labels_in(stored, path)
-    return replace(found, grid=locate(found.grid, stored.placed, grid, path))
-
-
-def _move_to_grid(labels: LabelMap, grid: Grid, name: object) -> LabelMap:
-    moved, exact = move_labels(labels, grid)
-    if not moved.any() and labels.array.any():
-        raise InputError(f"The labels of {name} ({labels.grid}) lie outside {grid}. Are both of one scan?")
-    if not exact:
-        note(f"{name} ({labels.grid}) was resampled to {grid}.")
-    elif lost := np.count_nonzero(labels.array) - np.count_nonzero(moved):
-        note(f"{lost:,} labelled voxels of {name} lie outside {grid}, and are left out.")
-    return replace(labels, array=moved, grid=grid)
+    return labels_in(stored, path)
 
 
 def read_labels(
@@ -136,7 +87,7 @@ def read_labels(
     found = read_label_image(source, grid, spacing)
     legend = found if label_file is None else read_label_file(label_file)
     labels = LabelMap(found.array, found.grid, legend.names, legend.colours)
-    return labels if grid is None else _move_to_grid(labels, grid, source)
+    return labels if grid is None else resample_labels(labels, grid, name=source)
 
 
 def check_labels_path(

@@ -4,15 +4,13 @@ nibabel takes longer to import than a whole CT takes to read, so the header is a
 tests hold it against nibabel.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Grid
-from volseg.io.resample import is_sheared
+from volseg.grid import Grid, Source
 from volseg.io.stored import is_flat
 from volseg.progress import note
+from volseg.resample import is_sheared
 
 # Each field's type and offset in NIfTI-1, then in NIfTI-2.
 _FIELDS = {
@@ -49,18 +47,6 @@ _SPACE_UNITS_MASK = 7
 _MILLIMETRES = 2
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SCANNER_SPACE = 1
-
-
-@dataclass(frozen=True, eq=False)
-class NiftiGrid(Grid):
-    """A grid that remembers its file's header.
-
-    Programs differ on a header with two conflicting placements, or none. An output that repeats the input's
-    fields overlays it in all of them. `elsewhere` is where such a program may have put the same voxels.
-    """
-
-    header: np.void
-    elsewhere: Grid | None
 
 
 def _steps(header: np.void) -> np.ndarray:
@@ -101,7 +87,7 @@ def _placements(header: np.void, shape: tuple[int, ...]) -> list[np.ndarray]:
     return [as_nibabel, as_itk]
 
 
-def grid_of(header: np.void, shape: tuple[int, ...], name: object) -> NiftiGrid:
+def grid_of(header: np.void, shape: tuple[int, ...], name: object) -> Grid:
     """The sform if there is one, else the qform, in LPS millimetres."""
     scale = _MILLIMETRES_PER_UNIT.get(header["xyzt_units"] & _SPACE_UNITS_MASK, 1.0)
     to_world = _LPS_FROM_RAS * [scale, scale, scale, 1]
@@ -114,7 +100,8 @@ def grid_of(header: np.void, shape: tuple[int, ...], name: object) -> NiftiGrid:
     if others and np.isfinite(others[0]).all() and np.linalg.matrix_rank(others[0][:3, :3]) == 3:
         other = Grid(shape, others[0])
         elsewhere = None if other.matches(grid) else other
-    if (header["sform_code"] <= 0 and header["qform_code"] <= 0) or not header["magic"].startswith(b"n"):
+    placed = header["magic"].startswith(b"n") and max(header["sform_code"], header["qform_code"]) > 0
+    if not placed:
         note(f"{name} holds no orientation, so left and right are unknown. It is placed as nibabel does.")
     elif elsewhere is not None:
         mirrored = np.linalg.det(grid.direction) * np.linalg.det(elsewhere.direction) < 0
@@ -124,7 +111,7 @@ def grid_of(header: np.void, shape: tuple[int, ...], name: object) -> NiftiGrid:
         )
     if scale != 1:
         note(f"The header of {name} measures in units of {scale:g} mm. Results are in millimetres.")
-    return NiftiGrid(shape, chosen, header, elsewhere)
+    return grid.with_source(Source(placed=bool(placed), elsewhere=elsewhere, nifti_header=header))
 
 
 def _quaternion(rotation: np.ndarray) -> np.ndarray:
@@ -138,12 +125,13 @@ def _quaternion(rotation: np.ndarray) -> np.ndarray:
 
 def place(header: np.void, grid: Grid) -> None:
     """Fill in the fields that put the voxels on `grid`, and the number of axes."""
-    if isinstance(grid, NiftiGrid) and grid.header["magic"].startswith(b"n"):
+    original, whole = grid.source.nifti_header, grid.source.whole
+    if original is not None and original["magic"].startswith(b"n") and whole and grid.matches(whole):
         for name in _PLACEMENT_FIELDS:
-            header[name] = grid.header[name]
-        header["pixdim"][:4] = grid.header["pixdim"][:4]
-        header["xyzt_units"] = grid.header["xyzt_units"] & _SPACE_UNITS_MASK
-        header["dim"][0] = min(3, grid.header["dim"][0])
+            header[name] = original[name]
+        header["pixdim"][:4] = original["pixdim"][:4]
+        header["xyzt_units"] = original["xyzt_units"] & _SPACE_UNITS_MASK
+        header["dim"][0] = min(3, original["dim"][0])
         return
     affine = _LPS_FROM_RAS @ grid.world_from_index[:, _XYZ_ORDER]
     handedness = np.sign(np.linalg.det(affine))

@@ -47,7 +47,7 @@ def _grid(stored: Stored) -> Grid:
     matrix[:3, 3] = stored.grid.to_world(
         [int(end) for end in stored.fields["Segmentation_Extent"].split()[4::-2]]
     )
-    return Grid(stored.grid.shape, matrix)
+    return Grid(stored.grid.shape, matrix).with_source(stored.grid.source)
 
 
 def _values(segments: list[_Segment]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
-from volseg.grid import Grid
+from volseg.grid import Grid, Source
 from volseg.memory import require_memory
 from volseg.progress import note
 
@@ -19,24 +19,19 @@ LEGEND_FIELD = "volseg_labels"
 
 @dataclass(frozen=True)
 class Stored:
-    """`array` is (z, y, x) or (z, y, x, channel). `fields` is the header's text, by key.
-
-    `placed` is false where the format holds no position, and `measured` where it holds no voxel size either.
-    """
+    """`array` is (z, y, x) or (z, y, x, channel). `fields` is the header's text, by key."""
 
     array: np.ndarray
     grid: Grid
     fields: Mapping[str, str] = field(default_factory=dict)
-    placed: bool = True
-    measured: bool = True
 
     @classmethod
-    def bare(cls, array: np.ndarray, fields: Mapping[str, str] | None = None) -> "Stored":
-        return cls(array, Grid.regular(array.shape[:3]), fields or {}, placed=False, measured=False)
-
-
-class UnplacedGrid(Grid):
-    """The grid of a file that holds no position, such as a TIFF stack."""
+    def bare(
+        cls, array: np.ndarray, fields: Mapping[str, str] | None = None, spacing: ArrayLike | None = None
+    ) -> "Stored":
+        """What a file holds that states no position, and a voxel size only if `spacing` is given."""
+        grid = Grid.regular(array.shape[:3], 1.0 if spacing is None else spacing)
+        return cls(array, grid.with_source(Source(placed=False, measured=spacing is not None)), fields or {})
 
 
 class Extent(NamedTuple):
@@ -48,14 +43,16 @@ class Extent(NamedTuple):
 
 def spaced_grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
     """The file's grid, with the user's `spacing` if the format cannot place it."""
-    if stored.placed:
-        if spacing is not None:
-            raise InputError(f"{path} has a voxel size of its own. Leave out --spacing.")
-        return stored.grid
-    if spacing is None and not stored.measured and not stored.grid.is_picture:
-        note(f"{path} holds no voxel size, so 1 mm is assumed. Give the true size with --spacing.")
-    steps = np.asarray(stored.grid.spacing if spacing is None else spacing, float)
-    return UnplacedGrid.regular(stored.grid.shape, np.r_[1.0, steps] if steps.shape == (2,) else steps)
+    grid, source = stored.grid, replace(stored.grid.source, path=path.absolute())
+    if spacing is None:
+        if not source.measured and not grid.is_picture:
+            note(f"{path} holds no voxel size, so 1 mm is assumed. Give the true size with --spacing.")
+        return grid.with_source(source)
+    if source.placed:
+        raise InputError(f"{path} has a voxel size of its own. Leave out --spacing.")
+    steps = np.asarray(spacing, float)
+    spaced = Grid.regular(grid.shape, np.r_[1.0, steps] if steps.shape == (2,) else steps, 0, grid.direction)
+    return spaced.with_source(replace(source, measured=True, elsewhere=grid, nifti_header=None))
 
 
 def is_flat(grid: Grid) -> bool:

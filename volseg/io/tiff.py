@@ -12,7 +12,6 @@ import tifffile
 from PIL import ImageSequence
 
 from volseg.errors import InputError
-from volseg.grid import Grid
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding
 from volseg.io.pictures import open_picture
@@ -101,7 +100,7 @@ def read(path: Path, frame: int | None) -> Stored:
         fields = {key: str(value) for key, value in _metadata(tiff).items() if key == LEGEND_FIELD}
         if (spacing := _spacing(tiff)) is None:
             return Stored.bare(array, fields)
-        return Stored(array, Grid.regular(array.shape[:3], spacing), fields, placed=False)
+        return Stored.bare(array, fields, spacing)
 
 
 def write(path: Path, stored: Stored) -> None:

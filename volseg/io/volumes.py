@@ -15,10 +15,10 @@ from volseg.grid import Grid
 from volseg.io.atomic import PathLike
 from volseg.io.formats import PICTURE_SUFFIXES, is_image_file, measure, read_stored, write_stored
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.resample import inside, is_sheared, move_volume, skew, straightened
 from volseg.io.slices import read_slice_files, slice_files
 from volseg.io.stored import Stored, choose_frame, require_room, spaced_grid
 from volseg.progress import note
+from volseg.resample import is_sheared, resample_volume, skew, straightened
 from volseg.volume import Volume
 
 _NOTABLE_SKEW = 1e-4
@@ -57,18 +57,14 @@ def volume_in(stored: Stored, path: Path, spacing: ArrayLike | None) -> Volume:
         f"The axes of {path} are sheared by {degrees(asin(skew(volume.grid))):.1f} degrees, as after a "
         "gantry tilt. It was resampled to perpendicular axes, with everything in its true position."
     )
-    return move_volume(volume, straightened(volume.grid))
+    return resample_volume(volume, straightened(volume.grid))
 
 
 def _as_channel(volume: Volume, grid: Grid, path: Path) -> np.ndarray:
-    if volume.grid.matches(grid):
-        return volume.channels
-    if not inside(volume.grid.to_index(grid.to_world((np.array(grid.shape) - 1) / 2)), volume.grid.shape):
-        raise InputError(
-            f"{path} ({volume.grid}) does not cover the first image ({grid}). Register them first."
-        )
-    note(f"{path} ({volume.grid}) was moved by position to the first image's grid.")
-    return move_volume(volume, grid).channels
+    moved = resample_volume(volume, grid, name=path)
+    if moved.array is not volume.array:
+        note(f"{path} ({volume.grid}) was moved by position to the first image's grid.")
+    return moved.channels
 
 
 def read_volume(

@@ -158,7 +158,7 @@ def _describe_voxels(
     except SeveralSeriesError as several:
         return {"kind": "several series", "series": several.rows, "next": "Choose one with --series."}
     report = _describe_volume(found) if isinstance(found, Volume) else _describe_labels(found)
-    return report | ({"frames": frames} if frames > 1 else {}) | getattr(found.grid, "facts", {})
+    return report | ({"frames": frames} if frames > 1 else {}) | dict(found.source.facts)
 
 
 def describe(

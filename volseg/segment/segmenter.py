@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from volseg.cut import HEAVIEST_EDGE, PottsCut
 from volseg.errors import InputError, TooLargeError
 from volseg.grid import Box, Grid, box_shape
-from volseg.io.resample import move_labels
 from volseg.parallel import map_threads
 from volseg.progress import stage
+from volseg.resample import move_labels
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
 from volseg.segment.edges import edge_areas, offsets_within

@@ -9,10 +9,10 @@ import numpy as np
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.dicom.headers import Frame
-from volseg.io.resample import MAX_SKEW
 from volseg.io.stored import require_room
 from volseg.parallel import map_threads
 from volseg.progress import note
+from volseg.resample import MAX_SKEW
 
 # Headers round positions, so being in place is relative: a share of the gap between slices, or of a pixel.
 _OFF_PLANE_GAPS = 0.05

@@ -17,14 +17,14 @@ from volseg.io.dicom.choice import choose_stack
 from volseg.io.dicom.files import File
 from volseg.io.dicom.geometry import frame_grid
 from volseg.io.dicom.headers import open_body, quietly
-from volseg.io.dicom.series import DicomGrid, surveyed
+from volseg.io.dicom.series import surveyed
 from volseg.io.dicom.stacks import Stack
 from volseg.io.formats import IMAGE_SUFFIXES
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.legend import checked_colour, one_line
-from volseg.io.resample import move_labels
 from volseg.io.stored import require_room
 from volseg.progress import note
+from volseg.resample import move_labels
 from volseg.volume import LabelMap
 
 # The standard lets these be empty, and anonymisers remove them, but highdicom needs them present.
@@ -59,8 +59,8 @@ def _source_dataset(file: File) -> Any:
 def _source_stack(
     path: PathLike, grid: Grid | None, source: PathLike | None, series: str | None
 ) -> Iterator[Stack]:
-    if isinstance(grid, DicomGrid) and (source is None or Path(source).absolute() == grid.source):
-        source, series = grid.source, series or grid.series
+    if grid and grid.source.series and (source is None or Path(source).absolute() == grid.source.path):
+        source, series = grid.source.path, series or grid.source.series
     if source is None or has_suffix(source, *IMAGE_SUFFIXES):
         raise InputError(
             f"{path} would be a DICOM SEG, which needs the DICOM series that was segmented. "

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from volseg.errors import InputError
-from volseg.grid import Grid
+from volseg.grid import Source
 from volseg.io.dicom.choice import choose_stack
 from volseg.io.dicom.files import files_in
 from volseg.io.dicom.geometry import lay_out, report_resampling, resample_slices, why_unplaced
@@ -17,15 +15,6 @@ from volseg.io.dicom.pixels import read_slices
 from volseg.io.dicom.stacks import find_stacks
 from volseg.io.stored import Stored
 from volseg.progress import note
-
-
-@dataclass(frozen=True, eq=False)
-class DicomGrid(Grid):
-    """A grid that remembers its series, because the phases of one scan share their positions."""
-
-    source: Path
-    series: str
-    facts: dict[str, Any]
 
 
 @contextmanager
@@ -58,6 +47,4 @@ def read_series(path: Path, series: str | int | None, *, as_stored: bool = False
     report_resampling(stack.frames, layout)
     if len(stack.frames) == 1 and stack.first.file.path == path:
         note(f"{path} is a single slice. To read its whole series, give its folder.")
-    return Stored(
-        voxels, DicomGrid(layout.grid.shape, layout.grid.world_from_index, path.absolute(), stack.key, facts)
-    )
+    return Stored(voxels, layout.grid.with_source(Source(path.absolute(), series=stack.key, facts=facts)))

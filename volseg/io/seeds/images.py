@@ -5,54 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored
 from volseg.io.inputs import has_suffix
-from volseg.io.labels import labels_in, locate, read_label_image
-from volseg.io.resample import inside, move_labels
+from volseg.io.labels import labels_in, read_label_image
 from volseg.io.stored import LEGEND_FIELD
 from volseg.progress import note
+from volseg.resample import locate, resample_labels
 from volseg.seeds import Seeds
 from volseg.volume import Volume
 
 _MAX_GREY_LABELS = 32
 _NEARLY_ALL = 0.9
-
-
-def _count_outside(seeds: Seeds, grid: Grid, path: Path) -> None:
-    """A cropped scan leaves some strokes outside. If most are, or a whole label, the files do not match."""
-    indices, values = seeds.marks
-    positions = seeds.grid.to_world(indices)
-    kept = inside(grid.to_index(positions), grid.shape)
-    if kept.all():
-        return
-    count = f"{np.count_nonzero(~kept):,} of the {len(kept):,} seeds in {path} lie outside the image"
-    lost = np.setdiff1d(values, values[kept]).tolist()
-    if not lost and kept.mean() >= 0.5:
-        note(f"{count}, and are left out.")
-        return
-    remedy = "Check that they were drawn on this scan, and saved with its position."
-    if inside(grid.to_index(positions * (-1, -1, 1)), grid.shape).all():
-        remedy = "They would fit with x and y negated, so LPS and RAS were mixed up. Export them again."
-    whole = f", among them all of {seeds.name_of(lost[0])}" if lost and kept.any() else ""
-    raise InputError(f"{count}{whole}. The seeds are on {seeds.grid}, the image on {grid}. {remedy}")
-
-
-def _move_seeds(seeds: Seeds, grid: Grid, path: Path) -> Seeds:
-    if seeds.grid.matches(grid):
-        return replace(seeds, grid=grid)
-    _count_outside(seeds, grid, path)
-    array, exact = move_labels(seeds, grid)
-    moved = replace(seeds, array=array, grid=grid)
-    if not exact:
-        if lost := sorted(set(seeds.counts) - set(moved.counts)):
-            raise InputError(
-                f"On the image's coarser grid, other labels cover every seed of {seeds.name_of(lost[0])} "
-                f"in {path}. Draw it farther from them."
-            )
-        note(f"The seeds ({seeds.grid}) were moved by position to the image's grid ({grid}).")
-    return moved
 
 
 def _as_colour(pixels: np.ndarray) -> np.ndarray:
@@ -74,7 +38,7 @@ def _holds_label_values(values: np.ndarray, colours: np.ndarray) -> bool:
 
 def _read_picture(path: Path, grid: Grid, image: Volume | None) -> Seeds:
     stored = read_stored(path, indexed=True)
-    own = locate(stored.grid, stored.placed, grid, path)
+    own = locate(stored.grid, grid, path)
     colours = _as_colour(read_stored(path).array[0])
     lossy = has_suffix(path, ".jpg", ".jpeg")
     if LEGEND_FIELD in stored.fields or (not lossy and _holds_label_values(stored.array[0], colours)):
@@ -88,10 +52,10 @@ def _read_picture(path: Path, grid: Grid, image: Volume | None) -> Seeds:
 
 def read_seed_image(path: Path, grid: Grid, image: Volume | None) -> Seeds:
     if grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES):
-        return _read_picture(path, grid, image)
+        return resample_labels(_read_picture(path, grid, image), grid, name=path)
     seeds = read_label_image(path, grid)
     if np.count_nonzero(seeds.array) > _NEARLY_ALL * seeds.array.size:
         note(
             f"Nearly every voxel of {path} is a seed. Only 0 means unmarked: check that no other value does."
         )
-    return _move_seeds(seeds, grid, path)
+    return resample_labels(seeds, grid, name=path)

@@ -9,8 +9,8 @@ import numpy as np
 
 from volseg.errors import InputError, TooLargeError
 from volseg.grid import Grid, transform_points
-from volseg.io.resample import inside, nearest_voxels
 from volseg.progress import checkpoint
+from volseg.resample import inside, nearest_voxels
 from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL, Colour
 
