@@ -18,7 +18,7 @@ class Rings(NamedTuple):
     following: np.ndarray
 
     def sorted(self) -> "Rings":
-        """The same rings by increasing neighbour, so that sums over them do not depend on the faces' order."""
+        """The same rings by increasing neighbour, so that sums over them ignore the faces' order."""
         rings = Rings(self.starts, self.neighbours.copy(), self.following.copy())
         _sort_rings(*rings)
         return rings
