@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 import volseg as vs
-from volseg import memory
+from volseg import cgroups, memory, parallel
 from volseg.parallel import map_ranges, map_threads
 from volseg.progress import Observer, note, observed_by, stage
 
@@ -168,10 +168,34 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, line, folder, limit, u
     (tmp_path / folder).mkdir()
     (tmp_path / folder / limit).write_text("500000000\n")
     (tmp_path / folder / "memory.stat").write_text(f"{used} 100000000\nfile 300000000\n")
-    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_OWN", tmp_path / "cgroup")
     memory.require_memory(3e8, "The job", "Crop.")
     with pytest.raises(
         vs.TooLargeError, match=r"The job needs about 0.5 GB of memory, and 0.4 GB is free. Crop."
     ):
         memory.require_memory(5e8, "The job", "Crop.")
+
+
+@pytest.mark.parametrize(
+    ("line", "files", "threads"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        (
+            "3:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "50", "cpu,cpuacct/cpu.cfs_period_us": "100"},
+            1,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_cpu_quota_limits_the_threads(tmp_path, monkeypatch, line, files, threads):
+    for name, text in {"cgroup": line, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_OWN", tmp_path / "cgroup")
+    monkeypatch.setattr(parallel, "cpu_quotas", cgroups.cpu_quotas.__wrapped__)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert parallel.thread_count() == threads

@@ -10,6 +10,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from volseg.cgroups import cpu_quotas
 from volseg.errors import InputError
 from volseg.progress import checkpoint
 
@@ -23,12 +24,18 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 def thread_count() -> int:
     """The number of threads that volseg may use here."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _threads.get() or cores or 1
+    return _threads.get() or min([cores or 1, *cpu_quotas()])
 
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
-    """Run the enclosed work on `count` threads; `None` means every core."""
+    """Run the work in a `with` block on a given number of threads. No result depends on that number.
+
+    Parameters
+    ----------
+    count : int or None
+        `None` means every core that this process may use, within its container's CPU quota.
+    """
     if count is not None and count < 1:
         raise InputError(f"The thread count must be at least 1, not {count}.")
     token = _threads.set(count)
