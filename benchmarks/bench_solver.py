@@ -1,6 +1,7 @@
 """The cut beside PyMaxflow, on the same problems in one process.
 
 `python -m benchmarks.bench_solver [PART...]` runs some of: standard, scans, pictures, listed, growth, start.
+The first two need `medical/labelled` in the data folder, and the third `photos`.
 """
 
 import sys
@@ -13,15 +14,12 @@ from typing import Any
 
 import maxflow
 import numpy as np
-from PIL import Image
-from scipy import ndimage
 
-from benchmarks.measure import DATA, SHARED, print_table, print_target, run_parts, run_process, timed
-from volseg.cut import PottsCut, forward_offsets, min_cut
+from benchmarks.cut_problems import photograph_problem, scan_problem, shell_fit_problem
+from benchmarks.measure import print_table, print_target, run_parts, run_process, timed
+from volseg.cut import PottsCut, min_cut
+from volseg.energy.neighbours import neighbour_offsets
 from volseg.parallel import use_threads
-
-sys.path.append(str(SHARED))
-import cut_problems
 
 Problem = tuple[str, np.ndarray, np.ndarray, Any]
 REGIONAL = {"seeds only": 0, "weak": 30, "strong": 1000}
@@ -54,9 +52,9 @@ def compare(title: str, problems: Iterable[Problem]) -> None:
     rows = []
     for name, terminal, weights, offsets in problems:
         solve = partial(min_cut, terminal, weights, offsets)
+        solve()  # Loads the kernels. Each solver is then timed once.
         with use_threads(1):
-            serial = solve()
-            _, serial_seconds = timed(solve)
+            serial, serial_seconds = timed(solve)
         with use_threads(2):
             cut, seconds = timed(solve)
         flow, peer_seconds = timed(partial(pymaxflow_flow, terminal, weights, offsets))
@@ -72,6 +70,17 @@ def compare(title: str, problems: Iterable[Problem]) -> None:
     print_target("the least ratio", min(ratios), at_least=4)
 
 
+def standard_problems() -> Iterator[Problem]:
+    head, liver = "mr_head_1mm_colin27", "ct_abdomen_ircad17"
+    yield "head_6", *scan_problem(head, 6, 10, 100)
+    yield "head_seeds_only_6", *scan_problem(head, 6, 10, 0, step=2)
+    yield "head_seeds_only_26", *scan_problem(head, 26, 10, 0, step=2)
+    yield "liver_6", *scan_problem(liver, 6, 20, 50, step=2)
+    yield "liver_26", *scan_problem(liver, 26, 20, 100, step=2)
+    yield "glioma_26", *scan_problem("mr_glioma_brats_0006", 26, 0.3, 100)
+    yield "surface_6", *shell_fit_problem(96, 6)
+
+
 def scan_problems() -> Iterator[Problem]:
     for case, connectivity, sigma, unary in [
         ("ct_lung_tumour_ibsi", 6, 60, "weak"),
@@ -85,31 +94,11 @@ def scan_problems() -> Iterator[Problem]:
         ("mr_brain_structures_itksnap", 18, 100, "seeds only"),
         ("mr_brain_tumour_brain1", 6, 60, "weak"),
     ]:
-        folder = cut_problems.MEDICAL / "labelled" / case
-        problem = cut_problems.segmentation(folder, connectivity, sigma, REGIONAL[unary])
-        yield f"{case}, {connectivity}, {unary}", *problem
+        yield f"{case}, {connectivity}, {unary}", *scan_problem(case, connectivity, sigma, REGIONAL[unary])
 
 
 def picture_problem(name: str, connectivity: int, unary: str, zoom: int) -> Problem:
-    """Seeds well inside and outside the object, their colour histograms, and contrast edges."""
-    photo, truth = (Image.open(DATA / "photos" / name / file) for file in ("image.jpg", "truth.png"))
-    size = (photo.width * zoom, photo.height * zoom)
-    colours, inside = np.float32(photo.resize(size)), np.array(truth.convert("L").resize(size)) > 127
-    depth = ndimage.distance_transform_edt(inside) - ndimage.distance_transform_edt(~inside)
-    source, sink = depth > 0.6 * depth.max(), depth < 0.6 * depth.min()
-    bins = (colours // 32).astype(int) @ (64, 8, 1)
-    near, far = (
-        (np.bincount(bins[seeds], minlength=512) + 1) / (seeds.sum() + 512) for seeds in (source, sink)
-    )
-    terminal = (REGIONAL[unary] * np.log(near / far)).astype(np.int32)[bins]
-    terminal[source], terminal[sink] = cut_problems.HARD, -cut_problems.HARD
-    offsets = forward_offsets(connectivity)[:, 1:]
-    change = np.array(
-        [np.square(colours - np.roll(colours, -offset, (0, 1))).sum(axis=2) for offset in offsets]
-    )
-    lengths = np.linalg.norm(offsets, axis=1)[:, None, None]
-    weights = (1 + 4000 / connectivity * np.exp(-change / (2 * change.mean())) / lengths).astype(np.int32)
-    return f"{name}, {connectivity}, {unary}", terminal, weights, offsets
+    return f"{name}, {connectivity}, {unary}", *photograph_problem(name, connectivity, REGIONAL[unary], zoom)
 
 
 def picture_problems() -> Iterator[Problem]:
@@ -148,7 +137,7 @@ def shell_problem(shape: tuple[int, int, int], thickness: float, label_count: in
 
 def time_listed(shape: tuple[int, int, int], thickness: float, label_count: int) -> dict[str, Any]:
     voxels, costs, weights = shell_problem(shape, thickness, label_count)
-    cut = PottsCut(shape, forward_offsets(26))
+    cut = PottsCut(shape, neighbour_offsets(26))
     cold: list[float] = []
     peak = peak_bytes(lambda: cold.append(timed(lambda: cut.minimise(voxels, costs, weights))[1]))
     # A correction: one voxel in a hundred goes, and as many change their costs.
@@ -173,7 +162,7 @@ def growth() -> None:
     rows = []
     for connectivity, limit in ((6, 32), (26, 80)):
         for size in (64, 138):
-            terminal, weights, offsets = cut_problems.surface_fit(size, connectivity)
+            terminal, weights, offsets = shell_fit_problem(size, connectivity)
             solve = partial(min_cut, terminal, weights, offsets)
             solve()
             per_voxel = peak_bytes(solve) / terminal.size
@@ -185,8 +174,9 @@ def growth() -> None:
 
 def start() -> None:
     code = (
-        "import numpy as np; from volseg.cut import PottsCut, forward_offsets;"
-        "PottsCut((3, 3, 3), forward_offsets(26))"
+        "import numpy as np; from volseg.cut import PottsCut;"
+        "from volseg.energy.neighbours import neighbour_offsets;"
+        "PottsCut((3, 3, 3), neighbour_offsets(26))"
         ".minimise([0, 1], 1 - np.eye(2, 3, dtype='i4'), np.full((2, 13), 9, 'u2'))"
     )
     with tempfile.TemporaryDirectory() as cache:
@@ -197,7 +187,7 @@ def start() -> None:
 
 if __name__ == "__main__":
     run_parts(
-        standard=lambda: compare("The standard problems", cut_problems.problems()),
+        standard=lambda: compare("The standard problems", standard_problems()),
         scans=lambda: compare("Other scans", scan_problems()),
         pictures=lambda: compare("Photographs", picture_problems()),
         listed=listed,

@@ -13,8 +13,7 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
-SHARED = Path(__file__).parents[2] / "shared"
-DATA = SHARED / "data"
+DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def timed(work: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:
