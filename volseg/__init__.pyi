@@ -2,6 +2,8 @@ from . import methods as methods
 from .camera import Camera as Camera
 from .cut import Cut as Cut
 from .cut import min_cut as min_cut
+from .energy.result import Result as Result
+from .energy.result import Suggestion as Suggestion
 from .errors import InputError as InputError
 from .errors import TooLargeError as TooLargeError
 from .errors import VolsegError as VolsegError
@@ -18,10 +20,12 @@ from .io.volumes import read_volume as read_volume
 from .io.volumes import write_volume as write_volume
 from .mesh import Mesh as Mesh
 from .parallel import use_threads as use_threads
+from .progress import Cancelled as Cancelled
+from .progress import Observer as Observer
+from .progress import observed_by as observed_by
 from .reconstruct.hull import visual_hull as visual_hull
 from .reconstruct.refine import refine_hull as refine_hull
 from .seeds import Seeds as Seeds
-from .segment.segmenter import Segmentation as Segmentation
 from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
 from .surface import extract_surface as extract_surface

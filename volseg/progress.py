@@ -14,7 +14,17 @@ class Cancelled(Exception):
 
 
 class Observer:
-    """Collects a job's notes and seconds per outermost stage. Subclasses may show them as they come."""
+    """Follows a job, when given to `observed_by`. Subclasses may show notes and progress as they come.
+
+    Attributes
+    ----------
+    notes : list of str
+        What volseg chose or changed for the user, each said once.
+    seconds : dict of str to float
+        The wall time of each outermost stage.
+    cancelled : bool
+        Set it, from any thread, and the job soon raises `Cancelled`.
+    """
 
     def __init__(self) -> None:
         self.notes: list[str] = []
@@ -22,10 +32,26 @@ class Observer:
         self.cancelled = False
 
     def on_note(self, text: str) -> None:
-        """Called once for each distinct note."""
+        """Called once for each distinct note.
+
+        Parameters
+        ----------
+        text : str
+            The note, in whole sentences.
+        """
 
     def on_progress(self, stage: str, done: int, total: int | None) -> None:
-        """Called when a stage starts and after each of its steps."""
+        """Called when a stage starts and after each of its steps.
+
+        Parameters
+        ----------
+        stage : str
+            The stage's name, such as "cut".
+        done : int
+            The steps finished.
+        total : int or None
+            The steps in all, if known.
+        """
 
 
 _observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
@@ -34,7 +60,18 @@ _within_stage: ContextVar[bool] = ContextVar("within_stage", default=False)
 
 @contextmanager
 def observed_by(observer: Observer) -> Iterator[Observer]:
-    """Send the notes and stages of the enclosed work to `observer`."""
+    """Send the notes and stages of the work in a `with` block to an observer.
+
+    Parameters
+    ----------
+    observer : Observer
+        Without one, notes go to the `volseg` logger.
+
+    Yields
+    ------
+    Observer
+        The same observer.
+    """
     token = _observer.set(observer)
     try:
         yield observer
