@@ -48,6 +48,8 @@ class Source:
         Whether it states a position and an orientation. If not, left and right are unknown.
     measured : bool
         Whether the voxel size is known, from the file or from the user. If not, 1 mm stands in.
+    anatomical : bool
+        Whether a stated position is in a patient's frame, as against that of some instrument.
     series : str or None
         The key of a DICOM series, as `series=` takes it.
     frame_of_reference : str or None
@@ -66,6 +68,7 @@ class Source:
     path: Path | None = None
     placed: bool = True
     measured: bool = True
+    anatomical: bool = True
     series: str | None = None
     frame_of_reference: str | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -179,6 +182,12 @@ class Grid:
     @property
     def is_picture(self) -> bool:
         return self.shape[0] == 1
+
+    @property
+    def is_oriented(self) -> bool:
+        """Whether left, right, front and back are known. They are not for a plain array or a TIFF stack."""
+        is_plain = self.source.path is None and self.matches(Grid.regular(self.shape, self.spacing))
+        return self.source.placed and self.source.anatomical and not is_plain
 
     def to_world(self, indices: ArrayLike) -> np.ndarray:
         """World x, y, z of array indices (..., 3)."""

@@ -1,8 +1,8 @@
 """Outputs appear whole or not at all, and never in place of an input."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -34,6 +34,20 @@ def _check_target(target: Path, inputs: list[Path]) -> None:
         raise InputError(
             f"{target} is an input, and volseg never writes over one. Choose another output name."
         )
+    # The mode counts by itself, as the superuser has access to every file.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise InputError(f"{target} is write-protected. Choose another output name, or allow writing to it.")
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {target}: {error.strerror or error}. "
+            "Check the free space and the folder's permissions, and that no program holds the file open."
+        ) from error
 
 
 def protect_inputs(*paths: PathLike) -> None:
@@ -66,28 +80,26 @@ def output_group(
         for _, target in group.moves:
             _check_target(target, group.inputs)
         for draft, target in group.moves:
-            draft.replace(target)
+            with _writing(target):
+                if target.exists():
+                    shutil.copymode(target, draft)
+                draft.replace(target)
 
 
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[Path]:
     """Yield a draft path of the same name. It, and any file written beside it, then replaces `path`."""
     target = Path(path)
-    with output_group([target]):
+    with output_group([target]), _writing(target):
         group = _group.get()
         assert group is not None
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(prefix=".volseg-", dir=target.parent))
-            group.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            yield folder / target.name
-            # The named file goes last, so that a header never appears before its data.
-            for draft in sorted(folder.iterdir(), key=lambda draft: draft.name == target.name):
-                with draft.open("rb+") as written:
-                    os.fsync(written.fileno())
-                group.moves.append((draft, target.with_name(draft.name)))
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {target}: {error.strerror or error}. "
-                "Check the free space and the folder's permissions."
-            ) from error
+        folder = target.with_name(f".volseg-{secrets.token_hex(6)}")
+        # On Windows, a private folder gives its files an owner-only ACL, which they keep when they move.
+        folder.mkdir(0o777 if os.name == "nt" else 0o700, parents=True)
+        group.cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder / target.name
+        # The named file goes last, so that a header never appears before its data.
+        for draft in sorted(folder.iterdir(), key=lambda draft: draft.name == target.name):
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            group.moves.append((draft, target.with_name(draft.name)))

@@ -1,5 +1,8 @@
 """What every reader does first, and how a library's failure becomes a message."""
 
+import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +34,27 @@ def has_suffix(path: PathLike, *suffixes: str) -> bool:
 
 
 @contextmanager
+def itk_path(path: PathLike) -> Iterator[str]:
+    """A name by which SimpleITK can read the file: its own if that is ASCII, and otherwise a copy's.
+
+    SimpleITK aborts on a name that is not UTF-8, and on Windows it fails on any that is not ASCII.
+    """
+    if (name := os.fspath(path)).isascii():
+        yield name
+        return
+    # On Windows, the temporary folder has the user's name in it.
+    parent = next(filter(str.isascii, (tempfile.gettempdir(), os.environ.get("PROGRAMDATA", "/tmp"))))
+    suffix = Path(path).suffix
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield str(shutil.copyfile(path, Path(folder, "copy" + suffix * suffix.isascii())))
+
+
+def unsupported(name: object, what: str, remedy: str) -> InputError:
+    """The error for a sound file that holds `what`, which volseg does not read."""
+    return InputError(f"{name} holds {what}, which volseg does not read. {remedy}")
+
+
+@contextmanager
 def decoding(name: object, format_name: str) -> Iterator[None]:
     """Blame the file for a failure inside: on damaged data, decoders raise errors of every type."""
     try:
@@ -41,6 +65,12 @@ def decoding(name: object, format_name: str) -> Iterator[None]:
         raise InputError(f"Cannot open {name}: {error.strerror}. Check its permissions.") from error
     except Exception as error:
         detail = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200].rstrip(". ")
+        if isinstance(error, NotImplementedError | ImportError):
+            raise unsupported(
+                name, f"a variant of its format ({detail})", "Export it another way."
+            ) from error
+        if isinstance(error, FileNotFoundError):
+            raise InputError(f"{name} needs {error.filename}, which is missing. Copy that too.") from error
         raise InputError(
             f"{name} is truncated, damaged or not {format_name} ({detail}). Copy or export it again."
         ) from error
