@@ -52,6 +52,10 @@ class Source:
         Whether a stated position is in a patient's frame, as against that of some instrument.
     series : str or None
         The key of a DICOM series, as `series=` takes it.
+    series_uid : str or None
+        That series' UID.
+    slice_positions : ndarray of shape (n, 3) or None
+        Where its stored slices are, in LPS mm. The grid's own differ if the scan was tilted or uneven.
     frame_of_reference : str or None
         The DICOM frame of reference UID. Positions compare only within one.
     facts : mapping
@@ -70,7 +74,9 @@ class Source:
     measured: bool = True
     anatomical: bool = True
     series: str | None = None
-    frame_of_reference: str | None = None
+    series_uid: str | None = field(default=None, repr=False)
+    slice_positions: np.ndarray | None = field(default=None, repr=False)
+    frame_of_reference: str | None = field(default=None, repr=False)
     facts: Mapping[str, Any] = field(default_factory=dict)
     whole: "Grid | None" = field(default=None, repr=False)
     elsewhere: "Grid | None" = field(default=None, repr=False)
