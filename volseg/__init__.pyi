@@ -8,6 +8,7 @@ from .errors import InputError as InputError
 from .errors import TooLargeError as TooLargeError
 from .errors import VolsegError as VolsegError
 from .grid import Grid as Grid
+from .grid import Source as Source
 from .io.labels import read_labels as read_labels
 from .io.labels import write_labels as write_labels
 from .io.meshes import read_mesh as read_mesh
@@ -25,6 +26,8 @@ from .progress import Observer as Observer
 from .progress import observed_by as observed_by
 from .reconstruct.hull import visual_hull as visual_hull
 from .reconstruct.refine import refine_hull as refine_hull
+from .resample import resample_labels as resample_labels
+from .resample import resample_volume as resample_volume
 from .seeds import Seeds as Seeds
 from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
