@@ -20,6 +20,11 @@ from .io.views import write_views as write_views
 from .io.volumes import read_volume as read_volume
 from .io.volumes import write_volume as write_volume
 from .mesh import Mesh as Mesh
+from .metrics import compare_labels as compare_labels
+from .metrics import compare_meshes as compare_meshes
+from .metrics import dice as dice
+from .metrics import distance_to_mesh as distance_to_mesh
+from .metrics import measure_labels as measure_labels
 from .parallel import use_threads as use_threads
 from .progress import Cancelled as Cancelled
 from .progress import Observer as Observer
