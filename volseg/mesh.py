@@ -9,13 +9,42 @@ import numpy as np
 
 from volseg.errors import InputError
 
+_SAME_PLACE = 2.0**-30  # Of the largest coordinate. It absorbs the likes of sin(2 pi), which is not quite 0.
+
+
+def _ranks(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Numbers from 0, equal where all the 32-bit `columns` are. Keys sort far faster than rows."""
+    ranks = columns[0].astype(np.int64)
+    for column in columns[1:]:
+        ranks = np.unique((ranks << 32) + column, return_inverse=True)[1]
+    return ranks
+
+
+def _edges_pair_up(faces: np.ndarray) -> bool:
+    tails, heads = faces.ravel().astype(np.int64), faces[:, [1, 2, 0]].ravel().astype(np.int64)
+    rising = np.sort((tails << 32 | heads)[tails < heads])
+    falling = np.sort((heads << 32 | tails)[tails >= heads])
+    return len(tails) > 0 and np.array_equal(rising, falling) and bool(np.diff(rising).all())
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """`vertices` (n, 3) in world x, y, z, and `faces` (m, 3), anticlockwise seen from outside.
+    """A surface of triangles.
 
-    `colours` is RGB uint8 for each vertex. `labels` gives each face's label value, and `names` those
-    values' names. `space` is "LPS" for anatomy, and `None` for a mesh in its cameras' frame.
+    Parameters
+    ----------
+    vertices : ndarray, shape (n, 3)
+        World x, y and z.
+    faces : ndarray of int, shape (m, 3)
+        Indices of vertices, anticlockwise seen from outside.
+    colours : ndarray of uint8, shape (n, 3), optional
+        Each vertex's sRGB colour.
+    labels : ndarray of int, shape (m,), optional
+        Each face's label value.
+    names : mapping of int to str, optional
+        The names of those values.
+    space : {"LPS", None}
+        "LPS" for anatomy, which is in millimetres; `None` for a mesh in a frame and unit of its own.
     """
 
     vertices: np.ndarray
@@ -45,7 +74,18 @@ class Mesh:
 
     @classmethod
     def joined(cls, parts: Sequence["Mesh"]) -> "Mesh":
-        """One mesh of `parts`, with colours and labels if all of them have some."""
+        """Put several meshes together.
+
+        Parameters
+        ----------
+        parts : sequence of Mesh
+            One or more, in the same frame.
+
+        Returns
+        -------
+        Mesh
+            With colours and labels if all the parts have some.
+        """
 
         def stacked(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
@@ -59,7 +99,18 @@ class Mesh:
         return cls(stacked("vertices"), faces, stacked("colours"), stacked("labels"), names, parts[0].space)
 
     def select(self, chosen: np.ndarray) -> "Mesh":
-        """The mesh of `faces[chosen]`, without the vertices that they do not use."""
+        """Keep some of the faces.
+
+        Parameters
+        ----------
+        chosen : ndarray
+            A boolean for each face, or the faces' indices.
+
+        Returns
+        -------
+        Mesh
+            Of `faces[chosen]`, without the vertices that they do not use.
+        """
         faces = self.faces[chosen]
         used = np.zeros(len(self.vertices), bool)
         used[faces] = True
@@ -71,9 +122,25 @@ class Mesh:
             labels=None if self.labels is None else self.labels[chosen],
         )
 
+    def welded(self) -> "Mesh":
+        """Merge the vertices that have the same place and colour.
+
+        Returns
+        -------
+        Mesh
+            Without unused vertices, or faces that had two corners in one place.
+        """
+        step = np.abs(self.vertices).max(initial=0) * _SAME_PLACE or 1
+        columns = list(np.rint(self.vertices.T / step).astype(np.int32))
+        ranks = _ranks(columns if self.colours is None else [*columns, self.colours @ [65536, 256, 1]])
+        delegates = np.empty(len(ranks), np.int32)
+        delegates[ranks] = np.arange(len(ranks))
+        a, b, c = (faces := delegates[ranks][self.faces]).T
+        return replace(self, faces=faces).select((a != b) & (b != c) & (c != a))
+
     @cached_property
     def face_vectors(self) -> np.ndarray:
-        """Each face's outward normal times its area."""
+        """Each face's outward normal times its area, (m, 3)."""
         # Taken a coordinate at a time, which is several times as fast as np.cross on rows.
         corners = self.faces.T.astype(np.intp, order="C")
         (ux, vx), (uy, vy), (uz, vz) = (
@@ -83,10 +150,12 @@ class Mesh:
 
     @cached_property
     def face_areas(self) -> np.ndarray:
+        """Each face's area, (m,)."""
         return np.sqrt(np.einsum("ij,ij->i", self.face_vectors, self.face_vectors))
 
     @property
     def area(self) -> float:
+        """The sum of the faces' areas."""
         return float(self.face_areas.sum())
 
     @cached_property
@@ -96,19 +165,24 @@ class Mesh:
             np.einsum("ij,ij->", self.vertices.take(self.faces[:, 0], axis=0), self.face_vectors) / 3
         )
 
+    def stitched(self) -> "Mesh":
+        """Close the seams at which a file repeats vertices, for their normals or texture coordinates.
+
+        Returns
+        -------
+        Mesh
+            This one if it has no open edge, as closed bodies may touch; otherwise the `welded` one.
+        """
+        return self if _edges_pair_up(self.faces) else self.welded()
+
     @cached_property
     def is_closed(self) -> bool:
-        """Whether every edge joins exactly two faces, which run along it in opposite directions."""
-        tails, heads = self.faces.ravel().astype(np.int64), self.faces[:, [1, 2, 0]].ravel().astype(np.int64)
-        rising, falling = (
-            np.sort((tails << 32 | heads)[tails < heads]),
-            np.sort((heads << 32 | tails)[tails >= heads]),
-        )
-        return len(tails) > 0 and np.array_equal(rising, falling) and bool(np.diff(rising).all())
+        """Whether every edge joins two faces that run along it in opposite directions, across any seams."""
+        return _edges_pair_up(self.faces) or _edges_pair_up(Mesh(self.vertices, self.faces).welded().faces)
 
     @cached_property
     def vertex_normals(self) -> np.ndarray:
-        """Outward unit normals, from the faces around each vertex weighted by area."""
+        """Outward unit normals (n, 3), from the faces around each vertex weighted by area."""
         corners, count = self.faces.ravel().astype(np.intp), len(self.vertices)
         sums = np.column_stack(
             [np.bincount(corners, along.repeat(3), count) for along in self.face_vectors.T]
@@ -116,7 +190,13 @@ class Mesh:
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), np.finfo(float).tiny)
 
     def to_pyvista(self) -> Any:
-        """A `pyvista.PolyData`, with any point array "colours" and cell array "labels"."""
+        """Copy the mesh for pyvista.
+
+        Returns
+        -------
+        pyvista.PolyData
+            With any point array "colours" and cell array "labels".
+        """
         import pyvista
 
         surface = pyvista.PolyData.from_regular_faces(self.vertices, self.faces, deep=True)
