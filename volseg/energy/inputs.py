@@ -1,15 +1,13 @@
 """The one way that methods take an image, and the seeds and masks that go with it."""
 
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.errors import InputError
 from volseg.grid import Grid
-from volseg.io.resample import move_labels
 from volseg.parallel import map_ranges
+from volseg.resample import resample_labels
 from volseg.volume import LabelMap, Volume
 
 Labels = TypeVar("Labels", bound=LabelMap)
@@ -27,24 +25,14 @@ def image_of(image: Any, spacing: ArrayLike | None = None, *marks: Any) -> Volum
     spacing
         The voxel size of a plain array, in its axis order.
     *marks
-        The seeds and masks that came with it, or `None`. An array of three axes is a volume, and not a
-        picture with channels, if one of them has its very shape or if `spacing` has three values.
+        The seeds and masks that came with it, or `None`. The first tells which axes of an array are space.
 
     Returns
     -------
     Volume
         It shares the voxels of an array.
     """
-    if isinstance(image, np.ndarray) and image.ndim == 3:
-        shapes = [mark.grid.shape if hasattr(mark, "grid") else _shape_of(mark) for mark in marks]
-        if image.shape in shapes or (np.size(spacing) == 3 and (1, *image.shape[:2]) not in shapes):
-            return Volume(image, Grid.regular(image.shape, 1.0 if spacing is None else spacing))
-    return Volume.of(image, spacing)
-
-
-def _shape_of(mark: Any) -> tuple[int, ...]:
-    shape = mark.GetSize()[::-1] if hasattr(mark, "GetSize") else np.shape(mark)
-    return (1, *shape) if len(shape) == 2 else shape
+    return Volume.of(image, spacing, like=next((mark for mark in marks if mark is not None), None))
 
 
 def placed(kind: type[Labels], marks: Any, grid: Grid) -> Labels:
@@ -64,13 +52,8 @@ def placed(kind: type[Labels], marks: Any, grid: Grid) -> Labels:
     Seeds or LabelMap
         Moved there by position in space, with their names and colours.
     """
-    labels = kind.of(marks, grid)
-    if labels.grid.matches(grid):
-        return replace(labels, grid=grid)
-    moved, _ = move_labels(labels, grid)
-    if labels.array.any() and not moved.any():
-        raise InputError(f"The marks ({labels.grid}) lie outside the image ({grid}). Are both of one scan?")
-    return replace(labels, array=moved, grid=grid)
+    name = "the mask" if kind is LabelMap else "the seed image"
+    return resample_labels(kind.of(marks, grid), grid, name=name)
 
 
 def has_data(values: np.ndarray) -> np.ndarray:
