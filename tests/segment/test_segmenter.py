@@ -143,7 +143,7 @@ def test_one_click_each_on_a_noise_free_image():
 def test_tiny_and_flat_images(shape):
     grid, marks = vs.Grid.regular(shape), np.zeros(shape, np.uint8)
     marks.flat[0], marks.flat[-1] = 1, 2
-    labels = segment(vs.Volume(np.zeros(shape), grid), marks)
+    labels = segment(vs.Volume(np.zeros(shape), grid), vs.Seeds(marks, grid, background=2))
     assert (labels.flat[0], labels.flat[-1]) == (1, 0)
 
 
@@ -262,3 +262,25 @@ def test_the_liver_of_a_real_ct(shared):
     ct = vs.read_volume(case / "image.nii.gz")
     labels = segment(ct, vs.read_seeds(shared / "data/medical/seeds/liver_ct.nii.gz", ct.grid))
     assert dice(labels == 1, vs.read_labels(case / "truth.nii.gz").array == 1) >= 0.93
+
+
+@pytest.mark.parametrize("contrast", [100, -100])
+@pytest.mark.parametrize(
+    "padding",
+    [np.nan, np.inf, -np.inf, np.finfo("f4").min, np.finfo("f4").max, np.finfo("f8").min, 1e20],
+)
+def test_no_data_padding_gives_the_labels_of_ordinary_padding(padding, contrast):
+    grid, centre = vs.Grid.regular((48, 48, 48)), (24, 24, 24)
+    truth, scanned = ball(grid, centre, 12), ball(grid, centre, 20)
+    image, marks = contrast * truth + noise(grid.shape, 5), 2 * ring(grid, (27, 24, 24), 18)
+    marks[24, 20:28, 24] = 1  # The loop lies partly on the padding.
+    ordinary = segment(np.where(scanned, image, -1024), marks)
+    assert np.array_equal(segment(np.where(scanned, image, padding), marks), ordinary)
+
+
+@pytest.mark.parametrize("depth", [2, 3, 4])
+def test_a_narrow_array_with_seeds_of_its_shape_is_a_volume(depth):
+    disc = np.hypot(*np.indices((40, 40, depth))[:2] - 20) < 10
+    marks = np.zeros(disc.shape, np.uint8)
+    marks[20, 16:24, 1], marks[[3, 36], 3:37, 1] = 1, 2
+    assert np.array_equal(segment(100 * disc + noise(disc.shape, 5), marks), disc)

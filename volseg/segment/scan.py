@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from volseg.energy.inputs import finite_channels, has_data
 from volseg.errors import InputError
 from volseg.grid import Box, Orientation
 from volseg.memory import require_memory
-from volseg.parallel import map_ranges
 from volseg.seeds import Seeds
 from volseg.volume import Volume
 
@@ -32,20 +32,22 @@ class Scan:
         long_axes = np.array(self.grid.shape) > 1
         self.spacing = np.where(long_axes, spacing, spacing[long_axes].min(initial=spacing.max()))
 
-    def marks(self, seeds: Seeds, background: int) -> tuple[np.ndarray, np.ndarray]:
+    def marks(self, seeds: Seeds) -> tuple[np.ndarray, np.ndarray]:
         """The indices (n, 3) and values of the marked voxels, in an order that storage does not affect."""
-        upright = self._orientation.apply
-        indices, values = Seeds(upright(seeds.array), self.grid).marks
-        objects = tuple(indices[values != background].T)
-        if not np.isfinite(upright(self._volume.array)[objects]).all():
+        return Seeds(self._orientation.apply(seeds.array), self.grid).marks
+
+    def require_allowed(self, indices: np.ndarray) -> None:
+        """Refuse object seeds (n, 3) on voxels that no object may take."""
+        upright, objects = self._orientation.apply, tuple(indices.T)
+        if not has_data(upright(self._volume.array)[objects]).all():
             raise InputError(
-                "Some object seeds lie on NaN or infinite voxels. Erase them, or fill in those voxels."
+                "Some object seeds lie on voxels with no data (NaN, infinity or a float's extreme). "
+                "Erase them, or fill in those voxels."
             )
         if self._within is not None and (strays := np.count_nonzero(~upright(self._within)[objects])):
             raise InputError(
                 f"{strays} object seeds lie outside the `within` mask. Erase them, or widen the mask."
             )
-        return indices, values
 
     def crop_bytes(self, box: Box) -> int:
         return 4 * self._orientation.apply(self._volume.channels)[box].size
@@ -54,14 +56,10 @@ class Scan:
         stored = self._orientation.apply(self._volume.channels)[box]
         # Looking for NaN briefly takes half as much again.
         require_memory(1.5 * self.crop_bytes(box), "The box around the seeds", _REMEDY)
-        image = np.empty(stored.shape, np.float32)
-        map_ranges(lambda start, stop: np.copyto(image[start:stop], stored[start:stop], "unsafe"), len(image))
-        barred = None if self._within is None else ~self._orientation.apply(self._within)[box]
-        if stored.dtype.kind == "f" and not (finite := np.isfinite(image)).all():
-            # NaN marks what was not scanned, so it is background, and as dark as anything that was.
-            np.copyto(image, image.min(axis=(0, 1, 2), where=finite, initial=np.inf), where=~finite)
-            missing = np.asarray(~finite.all(axis=3))
-            barred = missing if barred is None else barred | missing
+        image, barred = finite_channels(stored)
+        if self._within is not None:
+            outside = ~self._orientation.apply(self._within)[box]
+            barred = outside if barred is None else barred | outside
         return Crop(image, barred)
 
     def flat_indices(self, voxels: np.ndarray, box: Box) -> np.ndarray:

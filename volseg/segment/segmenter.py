@@ -1,8 +1,6 @@
 """Segmentation of a volume from seeds: a coarse sketch of each object, then one cut near the outlines."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,62 +8,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.cut import HEAVIEST_EDGE, PottsCut
-from volseg.errors import InputError, TooLargeError
-from volseg.grid import Box, Grid, box_shape
+from volseg.energy.inputs import image_of, placed
+from volseg.energy.neighbours import edge_areas, neighbour_offsets
+from volseg.energy.result import Result
+from volseg.errors import TooLargeError
+from volseg.grid import Box, box_shape
 from volseg.parallel import map_threads
 from volseg.progress import stage
-from volseg.resample import move_labels
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
-from volseg.segment.edges import edge_areas, offsets_within
 from volseg.segment.guide import Guide
 from volseg.segment.memo import Memo
 from volseg.segment.scan import Scan
 from volseg.segment.sketch import Sketch
 from volseg.segment.sketcher import Sketcher
-from volseg.segment.suggestions import Suggestion, suggest
+from volseg.segment.suggestions import suggest
 from volseg.segment.tuning import Tuning
-from volseg.volume import LabelMap, Volume
+from volseg.volume import LabelMap
 
 MAX_OBJECTS = 250
+Segmentation = Result
 
 _DEFAULT_CONNECTIVITY = 18  # As accurate as 26 on the benchmark, and faster.
-_PICTURE_CONNECTIVITY = {4: 6, 8: 18}
-
-
-@dataclass(frozen=True, eq=False)
-class Segmentation:
-    """`labels` is 0 for the background, which in the seeds had the value `background`."""
-
-    labels: LabelMap
-    energy_parts: dict[str, float]
-    background: int
-    background_reason: str
-    _suggest: Callable[[int], list[Suggestion]] = field(repr=False)
-
-    @property
-    def energy(self) -> float:
-        return sum(self.energy_parts.values())
-
-    def suggest_strokes(self, count: int = 3) -> list[Suggestion]:
-        """Up to `count` places where another stroke would help most, best first."""
-        return self._suggest(count)
-
-
-def _on_grid(labels: LabelMap, grid: Grid) -> np.ndarray:
-    if labels.grid.matches(grid):
-        return labels.array
-    moved, _ = move_labels(labels, grid)
-    if labels.array.any() and not moved.any():
-        raise InputError(f"The marks ({labels.grid}) lie outside the image ({grid}). Are both of one scan?")
-    return moved
-
-
-def _offsets(connectivity: int | None, shape: tuple[int, ...]) -> np.ndarray:
-    connectivity = _DEFAULT_CONNECTIVITY if connectivity is None else connectivity
-    if connectivity in _PICTURE_CONNECTIVITY and min(shape) > 1:
-        raise InputError(f"Connectivity {connectivity} is for pictures. For a volume, choose 6, 18 or 26.")
-    return offsets_within(_PICTURE_CONNECTIVITY.get(connectivity, connectivity), shape)
 
 
 def _around(sketches: list[Sketch]) -> Box:
@@ -91,40 +55,42 @@ class Segmenter:
         within: Any = None,
         tuning: Tuning | None = None,
     ) -> None:
-        image = Volume.of(volume, spacing)
-        self._grid = image.grid
-        mask = None if within is None else _on_grid(LabelMap.of(within, self._grid), self._grid) != 0
-        self._scan = Scan(image, mask)
-        self._offsets = _offsets(connectivity, self._scan.grid.shape)
+        self._image = image_of(volume, spacing, within)
+        self._grid = self._image.grid
+        mask = None if within is None else placed(LabelMap, within, self._grid).array != 0
+        self._scan = Scan(self._image, mask)
+        connectivity = _DEFAULT_CONNECTIVITY if connectivity is None else connectivity
+        self._offsets = neighbour_offsets(connectivity, self._scan.grid.shape)
         self._solver, self._tuning = solver, tuning or Tuning()
         # Over the whole scan, so that its flow outlasts a change of the box.
         self._potts = PottsCut(self._scan.grid.shape, self._offsets, solver)
         self._sketchers: dict[int, Sketcher] = {}
         self._memo = Memo()
 
-    def update(self, seeds: Any) -> Segmentation:
+    def update(self, seeds: Any) -> Result:
         """The segmentation for `seeds`, which hold all the current strokes."""
-        seeds = Seeds.of(seeds, self._grid)
-        if (placed := _on_grid(seeds, self._grid)) is not seeds.array:
-            seeds = replace(seeds, array=placed, grid=self._grid)
+        seeds = placed(Seeds, seeds, self._grid)
         with stage("sketch"):
-            background, reason = seeds.choose_background()
-            indices, values = self._scan.marks(seeds, background)
+            indices, values = self._scan.marks(seeds)
+            present = np.unique(values).tolist()
+            if len(present) > MAX_OBJECTS + 1:
+                raise TooLargeError(
+                    f"The seeds mark {len(present) - 1} objects, and the limit is {MAX_OBJECTS}. "
+                    "Check that this is a seed file and not a scan, or segment the objects in groups."
+                )
+            background, reason = seeds.choose_background(self._image)
+            self._scan.require_allowed(indices[values != background])
             sketches = self._sketch_objects(indices, values, background)
         with stage("cut"):
             labels, energy_parts = self._cut(sketches, indices, values, background)
         suggestions = partial(suggest, sketches.values(), self._scan.grid, self._grid)
-        return Segmentation(
-            seeds.as_labels(labels, self._grid, sketches), energy_parts, background, reason, suggestions
+        named = seeds.as_labels(labels, self._grid, sketches)
+        return Result(
+            named, energy_parts, background=background, background_reason=reason, suggester=suggestions
         )
 
     def _sketch_objects(self, indices: np.ndarray, values: np.ndarray, background: int) -> dict[int, Sketch]:
         objects = [value for value in np.unique(values).tolist() if value != background]
-        if len(objects) > MAX_OBJECTS:
-            raise TooLargeError(
-                f"The seeds mark {len(objects)} objects, and the limit is {MAX_OBJECTS}. "
-                "Check that this is a seed file and not a scan, or segment the objects in groups."
-            )
         self._sketchers = {
             value: self._sketchers.get(value) or Sketcher(self._scan, self._tuning, self._solver)
             for value in objects
@@ -182,7 +148,7 @@ def segment_volume(
     connectivity: int | None = None,
     solver: str = "grid",
     within: Any = None,
-) -> Segmentation:
+) -> Result:
     """Label the objects that `seeds` mark.
 
     `volume`, `seeds` and `within` may be volseg's own values, SimpleITK images or arrays.
@@ -192,6 +158,5 @@ def segment_volume(
     - `solver`: "grid", or "pymaxflow", which gives the same labels more slowly.
     - `within`: a mask outside which everything is background.
     """
-    return Segmenter(volume, spacing=spacing, connectivity=connectivity, solver=solver, within=within).update(
-        seeds
-    )
+    image = image_of(volume, spacing, seeds, within)
+    return Segmenter(image, connectivity=connectivity, solver=solver, within=within).update(seeds)

@@ -1,25 +1,16 @@
 """Where another stroke would help most."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
+from volseg.energy.result import Suggestion
 from volseg.grid import Grid
 from volseg.segment.sketch import Sketch
 
 _DOUBT_SCALE = 0.4  # A preference of this size leaves a cell e times less in doubt than one of 0.
 _PATCH_CELLS = 8
-
-
-@dataclass(frozen=True)
-class Suggestion:
-    """The middle of a doubtful patch: its array `index` (z, y, x), world `position`, and doubtful volume."""
-
-    index: tuple[int, ...]
-    position: tuple[float, ...]
-    doubt_ml: float
 
 
 def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.ndarray]]:
