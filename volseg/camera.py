@@ -1,5 +1,6 @@
 """Calibrated cameras, with OpenCV's axes (x right, y down, z forward), pixel centres at integers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,16 @@ def rigid(rotation: ArrayLike, translation: ArrayLike) -> np.ndarray:
     matrix[:3, :3] = np.reshape(rotation, (3, 3))
     matrix[:3, 3] = np.ravel(translation)
     return matrix
+
+
+def rotation_of(quaternion: Sequence[float]) -> np.ndarray:
+    """The 3x3 rotation of a unit quaternion x, y, z, w."""
+    length = math.hypot(*quaternion)
+    if not abs(length - 1) <= _ROTATION_TOLERANCE:
+        raise InputError("Its rotation is not a unit quaternion. Check the order of its numbers.")
+    # Spelt out, since importing SciPy's would take longer than reading the pictures.
+    crossing = np.cross(np.eye(3), np.divide(quaternion[:3], length))
+    return np.eye(3) + 2 * crossing @ (quaternion[3] / length * np.eye(3) + crossing)
 
 
 def pinhole(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
@@ -41,10 +52,20 @@ def nearest_to_lines(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """`intrinsics` is 3x3, and may have skew. `camera_from_world` is 4x4, and mirrors a left-handed world.
+    """A calibrated camera: x right, y down, z forward, and the first pixel's centre at (0, 0).
 
-    `distortion` is OpenCV's k1, k2, p1, p2, k3, k4, k5, k6 or, with `fisheye`, its equidistant k1 to k4.
-    Missing coefficients are zero.
+    Parameters
+    ----------
+    intrinsics : array_like, shape (3, 3)
+        By rows: fx, skew, cx; 0, fy, cy; 0, 0, 1. In pixels.
+    camera_from_world : array_like, shape (4, 4) or (3, 4)
+        A rotation and a translation. For a left-handed world, it also mirrors.
+    width, height : int
+        The picture's size in pixels.
+    distortion : sequence of float, optional
+        OpenCV's k1, k2, p1, p2, k3, k4, k5, k6. Missing coefficients are zero.
+    fisheye : bool, optional
+        The lens is equidistant, and `distortion` is OpenCV's k1 to k4 for such a lens.
     """
 
     intrinsics: np.ndarray
@@ -79,14 +100,42 @@ class Camera:
 
     @classmethod
     def from_projection(cls, projection: ArrayLike, width: int, height: int) -> "Camera":
-        """From a 3x4 matrix of any scale and either sign, in a right-handed world."""
+        """The camera of a projection matrix, in a right-handed world.
+
+        Parameters
+        ----------
+        projection : array_like, shape (3, 4)
+            From world points to pixels x, y. Of any scale and either sign.
+        width, height : int
+            The picture's size in pixels.
+
+        Returns
+        -------
+        Camera
+            Without distortion.
+        """
         return cls(*split_projection(projection), width, height)
 
     @classmethod
     def looking_at(
         cls, target: ArrayLike, centre: ArrayLike, intrinsics: np.ndarray, width: int, height: int
     ) -> "Camera":
-        """A camera at `centre` whose picture has world z pointing up."""
+        """A camera aimed at a point, with world z pointing up in its picture.
+
+        Parameters
+        ----------
+        target, centre : array_like, shape (3,)
+            The world point that it looks at, and where it stands.
+        intrinsics : ndarray, shape (3, 3)
+            As for `Camera`.
+        width, height : int
+            The picture's size in pixels.
+
+        Returns
+        -------
+        Camera
+            Without distortion.
+        """
         forward = np.subtract(target, centre)
         right = np.cross(forward, (0.0, 1e-9, 1.0))
         rotation = np.array([right, np.cross(forward, right), forward])
@@ -100,6 +149,7 @@ class Camera:
 
     @cached_property
     def centre(self) -> np.ndarray:
+        """Where the camera stands: world x, y, z."""
         return -np.linalg.solve(self.rotation, self.camera_from_world[:3, 3])
 
     @property
@@ -114,14 +164,37 @@ class Camera:
 
     @property
     def is_pinhole(self) -> bool:
+        """Whether the lens has no distortion."""
         return not (len(self.distortion) or self.fisheye)
 
     def depth(self, points: ArrayLike) -> np.ndarray:
-        """How far world points (..., 3) lie in front of the camera, along its axis."""
+        """How far points lie in front of the camera, along its axis.
+
+        Parameters
+        ----------
+        points : array_like, shape (..., 3)
+            World x, y, z.
+
+        Returns
+        -------
+        ndarray, shape (...)
+            In world units; negative behind the camera.
+        """
         return np.asarray(points, float) @ self.rotation[2] + self.camera_from_world[2, 3]
 
     def project(self, points: ArrayLike) -> np.ndarray:
-        """Pixels x, y (..., 2) of world points (..., 3). NaN behind the camera and where the lens folds."""
+        """Where points appear in the picture, through the lens's distortion.
+
+        Parameters
+        ----------
+        points : array_like, shape (..., 3)
+            World x, y, z.
+
+        Returns
+        -------
+        ndarray, shape (..., 2)
+            Pixels x, y: column, then row. NaN behind the camera and where the lens folds.
+        """
         local = np.asarray(points, float) @ self.rotation.T + self.camera_from_world[:3, 3]
         plane = local[..., :2] / np.where(local[..., 2:] > 0, local[..., 2:], np.nan)
         if not self.is_pinhole:
@@ -129,17 +202,50 @@ class Camera:
         return plane @ self.intrinsics[:2, :2].T + self.intrinsics[:2, 2]
 
     def in_frame(self, points: ArrayLike) -> np.ndarray:
-        """Which world points (..., 3) fall in the picture."""
+        """Which points fall in the picture.
+
+        Parameters
+        ----------
+        points : array_like, shape (..., 3)
+            World x, y, z.
+
+        Returns
+        -------
+        ndarray of bool, shape (...)
+            False also behind the camera.
+        """
         pixels = self.project(points) + 0.5
         return ((pixels >= 0) & (pixels < (self.width, self.height))).all(axis=-1)
 
     def rays(self, pixels: ArrayLike) -> np.ndarray:
-        """World directions (..., 3) through undistorted pixels (..., 2), each one unit of depth long."""
+        """The directions from the camera's centre through pixels.
+
+        Parameters
+        ----------
+        pixels : array_like, shape (..., 2)
+            x, y in the undistorted picture.
+
+        Returns
+        -------
+        ndarray, shape (..., 3)
+            World x, y, z, each one unit of depth long.
+        """
         inverse = np.linalg.inv(self.projection[:, :3])
         return np.asarray(pixels, float) @ inverse[:, :2].T + inverse[:, 2]
 
     def resized(self, width: int, height: int) -> "Camera":
-        """The camera of the same picture resampled to another size."""
+        """The camera of the same picture resampled to another size.
+
+        Parameters
+        ----------
+        width, height : int
+            The new size in pixels.
+
+        Returns
+        -------
+        Camera
+            With the same pose and distortion.
+        """
         across, down = width / self.width, height / self.height
         scaling = pinhole(across, down, (across - 1) / 2, (down - 1) / 2)
         return replace(self, intrinsics=scaling @ self.intrinsics, width=width, height=height)

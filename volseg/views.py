@@ -1,7 +1,9 @@
 """Calibrated photographs of one object."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import overload
 
 import numpy as np
@@ -9,14 +11,25 @@ import numpy as np
 from volseg.camera import Camera
 from volseg.errors import InputError
 
-_LATTICE_STEP = (
-    4  # Lenses bend smoothly: between every fourth pixel, interpolation errs by under 0.01 pixels.
-)
+# Lenses bend smoothly: between every fourth pixel, interpolation errs by under 0.01 pixels.
+_LATTICE_STEP = 4
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """`image` is RGB uint8 (height, width, 3) and `mask` is true on the object. Either may be missing."""
+    """One photograph with its camera and silhouette.
+
+    Parameters
+    ----------
+    name : str
+        What reports and saved masks call the view; as a rule, its picture's file name.
+    camera : Camera
+        Its width and height are those of `image` and `mask`.
+    image : ndarray of uint8, shape (height, width, 3) or (height, width), optional
+        RGB, indexed y, x. A grey picture is stored as RGB.
+    mask : ndarray, shape (height, width), optional
+        True on the object. Numbers are stored as true where they pass half of the largest.
+    """
 
     name: str
     camera: Camera
@@ -44,7 +57,13 @@ class View:
             object.__setattr__(self, "mask", np.ascontiguousarray(binary))
 
     def undistorted(self) -> "View":
-        """The view as a pinhole camera with the same intrinsics would have taken it."""
+        """The view as a pinhole camera with the same intrinsics would have taken it.
+
+        Returns
+        -------
+        View
+            Of the same size, with image and mask resampled. A pinhole view is returned as it is.
+        """
         if self.camera.is_pinhole:
             return self
         import cv2
@@ -56,63 +75,103 @@ class View:
         sources = np.nan_to_num(self.camera.project(camera.centre + camera.rays(pixels)), nan=-1e4)
         dense = cv2.resize(sources.astype(np.float32), None, fx=_LATTICE_STEP, fy=_LATTICE_STEP)
         lookup = dense[_LATTICE_STEP:, _LATTICE_STEP:][: camera.height, : camera.width]
-
-        def straighten(picture: np.ndarray) -> np.ndarray:
-            return cv2.remap(picture, lookup, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-        image = None if self.image is None else straighten(self.image)
-        mask = None if self.mask is None else straighten(self.mask * np.uint8(255)) > 127
-        return View(self.name, camera, image, mask)
+        straighten = partial(
+            cv2.remap, map1=lookup, map2=None, interpolation=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+        )
+        return self._resampled(camera, straighten)
 
     def reduced(self, longest_side: int) -> "View":
-        """The view shrunk, if need be, so that neither side is longer than `longest_side` pixels."""
+        """The view shrunk, if need be, with its camera.
+
+        Parameters
+        ----------
+        longest_side : int
+            The most pixels along either side.
+
+        Returns
+        -------
+        View
+            A view that is small enough is returned as it is.
+        """
         scale = longest_side / max(self.camera.width, self.camera.height)
         if scale >= 1:
             return self
         size = max(2, round(self.camera.width * scale)), max(2, round(self.camera.height * scale))
         import cv2
 
-        def shrink(picture: np.ndarray) -> np.ndarray:
-            return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+        shrink = partial(cv2.resize, dsize=size, interpolation=cv2.INTER_AREA)
+        return self._resampled(self.camera.resized(*size), shrink)
 
-        image = None if self.image is None else shrink(self.image)
-        mask = None if self.mask is None else shrink(self.mask * np.uint8(255)) > 127
-        return View(self.name, self.camera.resized(*size), image, mask)
+    def _resampled(self, camera: Camera, resample: Callable[[np.ndarray], np.ndarray]) -> "View":
+        image = None if self.image is None else resample(self.image)
+        mask = None if self.mask is None else resample(self.mask * np.uint8(255)) > 127
+        return View(self.name, camera, image, mask)
 
 
-class Views(Sequence[View]):
-    """A set of views. `source` names its camera format, and `skipped` the listed frames that had no picture.
+@dataclass(frozen=True)
+class Original:
+    """How a view that was read relates to its files.
 
-    `full_sizes` holds the width and height on disk of each view that was shrunk as it was read.
+    Parameters
+    ----------
+    size : tuple of int
+        The view's width and height before any shrinking.
+    orientation : int
+        The EXIF orientation that takes the view's pixels to the picture as viewers show it.
+    mask : Path, optional
+        The file that its mask came from.
     """
 
-    def __init__(
-        self,
-        views: Iterable[View],
-        source: str = "",
-        skipped: Sequence[str] = (),
-        full_sizes: Mapping[str, tuple[int, int]] | None = None,
-    ) -> None:
-        self._views = tuple(views)
-        self.source = source
-        self.skipped = tuple(skipped)
-        self.full_sizes = dict(full_sizes or {})
+    size: tuple[int, int]
+    orientation: int = 1
+    mask: Path | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Views(Sequence[View]):
+    """A sequence of views of one object, and what reading them found.
+
+    Parameters
+    ----------
+    views : sequence of View
+        In the camera file's order.
+    source : str, optional
+        The name of the camera format.
+    skipped : tuple of str, optional
+        The listed frames that have no picture.
+    without_camera : tuple of str, optional
+        The photographs that the camera file does not list.
+    originals : mapping of str to Original, optional
+        For each view's name, how it relates to its files.
+    """
+
+    views: Sequence[View]
+    source: str = ""
+    skipped: tuple[str, ...] = ()
+    without_camera: tuple[str, ...] = ()
+    originals: Mapping[str, Original] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "views", tuple(self.views))
+        if not all(isinstance(view, View) for view in self.views):
+            raise InputError("Give views as read_views returns them, or a list of View.")
 
     @classmethod
     def of(cls, views: Iterable[View]) -> "Views":
-        if isinstance(views, Views):
-            return views
-        listed = list(views)
-        if not all(isinstance(view, View) for view in listed):
-            raise InputError("Give views as read_views returns them, or a list of View.")
-        return cls(listed)
+        """`views` itself if it is a `Views`, or else a new one of its items."""
+        return views if isinstance(views, Views) else cls(tuple(views))
 
     def replaced(self, views: Iterable[View]) -> "Views":
-        """Other views from the same source."""
-        return Views(views, self.source, self.skipped, self.full_sizes)
+        """A set of other `views` from the same source."""
+        return replace(self, views=tuple(views))
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether the cameras' world is left-handed, so that a mesh in it is the object's mirror image."""
+        return any(np.linalg.det(view.camera.rotation) < 0 for view in self)
 
     def __len__(self) -> int:
-        return len(self._views)
+        return len(self.views)
 
     @overload
     def __getitem__(self, index: int) -> View: ...
@@ -120,14 +179,18 @@ class Views(Sequence[View]):
     def __getitem__(self, index: slice) -> "Views": ...
     def __getitem__(self, index: int | slice) -> "View | Views":
         if isinstance(index, slice):
-            return self.replaced(self._views[index])
-        return self._views[index]
+            return self.replaced(self.views[index])
+        return self.views[index]
 
     def __repr__(self) -> str:
         return f"<{len(self)} views{f' from {self.source}' if self.source else ''}>"
 
 
+def edge_share(mask: np.ndarray) -> float:
+    """How much of a (y, x) mask's outermost pixels is true."""
+    return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())
+
+
 def object_is_false(masks: Sequence[np.ndarray]) -> bool:
     """Whether masks mark the backdrop: what a set shows more of along its pictures' edges than elsewhere."""
-    edges = sum(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() for mask in masks)
-    return bool(edges > sum(mask[::4, ::4].mean() for mask in masks) + 1e-9)
+    return bool(sum(map(edge_share, masks)) > sum(mask[::4, ::4].mean() for mask in masks) + 1e-9)

@@ -1,9 +1,10 @@
+import json
 import shutil
 
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import volseg as vs
 from tests.io.cameras import camera_files as files
@@ -56,8 +57,9 @@ def test_masks_are_found_under_their_usual_names(pattern, first, tmp_path):
         lambda mask: mask * np.uint16(65535),
         lambda mask: mask[..., None] * np.uint8([128, 0, 0]),
         lambda mask: np.where(mask[..., None], np.uint8([0, 0, 0, 255]), np.uint8([9, 9, 9, 0])),
+        lambda mask: np.dstack([mask] * 3 + [np.indices(mask.shape)[0] > 1]) * np.uint8(255),
     ],
-    ids=["1-bit", "0 and 1", "black object", "16-bit", "red", "alpha"],
+    ids=["1-bit", "0 and 1", "black object", "16-bit", "red", "alpha", "erased"],
 )
 def test_masks_of_any_kind_mark_the_object(paint, tmp_path):
     files.middlebury(tmp_path)
@@ -169,3 +171,109 @@ def test_masks_of_shrunk_views_are_saved_at_full_size(tmp_path):
     write_blobs(tmp_path, "masks/image_{}.png")
     write_masks(tmp_path / "saved", vs.read_views(tmp_path, longest_side=16))
     assert (vs.read_views(tmp_path, masks=tmp_path / "saved")[2].mask != blob(2)).sum() <= 4
+
+
+def tagged_set(folder, orientation, suffix="jpg", width=files.WIDTH):
+    """Photographs of the blobs, stored as the cameras saw them."""
+    files.colmap_text(folder, f"PINHOLE {width} 24 40 40 16 12")
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    for index in range(files.COUNT):
+        (folder / "images" / f"image_{index}.png").unlink()
+        picture = Image.fromarray(blob(index)[:, :width] * np.uint8(200)).convert("RGB")
+        picture.save(folder / "images" / f"image_{index}.{suffix}", exif=exif)
+
+
+def as_shown(path):
+    with Image.open(path) as picture:
+        return np.array(ImageOps.exif_transpose(picture).convert("L")) > 100
+
+
+def number(view):
+    return int(view.name.partition(".")[0].removeprefix("image_"))
+
+
+@pytest.mark.parametrize(("suffix", "width"), [("jpg", 32), ("jpg", 24), ("tif", 32)])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_masks_go_round_in_every_exif_orientation(orientation, suffix, width, tmp_path):
+    tagged_set(tmp_path, orientation, suffix, width)
+    write_blobs(tmp_path, "masks/image_{}.png", lambda mask: mask[:, :width])
+    write_masks(tmp_path / "saved", first := vs.read_views(tmp_path))
+    for view, again in zip(first, vs.read_views(tmp_path, masks=tmp_path / "saved"), strict=True):
+        saved = as_shown(tmp_path / "saved" / f"image_{number(view)}.png")
+        np.testing.assert_array_equal(saved, as_shown(tmp_path / "images" / view.name))
+        for mask in (view.image[..., 0] > 100, view.mask, again.mask):
+            np.testing.assert_array_equal(mask, blob(number(view))[:, :width])
+
+
+def test_an_upright_mask_may_lie_among_stored_ones(tmp_path):
+    tagged_set(tmp_path, 3)
+    write_blobs(tmp_path, "masks/image_{}.png")
+    Image.fromarray(as_shown(tmp_path / "images" / "image_2.jpg")).save(tmp_path / "masks" / "image_2.png")
+    assert all((view.mask == blob(number(view))).all() for view in vs.read_views(tmp_path))
+
+
+@pytest.mark.parametrize("colour", [None, "black"])
+@pytest.mark.parametrize(
+    "name", ["mended/image_4.png", "mended/image_4_mask.png", "mended/0005.png", "masks/0005.png"]
+)
+def test_one_mended_mask_joins_the_sets_own(name, colour, tmp_path):
+    files.middlebury(tmp_path)
+    write_blobs(tmp_path, "masks/{:04}.png", lambda mask: ~mask, first=1)
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    Image.fromarray(blob(15)).save(path)
+    views = vs.read_views(tmp_path, masks=path.parent, mask_object=colour)
+    np.testing.assert_array_equal(
+        [view.mask for view in views], [blob(15 if at == 4 else at) for at in range(12)]
+    )
+
+
+def test_a_mended_mask_is_never_replaced_or_shadowed(tmp_path):
+    files.middlebury(tmp_path)
+    write_blobs(tmp_path, "masks/image_{}.png")
+    (mended := tmp_path / "mended").mkdir()
+    Image.fromarray(blob(15)).save(path := mended / "image_4_mask.png")
+    before = path.read_bytes()
+    with pytest.raises(vs.InputError, match=r"image_4_mask\.png exists"):
+        write_masks(mended, vs.read_views(tmp_path))
+    write_masks(mended, vs.read_views(tmp_path, masks=mended, longest_side=16))
+    assert (path.read_bytes(), len(list(mended.iterdir()))) == (before, files.COUNT)
+    shutil.copy(tmp_path / "masks" / "image_4.png", mended)
+    with pytest.raises(vs.InputError, match=r"Both .*image_4_mask\.png"):
+        vs.read_views(tmp_path, masks=mended)
+
+
+def test_saved_masks_return_to_views_that_have_no_photograph(tmp_path):
+    files.idr(tmp_path)
+    write_blobs(tmp_path, "mask/{:03}.png")
+    for picture in sorted((tmp_path / "image").iterdir())[2:]:
+        picture.unlink()
+    write_masks(tmp_path / "saved", vs.read_views(tmp_path))
+    shutil.rmtree(tmp_path / "mask")
+    views = vs.read_views(tmp_path, masks=tmp_path / "saved")
+    np.testing.assert_array_equal([view.mask for view in views], [blob(at) for at in range(12)])
+
+
+@pytest.mark.parametrize(
+    ("name", "paint", "is_used"),
+    [
+        ("cut/{}.png", np.asarray, True),
+        ("cut/{}.png", np.invert, False),
+        ("masks/mask.png", np.asarray, False),
+    ],
+    ids=["silhouettes", "patches to ignore", "one for all"],
+)
+def test_a_mask_path_is_used_only_as_a_silhouette(name, paint, is_used, tmp_path):
+    path = files.nerf(tmp_path)
+    write_blobs(tmp_path, name, paint)
+    document = json.loads(path.read_text())
+    for index, frame in enumerate(document["frames"]):
+        frame["mask_path"] = name.format(index).replace("/", "\\")
+    path.write_text(json.dumps(document))
+    assert [view.mask is not None for view in vs.read_views(tmp_path)] == [is_used] * files.COUNT
+
+
+def test_no_masks_passes_over_faulty_ones(tmp_path):
+    files.middlebury(tmp_path)
+    write_blobs(tmp_path, "masks/outline.png")
+    assert [view.mask for view in vs.read_views(tmp_path, masks=False)] == [None] * files.COUNT

@@ -40,6 +40,7 @@ def test_photographs_become_a_closed_coloured_mesh_and_a_report(carve, scene, tm
     assert len(report["overlap"]) == 12
     assert min(report["overlap"].values()) > 0.95
     assert report["disagreeing_views"] == []
+    assert (report["photographs_without_camera"], report["mirrored"]) == (0, False)
     assert {"reading", "silhouettes", "hull", "report"} <= set(report["seconds"])
     assert (np.array(Image.open(tmp_path / "sheet.png")) == (0, 255, 120)).all(axis=2).sum() > 12 * 500
 

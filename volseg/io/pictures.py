@@ -1,9 +1,11 @@
 """PNG, JPEG and other 2D pictures."""
 
+import io
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
@@ -17,6 +19,7 @@ from volseg.io.stored import LEGEND_FIELD, Extent, Stored, require_room
 # Only raster formats: left to itself, Pillow hands some files to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
 _PLAIN_MODES = ("L", "RGB", "RGBA", "F", "I", "I;16", "I;16B")
+_EXIF_ORIENTATION = 0x0112
 _BYTES_PER_PIXEL = 12  # Pillow's own copy, a converted one and the array.
 
 
@@ -30,9 +33,32 @@ def open_picture(path: PathLike) -> Iterator[Image.Image]:
             picture = Image.open(source, formats=_FORMATS)
         except Image.DecompressionBombError as error:
             raise TooLargeError(f"{source} is too large: {error} Crop it or scale it down.") from error
+        except Image.UnidentifiedImageError as error:
+            raise InputError(
+                f"{source} does not begin as a picture that volseg reads: PNG, 8-bit JPEG, TIFF of whole "
+                "numbers, BMP, GIF, WebP or PPM. If other programs open it, export it as PNG."
+            ) from error
         with picture:
             require_room(source, picture.size[::-1], _BYTES_PER_PIXEL)
             yield picture
+
+
+def read_header(path: PathLike) -> tuple[tuple[int, int], int]:
+    """The stored width and height, and the EXIF orientation, from 1 to 8."""
+    with open_picture(path) as picture:
+        # Asking a PNG for EXIF that is not in its header would decode the whole picture.
+        exif = picture.getexif() if picture.format != "PNG" or "exif" in picture.info else {}
+        orientation = int(stated) if (stated := exif.get(_EXIF_ORIENTATION, 1)) in range(1, 9) else 1
+        is_turned = picture.format == "TIFF" and orientation > 4
+        return picture.size[::-1] if is_turned else picture.size, orientation
+
+
+def turn(pixels: np.ndarray, orientation: int, *, back: bool = False) -> np.ndarray:
+    """Stored (y, x, ...) pixels as an EXIF orientation shows them; with `back`, the other way round."""
+    if back:
+        orientation = {6: 8, 8: 6}.get(orientation, orientation)
+    pixels = pixels.swapaxes(0, 1) if orientation > 4 else pixels
+    return np.flip(pixels, ((), 1, (0, 1), 0)[(orientation - 1) % 4])
 
 
 def _pixels(picture: Image.Image) -> np.ndarray:
@@ -54,6 +80,8 @@ def read_picture(path: PathLike, *, upright: bool = True) -> np.ndarray:
     with open_picture(path) as picture:
         if upright:
             ImageOps.exif_transpose(picture, in_place=True)
+        elif picture.format == "TIFF":  # Pillow always turns these.
+            return turn(_pixels(picture), read_header(path)[1], back=True)
         return _pixels(picture)
 
 
@@ -67,8 +95,16 @@ def write_picture(path: PathLike, array: np.ndarray, fields: Mapping[str, str] |
     text = PngImagePlugin.PngInfo()
     for key, value in (fields or {}).items():
         text.add_text(key, value)
+    save_picture(path, Image.fromarray(array), pnginfo=text, quality=95)
+
+
+def save_picture(path: PathLike, picture: Image.Image, **options: Any) -> None:
+    """Encode in memory: when Pillow writes a file itself, it overlooks a last write that falls short."""
+    encoded = io.BytesIO()
+    encoded.name = Path(path).name
     with atomic_output(path) as draft:
-        Image.fromarray(array).save(draft, pnginfo=text, quality=95)
+        picture.save(encoded, **options)
+        draft.write_bytes(encoded.getbuffer())
 
 
 def measure(path: Path) -> Extent:

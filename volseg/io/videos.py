@@ -1,17 +1,21 @@
 """Videos as arrays of frames (time, y, x[, channel]). A stack of slices is a video too."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike, atomic_output
 from volseg.io.formats import check_image_path
 from volseg.io.inputs import has_suffix, input_path
+from volseg.io.pictures import save_picture
 from volseg.io.volumes import read_volume, write_volume
 from volseg.memory import require_memory
-from volseg.progress import checkpoint
+from volseg.progress import checkpoint, note
 from volseg.volume import Volume
 
 USUAL_RATE = 25.0
@@ -21,22 +25,44 @@ _WRITTEN = (".gif", *_CODECS)
 _READ = (*_WRITTEN, ".mov", ".mkv", ".webm")
 
 
+def _is_whole(path: Path) -> bool:
+    """Whether the outermost chunks of an AVI, MP4 or MOV file end where the file does."""
+    end, size = 0, path.stat().st_size
+    with path.open("rb") as stream:
+        while end < size:
+            stream.seek(end)
+            head = stream.read(16)
+            if head.startswith(b"RIFF"):
+                length = 8 + int.from_bytes(head[4:8], "little")
+            else:
+                length = int.from_bytes(head[8:] if head[:4] == b"\0\0\0\1" else head[:4], "big")
+            if length <= 8 and head[4:8] not in (b"free", b"wide"):
+                return False
+            end += max(length, 8)
+    return end == size > 0
+
+
 def _decode(path: Path) -> tuple[np.ndarray, float]:
     import cv2
 
-    # An absolute path cannot be taken for an address.
-    video, frames = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG), list[np.ndarray]()
-    try:
-        rate, promised = video.get(cv2.CAP_PROP_FPS), video.get(cv2.CAP_PROP_FRAME_COUNT)
-        while (frame := video.read()[1]) is not None:
-            checkpoint()
-            needed = max(2 * promised - len(frames), len(frames)) * frame.nbytes
-            require_memory(needed, f"Reading {path}", "Shorten the video or scale it down.")
-            frames.append(frame[..., ::-1])
-    finally:
-        video.release()
+    # Given a name, OpenCV crashes if it is not UTF-8, and may take it for an address or a pattern.
+    with path.open("rb") as stream:
+        video, frames = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, []), list[np.ndarray]()
+        try:
+            rate, promised = video.get(cv2.CAP_PROP_FPS), video.get(cv2.CAP_PROP_FRAME_COUNT)
+            while (frame := video.read()[1]) is not None:
+                checkpoint()
+                needed = max(2 * promised - len(frames), len(frames)) * frame.nbytes
+                require_memory(needed, f"Reading {path}", "Shorten the video or scale it down.")
+                frames.append(frame[..., ::-1])
+        finally:
+            video.release()
+    if len(frames) < max(promised, 1) and has_suffix(path, *_CODECS, ".mov") and not _is_whole(path):
+        raise InputError(f"{path} is cut off, or is not a video. Copy or export it again.")
     if not frames:
-        raise InputError(f"{path} is damaged, or is not a video. Copy or export it again.")
+        raise InputError(f"{path} holds no video in a codec that volseg reads. Export it as H.264 MP4.")
+    if len(frames) < 0.9 * promised:  # Where the rate varies, the promise is an estimate.
+        note(f"{path} holds {len(frames)} frames, but is long enough for {promised:.0f}. Is it cut off?")
     return np.stack(frames), rate if 0 < rate < np.inf else USUAL_RATE
 
 
@@ -62,25 +88,26 @@ def _encode(path: Path, frames: np.ndarray, rate: float) -> None:
     import cv2
 
     codec = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()])
-    video = cv2.VideoWriter(str(path.resolve()), codec, rate, frames.shape[2:0:-1])
-    for frame in frames:
-        video.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR if frame.ndim == 3 else cv2.COLOR_GRAY2BGR))
-    video.release()
-    if cv2.VideoCapture(str(path.resolve())).get(cv2.CAP_PROP_FRAME_COUNT) != len(frames):
-        raise OSError("the encoder failed")  # OpenCV itself reports nothing.
+    with tempfile.TemporaryDirectory() as scratch:  # For a name that OpenCV can take.
+        encoded = Path(scratch, f"video{path.suffix.lower()}")
+        video = cv2.VideoWriter(str(encoded), codec, rate, frames.shape[2:0:-1])
+        for frame in frames:
+            video.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR if frame.ndim == 3 else cv2.COLOR_GRAY2BGR))
+        video.release()
+        counted = cv2.VideoCapture(str(encoded)).get(cv2.CAP_PROP_FRAME_COUNT)
+        if counted != len(frames) or not _is_whole(encoded):  # OpenCV itself reports nothing.
+            raise OSError(f"the encoder stopped short in {Path(scratch).parent}")
+        shutil.copyfile(encoded, path)
 
 
 def write_video(path: PathLike, frames: np.ndarray, rate: float = USUAL_RATE) -> None:
     """Write GIF, MP4 or AVI, which lose some detail, or a stack of slices in any volume format."""
     check_video_path(path, frames)
-    if not has_suffix(path, *_WRITTEN):
-        write_volume(path, Volume(frames, Grid.regular(frames.shape[:3])))
-        return
-    with atomic_output(path) as draft:
-        if has_suffix(path, ".gif"):
-            from PIL import Image
-
-            first, *others = map(Image.fromarray, frames)
-            first.save(draft, save_all=True, append_images=others, duration=1000 / rate, loop=0)
-        else:
+    if has_suffix(path, ".gif"):
+        first, *others = map(Image.fromarray, frames)
+        save_picture(path, first, save_all=True, append_images=others, duration=1000 / rate, loop=0)
+    elif has_suffix(path, *_CODECS):
+        with atomic_output(path) as draft:
             _encode(draft, frames, rate)
+    else:
+        write_volume(path, Volume(frames, Grid.regular(frames.shape[:3])))

@@ -37,27 +37,43 @@ def reconstruct_files(
     longest_side: int = LONGEST_SIDE,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Reconstruct the set in `folder`, write the mesh to `output`, and return a report of plain values.
+    """Reconstruct a calibrated set, and write its mesh.
 
-    `scale` multiplies the result's coordinates. `preview` names a contact sheet, and `save_masks` a folder
-    for the silhouettes. The other options are those of `read_views`, `visual_hull` and `refine_hull`.
+    Parameters
+    ----------
+    folder : path
+        The set, as `read_views` takes it.
+    output : path
+        The mesh file.
+    hull_only : bool
+        Stop at the visual hull.
+    resolution, bounds
+        As for `visual_hull`.
+    connectivity : int
+        As for `refine_hull`.
+    scale : float
+        Multiplies the result's coordinates.
+    preview : path, optional
+        A contact sheet of the result's outline over each photograph.
+    save_masks : path, optional
+        A folder for the silhouettes. They are saved even if the hull then fails.
+    longest_side, **reading
+        As for `read_views`.
+
+    Returns
+    -------
+    dict
+        The report of docs/reconstruction.md, in plain values.
     """
     _check_options(output, preview, connectivity, scale)
     check_resolution(resolution)
-    with output_group([output, preview]):
+    with output_group([output, preview]) as inputs:
         views = with_silhouettes(read_views(folder, longest_side=longest_side, **reading))
         if save_masks is not None:
-            write_masks(save_masks, views, overwrite=False)
-        try:
-            hull = visual_hull(views, resolution, bounds)
-        except InputError as error:
-            if save_masks is None:
-                raise
-            failure = error  # Leave the group in order, so that the masks are saved when most wanted.
-        else:
-            result = _surface(hull, hull_only, connectivity)
-            return _deliver(result, hull, output, preview, scale)
-    raise failure
+            write_masks(save_masks, views)
+    with output_group([output, preview], inputs):
+        hull = visual_hull(views, resolution, bounds)
+        return _deliver(_surface(hull, hull_only, connectivity), hull, output, preview, scale)
 
 
 def _check_options(output: PathLike, preview: PathLike | None, connectivity: int, scale: float) -> None:
@@ -91,12 +107,15 @@ def _deliver(
                 "Look at them with --preview, and correct them by way of --save-masks."
             )
         mesh = result.mesh if scale == 1 else replace(result.mesh, vertices=result.mesh.vertices * scale)
+        overlaps = {fit.view.name: round(fit.overlap, 4) for fit in fits}
         report = {
             "mesh": str(output),
             "preview": preview and str(preview),
             "cameras": hull.views.source,
             "views": len(fits),
             "skipped_frames": len(hull.views.skipped),
+            "photographs_without_camera": len(hull.views.without_camera),
+            "mirrored": hull.views.is_mirrored,
             "grid": list(hull.grid.shape[::-1]),
             "voxel_size": float(hull.grid.spacing[0] * scale),
             "bounds": [*mesh.vertices.min(axis=0).tolist(), *mesh.vertices.max(axis=0).tolist()],
@@ -107,7 +126,10 @@ def _deliver(
             "unseen_share": result.unseen_share,
             "median_overlap": median_overlap,
             "disagreeing_views": flagged,
-            "overlap": {fit.view.name: round(fit.overlap, 4) for fit in fits},
+            "least_overlap": {
+                name: overlaps[name] for name in sorted(overlaps, key=overlaps.__getitem__)[:3]
+            },
+            "overlap": overlaps,
         }
     with stage("writing"):
         write_mesh(output, mesh)

@@ -4,7 +4,7 @@ import json
 
 import cv2
 import numpy as np
-import pycolmap
+import pytest
 import scipy.io
 from PIL import Image
 from scipy.spatial.transform import Rotation
@@ -88,7 +88,7 @@ def colmap_text(folder, lens="PINHOLE 32 24 40 40 16 12"):
 
 def colmap_binary(folder):
     model = colmap_text(folder).parent
-    pycolmap.Reconstruction(model).write_binary(model)
+    pytest.importorskip("pycolmap").Reconstruction(model).write_binary(model)
     for text in model.glob("*.txt"):
         text.unlink()
     return model / "images.bin"

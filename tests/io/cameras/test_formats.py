@@ -1,19 +1,24 @@
 import io
 import json
+import os
 import pickle
+import shutil
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pycolmap
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import volseg as vs
 from tests.io.cameras import camera_files as files
+from volseg.io.cameras.colmap import read_colmap_points
 from volseg.io.cameras.formats import find_camera_files
+from volseg.io.pictures import read_picture
+from volseg.progress import Observer, observed_by
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (20, 3))
 each_format = pytest.mark.parametrize("write", files.WRITERS, ids=lambda write: write.__name__)
@@ -88,7 +93,9 @@ def test_a_left_handed_world_stays_in_front_of_its_cameras(tmp_path):
     np.savez(
         path, **{f"world_mat_{at}": matrix * (1, 1, -1, 1) for at, matrix in enumerate(files.PROJECTIONS)}
     )
-    camera = vs.read_views(tmp_path)[0].camera
+    with observed_by(Observer()) as observer:
+        camera = vs.read_views(tmp_path)[0].camera
+    assert any("mirror image" in text for text in observer.notes)
     expected = files.PROJECTIONS[0] @ (0.1, 0.2, 0.3, 1)
     np.testing.assert_allclose(camera.project((0.1, 0.2, -0.3)), expected[:2] / expected[2])
 
@@ -101,12 +108,13 @@ def test_a_left_handed_world_stays_in_front_of_its_cameras(tmp_path):
         ("OPENCV", [40, 42, 16, 12, -0.2, 0.1, 0.01, -0.02]),
         ("FULL_OPENCV", [40, 42, 16, 12, -0.2, 0.1, 0.01, -0.02, 0.03, 0.1, 0.2, 0.3]),
         ("OPENCV_FISHEYE", [40, 42, 16, 12, -0.2, 0.1, 0.05, -0.02]),
+        ("FISHEYE", [40, 42, 16, 12]),
         ("RADIAL_FISHEYE", [40, 16, 12, -0.2, 0.1]),
     ],
 )
 def test_lenses_project_as_in_colmap(model, parameters, tmp_path):
     files.colmap_text(tmp_path, f"{model} 32 24 {files.line(parameters)}")
-    lens = pycolmap.Camera(model=model, width=32, height=24, params=parameters)
+    lens = pytest.importorskip("pycolmap").Camera(model=model, width=32, height=24, params=parameters)
     expected = lens.img_from_cam(POINTS @ files.POSES[0, :3, :3].T + files.POSES[0, :3, 3]) - 0.5
     np.testing.assert_allclose(vs.read_views(tmp_path)[0].camera.project(POINTS), expected, atol=1e-6)
 
@@ -125,6 +133,10 @@ def test_lenses_project_as_in_colmap(model, parameters, tmp_path):
         ),
         (lambda folder: files.nerf(folder, camera_angle_x=None), "no focal length"),
         (lambda folder: files.pmvs(folder).write_text("CONTOUR2\n1 2 3"), r"00000000\.txt.*CONTOUR2"),
+        (lambda folder: files.nerf(folder, latlong=True), "lenses with latlong"),
+        (lambda folder: files.nerf(folder, orthographic=True), "lenses with orthographic"),
+        (lambda folder: files.nerf(folder, is_fisheye=True, p1=0.1), "p1 and p2 only"),
+        (lambda folder: files.matlab_cells(folder).write_text("MATLAB 7.3 MAT-file"), r"version 7\.3"),
         (files.tum, r"poses\.txt.*--intrinsics"),
         (files.write_pictures, "Found no cameras"),
         (lambda folder: (folder / "set.tar.xz").write_text("packed"), "Unpack it"),
@@ -146,6 +158,127 @@ def test_a_turntable_may_name_its_pictures(tmp_path):
     angles = {f"image_{index}.png": files.ANGLES[index] for index in (10, 2, 7)}
     path.write_text(json.dumps({**json.loads(path.read_text()), "angles": angles}))
     assert_is_the_set(vs.read_views(tmp_path), count=3)
+
+
+@each_format
+def test_a_folders_name_need_not_be_utf8(write, tmp_path):
+    write(tmp_path / "set")
+    try:
+        folder = (tmp_path / "set").rename(tmp_path / os.fsdecode(b"K\xfcche"))
+    except (OSError, UnicodeError):
+        pytest.skip("This file system takes only Unicode names.")
+    views = vs.read_views(folder, intrinsics=files.K if write is files.tum else None)
+    assert_is_the_set(views)
+    assert not views.is_mirrored
+
+
+@pytest.mark.parametrize("name", ["pot  (1) ", "Krug à 2 ", "caf\udce9 "])
+@pytest.mark.parametrize("write", [files.colmap_text, files.colmap_binary])
+def test_colmap_names_are_taken_whole(write, name, tmp_path):
+    path = write(tmp_path)
+    try:
+        for picture in list((tmp_path / "images").iterdir()):
+            picture.rename(picture.with_name(picture.name.replace("image_", name)))
+    except (OSError, UnicodeError):
+        pytest.skip("This file system takes only Unicode names.")
+    path.write_bytes(path.read_bytes().replace(b"image_", os.fsencode(name)))
+    assert_is_the_set(views := vs.read_views(tmp_path))
+    vs.write_views(tmp_path / "again", views)
+    assert_is_the_set(vs.read_views(tmp_path / "again"))
+
+
+def test_a_typed_colmap_model_needs_no_lines_of_features(tmp_path):
+    path = files.colmap_text(tmp_path)
+    path.write_text(path.read_text().replace("\n\n", "\n"))
+    assert_is_the_set(vs.read_views(tmp_path))
+
+
+@pytest.mark.parametrize("model", ["sparse/0/points3D.bin", "sparse_txt/points3D.txt"])
+def test_a_real_colmap_model_reads_as_in_colmap(model, shared):
+    path = shared / "data" / "multiview" / "colmap_crown" / model
+    theirs = pytest.importorskip("pycolmap").Reconstruction(path.parent)
+    points = sorted(point.xyz.tolist() for point in theirs.points3D.values())
+    np.testing.assert_allclose(sorted(read_colmap_points(path).tolist()), points)
+    poses = {
+        frame.key: frame.camera.camera_from_world for frame in find_camera_files(path.parent)[0].read().frames
+    }
+    for image in theirs.images.values():
+        np.testing.assert_allclose(poses[image.name][:3], image.cam_from_world().matrix(), atol=1e-12)
+
+
+@pytest.mark.parametrize("fragment", ["0", "1"])
+def test_the_largest_colmap_model_is_read(fragment, tmp_path):
+    model = files.colmap_text(tmp_path).parent
+    shutil.copytree(model, model.with_name("1"))
+    path = model.with_name(fragment) / "images.txt"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:6]))
+    assert_is_the_set(vs.read_views(tmp_path))
+    assert len(vs.read_views(tmp_path, cameras=path.parent).without_camera) == 9
+
+
+@pytest.mark.parametrize(
+    ("write", "names"),
+    [
+        (files.llff, sorted(f"img{index + 1}.png" for index in range(12))),
+        (files.llff, [f"{letter}.png" for letter in "ABCDEFabcdef"]),
+        (files.llff, [f"DJI_2020_{163016 + index}_{index * 387 % 1000}.png" for index in range(12)]),
+        (files.turntable, [f"DJI_2020_{163016 + index}_{index * 387 % 1000}.png" for index in range(12)]),
+    ],
+)
+def test_cameras_without_names_follow_their_formats_order(write, names, tmp_path):
+    write(tmp_path)
+    for picture in list(tmp_path.rglob("*.[pP][nN][gG]")):
+        picture.rename(picture.with_name(names[read_picture(picture)[0, 0, 0] // 10]))
+    assert_is_the_set(vs.read_views(tmp_path))
+
+
+@pytest.mark.parametrize("write", [files.mvsnet, files.pmvs, files.idr, files.llff])
+@pytest.mark.parametrize("ending", ["_masked", "_depth"])
+def test_derived_pictures_beside_the_photographs_are_passed_over(write, ending, tmp_path):
+    write(tmp_path)
+    for picture in list(tmp_path.rglob("*.[pP][nN][gG]")):
+        Image.new("RGB", (32, 24)).save(picture.with_stem(picture.stem + ending))
+    assert_is_the_set(views := vs.read_views(tmp_path))
+    assert views.without_camera == ()
+
+
+def test_nerf_lenses_may_be_spelt_in_other_ways(tmp_path):
+    files.nerf(tmp_path / "list", distortion_params=[-0.2, 0.05, 0.03, 0, 0.01, 0.02])
+    assert vs.read_views(tmp_path / "list")[0].camera.distortion == (-0.2, 0.05, 0.01, 0.02, 0.03)
+    files.nerf(tmp_path / "degrees", camera_angle_x=None, x_fov=np.degrees(2 * np.arctan(16 / 40)))
+    assert_is_the_set(vs.read_views(tmp_path / "degrees"))
+    files.nerf(tmp_path / "scaled", np.diag([3.0, 3, 3, 1]), applied_scale=3)
+    assert_is_the_set(vs.read_views(tmp_path / "scaled"))
+
+
+def test_a_nerf_frames_own_lens_beats_the_sets(tmp_path):
+    path = files.nerf(tmp_path, fl_x=99, fl_y=99)
+    document = json.loads(path.read_text())
+    document["frames"] = [
+        frame | {"camera_angle_x": document["camera_angle_x"]} for frame in document["frames"]
+    ]
+    path.write_text(json.dumps(document))
+    assert_is_the_set(vs.read_views(tmp_path))
+
+
+def test_a_table_may_lose_lines_but_not_break_off(tmp_path):
+    path = files.middlebury(tmp_path)
+    path.write_text(text := "".join(path.read_text().splitlines(keepends=True)[:4]))
+    with observed_by(Observer()) as observer:
+        assert_is_the_set(vs.read_views(tmp_path), count=3)
+    assert "announces 12 cameras, but holds 3" in observer.notes[0]
+    assert "9 of the 12 photographs have no camera" in observer.notes[1]
+    path.write_text(text[:-2])
+    with pytest.raises(vs.InputError, match="breaks off after 3"):
+        vs.read_views(tmp_path)
+
+
+def test_photographs_in_an_unread_format_are_named_as_the_cause(tmp_path):
+    files.colmap_text(tmp_path)
+    for picture in list((tmp_path / "images").iterdir()):
+        picture.rename(picture.with_suffix(".HEIC"))
+    with pytest.raises(vs.InputError, match=r"does not read \.HEIC"):
+        vs.read_views(tmp_path)
 
 
 def npy_header(**header):

@@ -36,7 +36,9 @@ def command(
     images: Annotated[
         Path | None, typer.Option(help="The photographs' folder.", rich_help_panel=_READING)
     ] = None,
-    masks: Annotated[Path | None, typer.Option(help="The masks' folder.", rich_help_panel=_READING)] = None,
+    masks: Annotated[
+        Path | None, typer.Option(help="Masks, in place of the set's own.", rich_help_panel=_READING)
+    ] = None,
     no_masks: Annotated[
         bool,
         typer.Option(
@@ -87,6 +89,5 @@ def command(
             intrinsics=None if intrinsics is None else numbers(intrinsics, "--intrinsics", 4),
         )
     if not as_json:
-        overlaps = report.pop("overlap")
-        report["least_overlap"] = {name: overlaps[name] for name in sorted(overlaps, key=overlaps.get)[:3]}
+        del report["overlap"]
     print_report(report, as_json, observer)

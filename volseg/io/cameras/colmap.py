@@ -1,95 +1,160 @@
-"""COLMAP models, text or binary, through pycolmap."""
+"""COLMAP models, text or binary.
 
+pycolmap's reader cuts names at a space, fails on those that are not UTF-8, and runs past a truncated file.
+"""
+
+import os
 import re
-import tempfile
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from volseg.camera import Camera, pinhole
-from volseg.errors import InputError, import_extra
+import numpy as np
+
+from volseg.camera import Camera, pinhole, rigid, rotation_of
+from volseg.errors import InputError
 from volseg.io.atomic import protect_inputs
-from volseg.io.cameras.frames import Calibration, Frame, admit, blaming, check_count
+from volseg.io.cameras.frames import Calibration, Frame, admit, blaming, check_count, check_stated_count
 from volseg.io.inputs import decoding
-from volseg.io.text import read_text
 
 _MAX_BYTES = 2**30  # The file of images lists every feature that was found in them.
-_CAMERA_BYTES, _POSE_BYTES, _FEATURE_BYTES = 24, 64, 24
-_LENSES = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
-_FISHEYES = ("OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_FISHEYE", "FISHEYE")
+_FEATURE_BYTES = 24
+_POINT = struct.Struct("<8x3d11xQ")  # The number, colour and error are skipped.
+# Each lens model's number in binary files, and how many focal lengths and distortion terms it has.
+_LENSES = {
+    "SIMPLE_PINHOLE": (0, 1, 0),
+    "PINHOLE": (1, 2, 0),
+    "SIMPLE_RADIAL": (2, 1, 1),
+    "RADIAL": (3, 1, 2),
+    "OPENCV": (4, 2, 4),
+    "OPENCV_FISHEYE": (5, 2, 4),
+    "FULL_OPENCV": (6, 2, 8),
+    "SIMPLE_RADIAL_FISHEYE": (8, 1, 1),
+    "RADIAL_FISHEYE": (9, 1, 2),
+    "SIMPLE_FISHEYE": (14, 1, 0),
+    "FISHEYE": (15, 2, 0),
+}
+
+Lenses = dict[int, Camera]
 
 
 def read_colmap(path: Path) -> Calibration:
     """`path` is the model's `cameras.bin` or `cameras.txt`."""
-    pycolmap = import_extra("pycolmap", "colmap")
-    with tempfile.TemporaryDirectory() as scratch:
-        _copy_poses(path, Path(scratch))
-        with decoding(path.parent, "a COLMAP model"):
-            model = pycolmap.Reconstruction(scratch)
-            images = sorted(model.images.values(), key=lambda image: image.name)
-            frames = [Frame(image.name, _camera(image)) for image in images if image.has_pose]
-    return Calibration(frames)
-
-
-def _copy_poses(path: Path, scratch: Path) -> None:
-    """Make a model without the 3D points, which are often most of it, and which a typed model lacks."""
-    suffix = path.suffix.lower()
     files = {file.name.lower(): file for file in path.parent.iterdir()}
     protect_inputs(*files.values())
-    for name in (f"cameras{suffix}", f"images{suffix}"):
-        if name not in files:
-            raise InputError(f"{path.parent} has no {name}. A COLMAP model needs both cameras and images.")
-        admit(files[name], _MAX_BYTES)
-        with blaming(files[name]):
-            checked = _checked_binary if suffix == ".bin" else _checked_text
-            (scratch / name).write_bytes(checked(files[name]))
-    (scratch / f"points3D{suffix}").write_bytes(bytes(8 if suffix == ".bin" else 0))
+    suffix = path.suffix.lower()
+    if (images := files.get(f"images{suffix}")) is None:
+        raise InputError(f"{path.parent} has no images{suffix}. A COLMAP model needs cameras and images.")
+    for file in (path, images):
+        admit(file, _MAX_BYTES)
+    is_binary = suffix == ".bin"
+    with decoding(path, "COLMAP's list of cameras"):
+        lenses = dict(_binary_lenses(path) if is_binary else _text_lenses(path))
+    with blaming(images), decoding(images, "COLMAP's list of images"):
+        frames = list((_binary_frames if is_binary else _text_frames)(images, lenses))
+    return Calibration(sorted(frames, key=lambda frame: frame.key))
 
 
-def _checked_text(path: Path) -> bytes:
-    text = read_text(path, max_bytes=_MAX_BYTES).replace("\t", " ")
-    if path.stem.lower() == "cameras":
-        for model in re.findall(r"^ *\d+ +(\w+)", text, re.MULTILINE):
-            _check_lens(model, path)
-    return re.sub("  +", " ", text).encode() + b"\n\n"
+def read_colmap_points(path: Path) -> np.ndarray:
+    """The (n, 3) world points of a model's `points3D.bin` or `points3D.txt`."""
+    admit(path, _MAX_BYTES)
+    with decoding(path, "COLMAP's list of points"):
+        if path.suffix.lower() != ".bin":
+            rows = [line.split(maxsplit=4)[1:4] for _, line in _lines(path) if not line.startswith("#")]
+            return np.array(rows, float).reshape(len(rows), 3)
+        data, points, end = path.read_bytes(), [], 8
+        for _ in range(int.from_bytes(data[:8], "little")):
+            *point, sightings = _POINT.unpack_from(data, end)
+            points.append(point)
+            end += _POINT.size + 8 * sightings
+        return np.reshape(points, (-1, 3))
 
 
-def _checked_binary(path: Path) -> bytes:
-    """pycolmap reads on past the end of a truncated file, for as long as the counts in it say."""
-    import pycolmap
-
-    data = path.read_bytes()
-    check_count(count := int.from_bytes(data[:8], "little"))
-    end = 8
-    for _ in range(count):
-        if path.stem.lower() == "cameras":
-            with decoding(path, "a list of known lens models"):
-                model = pycolmap.CameraModelId(int.from_bytes(data[end + 4 : end + 8], "little"))
-                _check_lens(model.name, path)
-                end += _CAMERA_BYTES + 8 * len(
-                    pycolmap.Camera(model=model.name, params=[]).params_info.split(",")
-                )
-        else:
-            name_end = data.find(b"\0", end + _POSE_BYTES) + 1 or len(data)
-            end = name_end + 8 + _FEATURE_BYTES * int.from_bytes(data[name_end : name_end + 8], "little")
-        if end > len(data):
-            raise InputError(f"{path} is truncated or damaged. Copy or export the model again.")
-    return data
-
-
-def _check_lens(model: str, path: Path) -> None:
-    if model not in _LENSES + _FISHEYES:
+def _layout(model: str) -> tuple[int, int]:
+    """How many focal lengths the model has, and how many parameters in all."""
+    if model not in _LENSES:
         raise InputError(
-            f"{path} uses the lens model {model}, which volseg does not know. "
+            f"It uses the lens model {model}, which volseg does not know. "
             "Run `colmap image_undistorter`, and give its output folder."
         )
+    _, focals, terms = _LENSES[model]
+    return focals, focals + 2 + terms
 
 
-def _camera(image: Any) -> Camera:
-    lens = image.camera
+def _lens(model: str, width: int, height: int, parameters: Sequence[float]) -> Camera:
+    focals, count = _layout(model)
+    if len(parameters) != count:
+        raise InputError(f"{model} takes {count} numbers, not {len(parameters)}.")
+    cx, cy, *distortion = parameters[focals:]
     # COLMAP puts the first pixel's centre at 0.5.
-    intrinsics = pinhole(
-        lens.focal_length_x, lens.focal_length_y, lens.principal_point_x - 0.5, lens.principal_point_y - 0.5
-    )
-    distortion = [lens.params[index] for index in lens.extra_params_idxs()]
-    pose = image.cam_from_world().matrix()
-    return Camera(intrinsics, pose, lens.width, lens.height, distortion, lens.model.name in _FISHEYES)
+    intrinsics = pinhole(parameters[0], parameters[focals - 1], cx - 0.5, cy - 0.5)
+    return Camera(intrinsics, np.eye(4), width, height, distortion, "FISHEYE" in model)
+
+
+def _frame(name: str, pose: Sequence[float], lens: int, lenses: Lenses) -> Frame:
+    if lens not in lenses:
+        raise InputError(
+            f"{name} has camera {lens}, which the list of cameras lacks. Export the model again."
+        )
+    rotation = rotation_of([*pose[1:4], pose[0]])
+    return Frame(name, replace(lenses[lens], camera_from_world=rigid(rotation, pose[4:])))
+
+
+def _binary_lenses(path: Path) -> Iterator[tuple[int, Camera]]:
+    models = {number: model for model, (number, _, _) in _LENSES.items()}
+    with path.open("rb") as stream:
+        check_count(count := int.from_bytes(stream.read(8), "little"))
+        for _ in range(count):
+            lens, number, width, height = struct.unpack("<IiQQ", stream.read(24))
+            _, length = _layout(model := models.get(number, f"number {number}"))
+            yield lens, _lens(model, width, height, struct.unpack(f"<{length}d", stream.read(8 * length)))
+
+
+def _binary_frames(path: Path, lenses: Lenses) -> Iterator[Frame]:
+    with path.open("rb") as stream:
+        check_count(count := int.from_bytes(stream.read(8), "little"))
+        for _ in range(count):
+            _, *pose, lens = struct.unpack("<I7dI", stream.read(64))
+            start = stream.tell()
+            name = stream.read(4096).partition(b"\0")[0]
+            stream.seek(start + len(name) + 1)
+            (features,) = struct.unpack("<Q", stream.read(8))
+            if stream.seek(_FEATURE_BYTES * features, os.SEEK_CUR) > path.stat().st_size:
+                raise EOFError("it ends early")
+            yield _frame(name.decode(errors="surrogateescape"), pose, lens, lenses)
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Each filled line, after its place. Names keep their bytes, as the file system's do."""
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
+        for number, line in enumerate(stream, 1):
+            if "\0" in line:
+                raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+            if line.strip():
+                yield f"{path}, line {number}", line.strip()
+
+
+def _text_lenses(path: Path) -> Iterator[tuple[int, Camera]]:
+    for place, line in _lines(path):
+        if not line.startswith("#"):
+            with blaming(place), decoding(place, "a camera's number, model, size and parameters"):
+                lens, model, width, height, *numbers = line.split()
+                yield int(lens), _lens(model.upper(), int(width), int(height), [*map(float, numbers)])
+
+
+def _text_frames(path: Path, lenses: Lenses) -> Iterator[Frame]:
+    stated, count = None, 0
+    for place, line in _lines(path):
+        if heading := re.match(r"# Number of images: (\d{1,9})", line):
+            stated = int(heading[1])
+        # The line of features after each pose holds triples. A typed model often lacks it.
+        if line.startswith("#") or (re.fullmatch(r"[-+\d.eE\s]+", line) and len(line.split()) % 3 == 0):
+            continue
+        check_count(count := count + 1)
+        with blaming(place), decoding(place, "an image's number, pose, camera and name"):
+            _, *pose, lens, name = line.split(maxsplit=9)
+            if len(pose) != 7:
+                raise ValueError("too few numbers")
+            yield _frame(name.strip('"'), [*map(float, pose)], int(lens), lenses)
+    check_stated_count(path, stated or count, count)

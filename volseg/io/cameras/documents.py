@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from volseg.camera import Camera, flip_opengl, pinhole, rigid
 from volseg.errors import InputError
@@ -21,6 +21,10 @@ Positive = Annotated[float, Field(gt=1e-6, lt=1e9)]
 Angle = Annotated[float, Field(gt=1e-6, lt=math.pi)]
 Vector = tuple[Number, Number, Number]
 Pose = Annotated[list[tuple[Number, Number, Number, Number]], Field(min_length=3, max_length=4)]
+
+_FOCAL_KEYS = ("fl_x", "fl_y", "camera_angle_x", "camera_angle_y")
+_DISTORTION_KEYS = ("k1", "k2", "k3", "k4", "p1", "p2")  # In nerfstudio's order.
+_UNKNOWN_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0", "ftheta_p1", "k5", "k6")
 
 
 class _Lens(BaseModel):
@@ -43,6 +47,21 @@ class _Lens(BaseModel):
     p1: Number = 0
     p2: Number = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, keys: Any) -> Any:
+        """Put nerfstudio's and instant-ngp's other spellings in terms of the fields above."""
+        if not isinstance(keys, dict):
+            return keys
+        if unknown := next((key for key in _UNKNOWN_LENSES if keys.get(key)), None):
+            raise ValueError(f"volseg does not know lenses with {unknown}. Make perspective pictures first")
+        terms = keys.get("distortion_params") or []
+        if not isinstance(terms, list) or any(terms[len(_DISTORTION_KEYS) :]):
+            raise ValueError(f"distortion_params must be a list of {', '.join(_DISTORTION_KEYS)}")
+        degrees = {f"camera_angle_{axis}": keys.get(f"{axis}_fov") for axis in "xy"}
+        angles = {key: fov / 180 * math.pi for key, fov in degrees.items() if isinstance(fov, int | float)}
+        return keys | angles | dict(zip(_DISTORTION_KEYS, terms, strict=False))
+
 
 class _Shot(_Lens):
     file_path: str
@@ -53,6 +72,7 @@ class _Shot(_Lens):
 class _Transforms(_Lens):
     frames: list[_Shot] = Field(max_length=MAX_FRAMES)
     applied_transform: Pose | None = None
+    applied_scale: Positive = 1
 
 
 class _Turntable(BaseModel):
@@ -73,15 +93,15 @@ def read_transforms(path: Path) -> Calibration:
     if document.applied_transform is not None:
         world_from_original[:3] = document.applied_transform[:3]
         note(f"The applied_transform of {path.name} is undone: the result is in COLMAP's original frame.")
-    if any(shot.mask_path for shot in document.frames):
-        note(
-            f"The mask_path files of {path.name} are read as silhouettes: what they leave out is empty space."
-        )
     frames = []
     for shot in document.frames:
         with blaming(f"{path}, frame {shot.file_path}"):
-            lens = document.model_copy(update=shot.model_dump(exclude_unset=True))
-            pose = _opencv_pose(np.array(shot.transform_matrix)) @ world_from_original
+            own = shot.model_dump(exclude_unset=True)
+            if own.keys() & {"fl_x", "camera_angle_x"}:
+                own = dict.fromkeys(_FOCAL_KEYS) | own
+            lens = document.model_copy(update=own)
+            world_from_opengl = np.array(shot.transform_matrix) / (1, 1, 1, document.applied_scale)
+            pose = _opencv_pose(world_from_opengl) @ world_from_original
             frames.append(Frame(shot.file_path, _camera(lens, pose), shot.mask_path, partial(_focus, lens)))
     return Calibration(frames)
 
@@ -118,13 +138,17 @@ def _read_document(path: Path, model: type[Document]) -> Document:
         first = error.errors()[0]
         found = f", not {first['input']!r:.40}" if isinstance(first["input"], str | int | float) else ""
         place = ".".join(map(str, first["loc"])) or "the top level"
-        raise InputError(f"{path}, at {place}: {first['msg']}{found}.") from error
+        raise InputError(
+            f"{path}, at {place}: {first['msg'].removeprefix('Value error, ')}{found}."
+        ) from error
 
 
 def _camera(lens: _Lens, pose: np.ndarray) -> Camera:
     fisheye = lens.is_fisheye or lens.camera_model == "OPENCV_FISHEYE"
-    if lens.k4 and not fisheye:
-        raise InputError("k4 is known only for the lens model OPENCV_FISHEYE. Undistort the pictures first.")
+    if (lens.p1 or lens.p2) if fisheye else lens.k4:
+        raise InputError(
+            "volseg knows k4 only in a fisheye, and p1 and p2 only in other lenses. Undistort first."
+        )
     distortion = (
         (lens.k1, lens.k2, lens.k3, lens.k4) if fisheye else (lens.k1, lens.k2, lens.p1, lens.p2, lens.k3)
     )

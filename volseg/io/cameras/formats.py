@@ -1,33 +1,52 @@
 """Recognises camera files, and hands each to its reader."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from volseg.errors import InputError, VolsegError
 from volseg.io.cameras.colmap import read_colmap
-from volseg.io.cameras.frames import Calibration, all_numbers, blaming, read_rows
+from volseg.io.cameras.frames import Calibration, all_numbers, blaming, name_pattern, read_rows
 from volseg.io.cameras.middlebury import read_middlebury
 from volseg.io.cameras.opencv import read_opencv
 from volseg.io.cameras.poses import read_llff, read_mvsnet, read_tum
 from volseg.io.cameras.projections import read_idr, read_matlab, read_matrix_files
 
-# Each format's file names, in lower case. Where a folder has several, the first listed wins.
-_NAMES = {
-    "turntable": r"turntable.*\.json",
-    "Middlebury": r"(.*_)?par\.txt",
-    "COLMAP": r"cameras\.bin",
-    "NeRF": r"transforms(_train)?\.json",
-    "IDR": r"cameras.*\.npz",
-    "LLFF": r"poses_bounds\.npy",
-    "MVSNet": r".*\d_cam\.txt",
+
+@dataclass(frozen=True)
+class CameraFormat:
+    """`names` matches its files' names, in lower case. `suffix` claims a file that nothing else explains."""
+
+    read: Callable[..., Calibration]
+    names: str = ""
+    suffix: str | None = None
+    takes_intrinsics: bool = False
+
+
+def _from_documents(reader: str) -> Callable[[Path], Calibration]:
+    """That module imports pydantic, so it is loaded only for its own formats."""
+    return lambda path: getattr(import_module("volseg.io.cameras.documents"), reader)(path)
+
+
+# Where a folder has several, the first wins. Those without `names` are known by their content.
+FORMATS = {
+    "turntable": CameraFormat(_from_documents("read_turntable"), r"turntable.*\.json"),
+    "Middlebury": CameraFormat(read_middlebury, r"(.*_)?par\.txt"),
+    "COLMAP": CameraFormat(read_colmap, r"cameras\.bin"),
+    "NeRF": CameraFormat(_from_documents("read_transforms"), r"transforms(_train)?\.json", ".json"),
+    "IDR": CameraFormat(read_idr, r"cameras.*\.npz", ".npz"),
+    "LLFF": CameraFormat(read_llff, r"poses_bounds\.npy", ".npy"),
+    "MVSNet": CameraFormat(read_mvsnet, r".*\d_cam\.txt"),
+    "3x4 matrices": CameraFormat(read_matrix_files),
+    "OpenCV": CameraFormat(read_opencv),
+    "TUM": CameraFormat(read_tum, takes_intrinsics=True),
+    "MATLAB": CameraFormat(read_matlab, suffix=".mat"),
 }
-_SUFFIXES = {".json": "NeRF", ".npz": "IDR", ".npy": "LLFF", ".mat": "MATLAB"}
-_ORDER = (*_NAMES, "3x4 matrices", "OpenCV", "TUM", "MATLAB")
 _FOLDERS = re.compile(r"calib(ration)?|txt|cams|cameras?|colmap(_text)?|sparse(_txt)?|dense|\d{1,2}")
 _MAX_DEPTH = 3
 _MAX_SNIFFED = 30  # Files opened in one folder to learn their format.
@@ -41,43 +60,24 @@ class CameraFile:
     format: str
 
     def read(self, intrinsics: np.ndarray | None = None) -> Calibration:
-        if intrinsics is not None and self.format != "TUM":
+        row = FORMATS[self.format]
+        if intrinsics is not None and not row.takes_intrinsics:
             raise InputError(f"{self.path} has its own intrinsics. --intrinsics is only for TUM pose lists.")
         with blaming(self.path):
-            calibration = self._read(intrinsics)
+            calibration = row.read(self.path, intrinsics) if row.takes_intrinsics else row.read(self.path)
         if not calibration.frames:
             raise InputError(f"{self.path} lists no cameras.")
         return calibration
-
-    def _read(self, intrinsics: np.ndarray | None) -> Calibration:
-        if self.format == "TUM":
-            return read_tum(self.path, intrinsics)
-        if self.format in ("NeRF", "turntable"):
-            from volseg.io.cameras import documents  # It imports pydantic.
-
-            return (documents.read_transforms if self.format == "NeRF" else documents.read_turntable)(
-                self.path
-            )
-        readers = {
-            "Middlebury": read_middlebury,
-            "COLMAP": read_colmap,
-            "IDR": read_idr,
-            "LLFF": read_llff,
-            "MVSNet": read_mvsnet,
-            "3x4 matrices": read_matrix_files,
-            "OpenCV": read_opencv,
-            "MATLAB": read_matlab,
-        }
-        return readers[self.format](self.path)
 
 
 def find_camera_files(path: Path) -> list[CameraFile]:
     """The camera files in a folder, best first; or the file itself, if it is one."""
     if path.is_file():
-        kind = _by_name(path) or _by_content(path) or _SUFFIXES.get(path.suffix.lower())
+        by_suffix = (kind for kind, row in FORMATS.items() if row.suffix == path.suffix.lower())
+        kind = _by_name(path) or _by_content(path) or next(by_suffix, None)
         return [CameraFile(path, kind)] if kind else []
     found = [file for folder in _camera_folders(path, 0) for file in _camera_files_in(folder)]
-    return sorted(found, key=lambda file: _ORDER.index(file.format))
+    return sorted(found, key=lambda file: list(FORMATS).index(file.format))
 
 
 def _camera_folders(folder: Path, depth: int) -> Iterator[Path]:
@@ -92,7 +92,9 @@ def _camera_folders(folder: Path, depth: int) -> Iterator[Path]:
 def _camera_files_in(folder: Path) -> list[CameraFile]:
     files = sorted(file for file in folder.iterdir() if not file.name.startswith(".") and file.is_file())
     # Numbered files make one set, of which the first stands for all.
-    firsts = sorted({re.sub(r"[0-9]+", "0", file.name.lower()): file for file in reversed(files)}.values())
+    firsts = sorted({name_pattern(file): file for file in reversed(files)}.values())
+    if folder / "cameras.bin" in firsts:  # COLMAP too prefers it to the text.
+        firsts = [file for file in firsts if file.name != "cameras.txt"]
     if named := [CameraFile(file, kind) for file in firsts if (kind := _by_name(file))]:
         return named
     texts = [
@@ -106,8 +108,8 @@ def _camera_files_in(folder: Path) -> list[CameraFile]:
 def _by_name(path: Path) -> str | None:
     name = path.name.lower()
     if name == "cameras.txt" and path.with_name("images.txt").exists():
-        return None if path.with_name("cameras.bin").exists() else "COLMAP"
-    return next((kind for kind, pattern in _NAMES.items() if re.fullmatch(pattern, name)), None)
+        return "COLMAP"
+    return next((kind for kind, row in FORMATS.items() if re.fullmatch(row.names, name)), None)
 
 
 def _by_content(path: Path) -> str | None:

@@ -12,6 +12,7 @@ from volseg.camera import Camera
 from volseg.errors import InputError, TooLargeError, VolsegError
 from volseg.io.inputs import input_path
 from volseg.io.text import read_text
+from volseg.progress import note
 
 MAX_FRAMES = 10_000
 MAX_FILE_BYTES = 16 * 2**20
@@ -36,10 +37,14 @@ class Frame:
 
 @dataclass(frozen=True)
 class Calibration:
-    """`by_position` means that the frames' numbers only count them, and need not be the pictures'."""
+    """`by_position` means that the frames' numbers only count them, and need not be the pictures'.
+
+    With `as_text`, they follow the pictures' names sorted as text, so that 10 comes before 2.
+    """
 
     frames: list[Frame]
     by_position: bool = False
+    as_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,36 @@ def check_count(count: int) -> None:
         raise TooLargeError(f"It lists {count:,} cameras, and the limit is {MAX_FRAMES:,}. Keep a subset.")
 
 
+def check_stated_count(path: Path, stated: int, found: int) -> None:
+    """People delete a bad view's line and leave the count. A file that was cut off ends within a line."""
+    if stated > found and not path.read_bytes().endswith((b"\n", b"\r")):
+        raise InputError(
+            f"{path} announces {stated} cameras, and breaks off after {found}. "
+            "Copy it again or, if you removed the others, correct the count."
+        )
+    if stated != found:
+        note(f"{path} announces {stated} cameras, but holds {found}.")
+
+
+def digit_runs(name: str) -> list[int]:
+    return [int(run) for run in re.findall(r"[0-9]{1,30}", name)]
+
+
+def name_pattern(file: Path) -> str:
+    """What the names of a numbered series share."""
+    return re.sub(r"[0-9]+", "0", file.name.lower())
+
+
+def numbered_like(path: Path) -> list[Path]:
+    """`path`, and the files beside it whose names differ only in their numbers."""
+    files = sorted(file for file in path.parent.iterdir() if name_pattern(file) == name_pattern(path))
+    check_count(len(files))
+    return files
+
+
 def serial_numbers(names: Sequence[str]) -> list[int | None]:
     """The number in each name: the run of digits that best tells the names apart, counted from the end."""
-    runs = [[int(run) for run in re.findall(r"[0-9]{1,30}", name)][::-1] for name in names]
+    runs = [digit_runs(name)[::-1] for name in names]
     columns = [[own[place] if place < len(own) else None for own in runs] for place in range(4)]
     return max(columns, key=lambda column: len(set(column) - {None}))
 

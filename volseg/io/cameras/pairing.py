@@ -1,21 +1,17 @@
-"""Pairs cameras, pictures and masks by name or number, never by the order of their names as text."""
+"""Pairs cameras, pictures and masks by name or number."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Literal
 
 from volseg.errors import InputError
+from volseg.io.cameras.albums import SUFFIXES, Album, bare_name, masks_in, own_masks
 from volseg.io.cameras.frames import Calibration, Frame, serial_numbers
-from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from volseg.progress import note
 
-_SUFFIXES = PICTURE_SUFFIXES + TIFF_SUFFIXES
-_IMAGE_FOLDERS = ("images", "image", "visualize", "rgb", "img", "imgs", "photos", "input", "blended_images")
-_REDUCED_FOLDERS = ("images_2", "images_4", "images_8")
-_MASK_FOLDERS = ("masks", "mask", "silhouettes", "silhouette")
-_MASK_WORD = re.compile(r"(^|[._ -])(mask|sil|silhouette)(?=$|[._ \d-])[._ -]?")
+MaskOrigin = Literal["given", "stated", "set"]  # By the user, by the camera file, or in the usual places.
 
 
 @dataclass(frozen=True)
@@ -26,151 +22,90 @@ class Shot:
     frame: Frame
     image: Path | None
     mask: Path | None
+    mask_origin: MaskOrigin
 
 
-def _path(name: str) -> PurePosixPath:
-    return PurePosixPath(name.replace("\\", "/").casefold())
+@dataclass(frozen=True)
+class Pairing:
+    """`skipped` names the frames with no file, and `without_camera` the photographs with no frame."""
+
+    shots: list[Shot]
+    skipped: list[str]
+    without_camera: list[Path]
+    masks: Album
 
 
-def _bare(name: str) -> PurePosixPath:
-    """A picture's path without what may differ between two spellings of it."""
-    path = _path(name)
-    while path.suffix in _SUFFIXES:
-        path = path.with_suffix("")
-    return path
+def pair(calibration: Calibration, root: Path, images: Album, masks: Path | Literal[False] | None) -> Pairing:
+    """Give each frame its files. Masks in the folder `masks` replace the set's own under `root`."""
+    frames = calibration.frames
+    nothing = Album(root, ())
+    own, stated = (nothing, [None] * len(frames)) if masks is False else own_masks(root, images, frames)
+    given = masks_in(masks, images.files) if masks else nothing
+    keys = [str(frame.key) for frame in frames]
+    stems = [bare_name(key).name for key in keys]
+    with_folder = len(set(stems)) < len(stems) and all(bare_name(key).parent.name for key in keys)
+    pictures, numbers = _pictures(calibration, images, max(own, given, key=len), with_folder)
 
+    def name_of(file: Path | None) -> str | None:
+        return file and (f"{file.parent.name}/{file.name}" if with_folder else file.name)
 
-class Album:
-    """The pictures in a folder, looked up by name or number."""
+    names = [name_of(file) or key for key, file in zip(keys, pictures, strict=True)]
 
-    def __init__(self, folder: Path, files: Iterable[Path], are_masks: bool = False) -> None:
-        self.folder = folder
-        self.files = sorted(files)
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        self.by_number: dict[int, list[Path]] = defaultdict(list)
-        stems = [_bare(file.name).name for file in self.files]
-        for file, stem, number in zip(self.files, stems, serial_numbers(stems), strict=True):
-            for spelling in {stem, _bare(_MASK_WORD.sub("", stem)).name if are_masks else stem}:
-                self._by_stem[spelling].append(file)
-            if number is not None:
-                self.by_number[number].append(file)
+    def look_up(album: Album, aliases: Sequence[Path | None]) -> list[Path | None]:
+        found = [
+            album.named(name, with_folder) or (alias and album.named(name_of(alias) or "", with_folder))
+            for name, alias in zip(names, aliases, strict=True)
+        ]
+        if len(set(numbers)) < len(numbers) or not album.without(found):
+            return found
+        by_name = set(found) - {None}
+        for at, number in enumerate(_shifted(numbers, album) if not by_name else numbers):
+            if not (by_name and pictures[at]) and not found[at] and album.numbered(number) not in by_name:
+                found[at] = album.numbered(number)
+        return found
 
-    def named(self, name: str, with_folder: bool = False) -> Path | None:
-        """The file of that name, in any case and picture format. Its folder and extension settle ties."""
-        wanted, spelling = _bare(name), _path(name).name
-        scores = {
-            file: (_shared_folders(wanted, file), file.name.casefold().startswith(spelling))
-            for file in self._by_stem.get(wanted.name, [])
-            if not with_folder or _shared_folders(wanted, file)
-        }
-        return _only([file for file, score in scores.items() if score == max(scores.values())], name)
-
-    def numbered(self, number: int | None) -> Path | None:
-        return None if number is None else _only(self.by_number.get(number, []), f"number {number}")
-
-
-def _shared_folders(wanted: PurePosixPath, file: Path) -> int:
-    pairs = zip(reversed(wanted.parent.parts), reversed(file.parent.parts), strict=False)
-    return sum(left == right.casefold() for left, right in pairs)
-
-
-def _only(files: list[Path], wanted: str) -> Path | None:
-    if len(files) > 1:
-        raise InputError(
-            f"Both {files[0]} and {files[1]} could be the picture for {wanted}. Move one of them away."
-        )
-    return files[0] if files else None
-
-
-def _pictures_in(folder: Path, deep: bool) -> list[Path]:
-    entries = [*folder.glob("*"), *(folder.glob("*/*") if deep else ())]
-    return [file for file in entries if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".")]
-
-
-def _subfolder(root: Path, names: Iterable[str]) -> Path | None:
-    folders = {child.name.lower(): child for child in root.iterdir() if child.is_dir()}
-    return next(
-        (folders[name] for name in names if name in folders and _pictures_in(folders[name], True)), None
-    )
-
-
-def _is_mask(file: Path) -> bool:
-    return _MASK_WORD.search(file.stem.lower()) is not None
-
-
-def find_images(root: Path, folder: Path | None, frames: list[Frame]) -> Album:
-    """The photographs: in `folder`, or where the frames say, or in the usual places under `root`."""
-    if folder is None:
-        stated = {
-            root / str(frame.key).replace("\\", "/")
-            for frame in frames
-            if re.search(r"[/\\]", str(frame.key))
-        }
-        if files := [
-            file for parent in {path.parent for path in stated} for file in _pictures_in(parent, False)
-        ]:
-            return Album(root, files)
-    place = folder or _subfolder(root, _IMAGE_FOLDERS + _REDUCED_FOLDERS) or root
-    files = _pictures_in(place, deep=False) or (_pictures_in(place, deep=True) if place != root else [])
-    listed = {_bare(str(frame.key)).name for frame in frames}
-    photographs = [file for file in files if not _is_mask(file) or _bare(file.name).name in listed]
-    return Album(place, photographs if photographs or place == root else files)
-
-
-def find_masks(root: Path, folder: Path | None, images: Album) -> Album:
-    """The masks: in `folder`, or in the usual folders under `root`, or beside the photographs."""
-    reduction = images.folder.name[-2:] if images.folder.name in _REDUCED_FOLDERS else ""
-    if place := folder or _subfolder(root, (f"masks{reduction}", *_MASK_FOLDERS)):
-        files = _pictures_in(place, deep=True)
-    else:
-        place = images.folder
-        files = [file for parent in {root, place} for file in _pictures_in(parent, False) if _is_mask(file)]
-    # instant-ngp's dynamic masks mark what to ignore, not the object.
-    photographs = set(images.files)
-    usable = (file for file in files if file not in photographs and not file.name.startswith("dynamic_mask"))
-    return Album(place, usable, are_masks=True)
-
-
-def pair(
-    calibration: Calibration, images: Album, masks: Album, root: Path | None
-) -> tuple[list[Shot], list[str]]:
-    """The frames that have a picture or a mask, and the names of those that have neither.
-
-    Masks that the frames name themselves are looked for under `root`, if it is given.
-    """
-    keys = [str(frame.key) for frame in calibration.frames]
-    stems = [_bare(key).name for key in keys]
-    with_folder = len(set(stems)) < len(stems) and all(_bare(key).parent.name for key in keys)
-    numbers = serial_numbers(stems)
-    if _gives_names(calibration, images if images.files else masks):
-        pictures = [images.named(key, with_folder) for key in keys]
-    else:
-        numbers = _renumbered(numbers, images, masks, calibration.by_position)
-        pictures = [images.numbered(number) for number in numbers]
-    names = [
-        key if file is None else f"{file.parent.name}/{file.name}" if with_folder else file.name
-        for key, file in zip(keys, pictures, strict=True)
-    ]
-    found = [masks.named(name, with_folder) for name in names]
-    if not any(found) and len(set(numbers)) == len(numbers):
-        found = [masks.numbered(number) for number in _shifted(numbers, masks)]
+    found = chosen = look_up(given, [None] * len(frames))
+    if not all(chosen):
+        usual = [
+            named or file for named, file in zip(stated, look_up(own, [None] * len(frames)), strict=True)
+        ]
+        chosen = look_up(given, usual)  # A mended mask may have the name of the one that it replaces.
+        found = [mended or file for mended, file in zip(chosen, usual, strict=True)]
     shots, skipped = [], []
-    for frame, name, image, mask in zip(calibration.frames, names, pictures, found, strict=True):
-        if root and frame.mask and (root / frame.mask).is_file():
-            mask = root / frame.mask
-        if image or mask:
-            shots.append(Shot(mask.name if mask and not (image or with_folder) else name, frame, image, mask))
+    for at, (frame, image, mask) in enumerate(zip(frames, pictures, found, strict=True)):
+        origin: MaskOrigin = "given" if chosen[at] else "stated" if stated[at] else "set"
+        if name := name_of(image or mask):
+            shots.append(Shot(name, frame, image, mask, origin))
         else:
-            skipped.append(name)
+            skipped.append(names[at])
     _check_unique(shots)
-    return shots, skipped
+    return Pairing(shots, skipped, images.without(pictures), given if masks else own)
+
+
+def _pictures(
+    calibration: Calibration, images: Album, masks: Album, with_folder: bool
+) -> tuple[list[Path | None], list[int | None]]:
+    """Each frame's photograph, and the number in its name."""
+    keys = [str(frame.key) for frame in calibration.frames]
+    numbers = serial_numbers([bare_name(key).name for key in keys])
+    album = images or masks
+    if _gives_names(calibration, album):
+        return [images.named(key, with_folder) for key in keys], numbers
+    if calibration.by_position:
+        ordered = album.in_order(calibration.as_text)
+        if len(ordered) == len(keys):
+            numbers = serial_numbers([bare_name(file.name).name for file in ordered])
+            return [file if images else None for file in ordered], numbers
+        # With pictures missing, only their numbers can place them, and only if these run as the text does.
+        if calibration.as_text and len({len(file.stem) for file in ordered}) > 1:
+            raise _unclear(len(keys), album)
+    numbers = _renumbered(numbers, images, masks, calibration.by_position)
+    return [images.numbered(number) for number in numbers], numbers
 
 
 def _gives_names(calibration: Calibration, album: Album) -> bool:
     def is_name(key: str) -> bool:
-        return bool(
-            key.lower().endswith(_SUFFIXES) or re.search(r"[/\\]|^\d+\.\d+$", key) or album.named(key)
-        )
+        return bool(key.lower().endswith(SUFFIXES) or re.search(r"[/\\]|^\d+\.\d+$", key) or album.named(key))
 
     return not calibration.by_position and any(
         isinstance(frame.key, str) and is_name(frame.key) for frame in calibration.frames
@@ -205,17 +140,23 @@ def _renumbered(
     present = sorted(album.by_number)
     if not by_position:
         return _shifted(numbers, album)
-    if not present or present == list(range(count)):
+    if not album or present == list(range(count)):
         return list(range(count))
     if len(present) == count:
         return _in_turn(list(range(count)), present, list(range(count)), album)
+    if not present:
+        raise _unclear(count, album)
     if present[0] == 0 and (present[-1] < count or present == list(range(len(present)))):
         return list(range(count))
     if present[0] > 0 and present[-1] == count:
         return list(range(1, count + 1))
-    raise InputError(
-        f"There are {count} cameras without names, and {album.folder} holds {len(present)} pictures, "
-        f"numbered {present[0]} to {present[-1]}, so which belongs to which is unclear. Number them from 0."
+    raise _unclear(count, album)
+
+
+def _unclear(count: int, album: Album) -> InputError:
+    return InputError(
+        f"There are {count} cameras without names, and {album.folder} holds {len(album)} pictures, so which "
+        "belongs to which is unclear. Give each camera its picture, or number them 000, 001 and so on."
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.camera import Camera, pinhole, rigid
+from volseg.camera import Camera, pinhole, rigid, rotation_of
 from volseg.errors import InputError
 from volseg.io.cameras.frames import (
     UNSIZED,
@@ -15,10 +15,10 @@ from volseg.io.cameras.frames import (
     all_numbers,
     blaming,
     check_count,
+    numbered_like,
     read_rows,
     table_rows,
 )
-from volseg.io.cameras.projections import numbered_like
 from volseg.io.inputs import decoding
 from volseg.progress import note
 
@@ -62,12 +62,10 @@ def read_llff(path: Path) -> Calibration:
         with blaming(f"{path}, row {position}"):
             camera = Camera(intrinsics, rigid(rotation, -rotation @ centre), round(width), round(height))
         frames.append(Frame(position, camera))
-    return Calibration(frames, by_position=True)
+    return Calibration(frames, by_position=True, as_text=True)
 
 
 def read_tum(path: Path, intrinsics: np.ndarray | None) -> Calibration:
-    from scipy.spatial.transform import Rotation
-
     rows = table_rows(path, (7, 8), "a picture's number or name, then tx ty tz qx qy qz qw")
     if intrinsics is None:
         raise InputError(
@@ -79,11 +77,9 @@ def read_tum(path: Path, intrinsics: np.ndarray | None) -> Calibration:
             if bool(row.label) != (len(row.numbers) == 7):
                 raise InputError("It should hold a picture's number or name, then tx ty tz qx qy qz qw.")
             centre, quaternion = row.numbers[-7:-4], row.numbers[-4:]
-            if not (np.abs(row.numbers) < 1e19).all() or abs(np.linalg.norm(quaternion) - 1) > 0.02:
-                raise InputError(
-                    "Its numbers must be finite, and the last four a unit quaternion: qx qy qz qw."
-                )
-            rotation = Rotation.from_quat(quaternion).as_matrix().T
+            if not (np.abs(row.numbers) < 1e19).all():
+                raise InputError("Its numbers must be finite.")
+            rotation = rotation_of(quaternion).T
             camera = Camera(intrinsics, rigid(rotation, -rotation @ centre), *UNSIZED)
         stamp = row.numbers[0]
         frames.append(Frame(row.label or (int(stamp) if stamp.is_integer() else f"{stamp:.6f}"), camera))

@@ -21,6 +21,7 @@ from volseg.io.cameras.frames import (
     all_numbers,
     blaming,
     check_count,
+    numbered_like,
     read_rows,
 )
 from volseg.io.inputs import decoding
@@ -45,17 +46,7 @@ def calibration_of(matrices: Mapping[str, np.ndarray], by_position: bool = False
 
 
 def read_matrix_files(path: Path) -> Calibration:
-    """`path`, and the files beside it whose names differ only in their numbers."""
     return calibration_of({file.name: _read_matrix(file) for file in numbered_like(path)})
-
-
-def numbered_like(path: Path) -> list[Path]:
-    def pattern(file: Path) -> str:
-        return re.sub(r"[0-9]+", "0", file.name.lower())
-
-    files = sorted(file for file in path.parent.iterdir() if pattern(file) == pattern(path))
-    check_count(len(files))
-    return files
 
 
 def read_idr(path: Path) -> Calibration:
@@ -73,9 +64,11 @@ def read_idr(path: Path) -> Calibration:
 def read_matlab(path: Path) -> Calibration:
     """A cell array of matrices, a 3x4xN or Nx3x4 array, or matrices in numbered variables."""
     admit(path, _MAX_MAT_BYTES)
+    if path.read_bytes().startswith(b"MATLAB 7.3"):
+        raise InputError("It is of MATLAB's version 7.3, which volseg does not read. Save it with '-v7'.")
     program = Path(__file__).with_name("matlab_to_json.py")
     with decoding(path, "a MATLAB file of version 7 or earlier"):
-        done = subprocess.run([sys.executable, "-P", program, path], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-P", program, path], capture_output=True, errors="replace")
         if done.returncode:
             raise ValueError(done.stderr or "the reader crashed")
     variables = {name: np.array(stack) for name, stack in json.loads(done.stdout).items() if stack}
@@ -96,8 +89,9 @@ def read_matlab(path: Path) -> Calibration:
 def _read_small_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     """The header is checked first, since NumPy allocates whatever it claims."""
     with archive.open(name) as stream:
-        np.lib.format.read_magic(stream)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+        short = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
         if shape not in ((3, 4), (4, 4)) or dtype.kind not in "fiu":
             raise InputError(f"{name} must be a 4x4 matrix of numbers, not {dtype} {shape}.")
         stream.seek(0)
