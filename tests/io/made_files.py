@@ -90,10 +90,11 @@ def save_dicom(folder, datasets, prefix="IM"):
     return paths
 
 
-def _item(**attributes):
-    item = Dataset()
-    item.update(attributes)
-    return [item]
+def item(**attributes):
+    """A sequence of one item."""
+    dataset = Dataset()
+    dataset.update(attributes)
+    return [dataset]
 
 
 def enhanced(slices):
@@ -101,17 +102,17 @@ def enhanced(slices):
     pixels = np.array([each.pixel_array for each in slices])
     dataset = dicom_slice((0, 0, 0), pixels=pixels, SOPClassUID=uid.EnhancedCTImageStorage)
     del dataset.ImagePositionPatient, dataset.ImageOrientationPatient, dataset.PixelSpacing
-    dataset.SharedFunctionalGroupsSequence = _item(
-        PixelMeasuresSequence=_item(PixelSpacing=list(PIXEL_SPACING), SliceThickness=2)
+    dataset.SharedFunctionalGroupsSequence = item(
+        PixelMeasuresSequence=item(PixelSpacing=list(PIXEL_SPACING), SliceThickness=2)
     )
     dataset.PerFrameFunctionalGroupsSequence = [
-        _item(
-            PlanePositionSequence=_item(ImagePositionPatient=each.ImagePositionPatient),
-            PlaneOrientationSequence=_item(ImageOrientationPatient=each.ImageOrientationPatient),
-            PixelValueTransformationSequence=_item(
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=each.ImagePositionPatient),
+            PlaneOrientationSequence=item(ImageOrientationPatient=each.ImageOrientationPatient),
+            PixelValueTransformationSequence=item(
                 RescaleSlope=each.get("RescaleSlope", 1), RescaleIntercept=0
             ),
-            MREchoSequence=_item(EffectiveEchoTime=float(each.get("EchoTime", 1))),
+            MREchoSequence=item(EffectiveEchoTime=float(each.get("EchoTime", 1))),
         )[0]
         for each in slices
     ]
@@ -134,3 +135,17 @@ def assert_in_place(volume, slices, tolerance=0.0, margin=0):
         np.testing.assert_allclose(
             sample(volume, points)[inner], expected[inner], rtol=0, atol=tolerance + 0.01
         )
+
+
+def spect(pixels, step, **attributes):
+    """One reconstructed nuclear medicine file, whose first slice is at (10, 20, 30)."""
+    dataset = dicom_slice(
+        (0, 0, 0), pixels=pixels, SOPClassUID=uid.NuclearMedicineImageStorage, Modality="NM"
+    )
+    del dataset.ImagePositionPatient, dataset.ImageOrientationPatient
+    dataset.ImageType = ["ORIGINAL", "PRIMARY", "RECON TOMO", "EMISSION"]
+    dataset.DetectorInformationSequence = item(
+        ImagePositionPatient=[10, 20, 30], ImageOrientationPatient=list(AXIAL)
+    )
+    dataset.update({"SpacingBetweenSlices": step, **attributes})
+    return dataset

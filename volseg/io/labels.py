@@ -65,7 +65,7 @@ def read_label_image(path: Path, grid: Grid | None, spacing: ArrayLike | None = 
     if has_suffix(path, ".dcm") or is_dicom_file(path):
         from volseg.io.dicom.segmentation import read_segmentation
 
-        return Seeds.of(read_segmentation(path))
+        return Seeds.of(read_segmentation(path, grid))
     stored = read_stored(path, indexed=True)
     if grid is None or spacing is not None:
         return spaced_labels(stored, path, spacing)
@@ -96,7 +96,7 @@ def check_labels_path(
     """Refuse, before the work, an output that `write_labels` would refuse after it."""
     check_image_path(path, grid, ".seg.nrrd", ".dcm", *LABEL_FILE_SUFFIXES)
     if has_suffix(path, ".dcm"):
-        from volseg.io.dicom.segmentation import check_segmentation
+        from volseg.io.dicom.segmentation_writer import check_segmentation
 
         check_segmentation(path, grid, source, series)
 
@@ -118,7 +118,7 @@ def write_labels(
     """
     label_map = LabelMap.of(labels)
     if has_suffix(path, ".dcm"):
-        from volseg.io.dicom.segmentation import write_segmentation
+        from volseg.io.dicom.segmentation_writer import write_segmentation
 
         write_segmentation(path, label_map, source, series)
     elif has_suffix(path, *LABEL_FILE_SUFFIXES):

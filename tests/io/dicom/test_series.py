@@ -18,6 +18,7 @@ from tests.io.made_files import (
     ramp,
     sample,
     save_dicom,
+    spect,
 )
 from volseg.errors import InputError, TooLargeError
 from volseg.io.atomic import output_group
@@ -359,3 +360,44 @@ def test_real_jpeg_syntaxes_decode_once_the_mosaic_flag_is_gone(shared, tmp_path
         dataset.save_as(tmp_path / path.name)
         expected = sitk.GetArrayFromImage(sitk.ReadImage(path))
         np.testing.assert_array_equal(read_volume(tmp_path / path.name).array, expected)
+
+
+@pytest.mark.parametrize("step", [3, -3])
+def test_a_gated_spect_is_placed_by_its_detector_and_signed_step(tmp_path, step):
+    pixels = np.arange(6, dtype=np.uint16).repeat(20).reshape(6, 4, 5)
+    save_dicom(tmp_path, [spect(pixels, step, SliceVector=[1, 2, 3] * 2, TimeSlotVector=[1] * 3 + [2] * 3)])
+    with pytest.raises(InputError, match="time slot 2"):
+        read_volume(tmp_path)
+    points = [(10, 20, 30 + step * number) for number in range(3)]
+    np.testing.assert_allclose(sample(read_volume(tmp_path, series="2.2"), points), [3, 4, 5], atol=1e-6)
+
+
+def test_spect_projections_are_not_taken_for_slices(tmp_path):
+    save_dicom(tmp_path, [spect(np.ones((6, 4, 5), np.uint16), 3, ImageType=["ORIGINAL", "PRIMARY", "TOMO"])])
+    with pytest.raises(InputError, match="no geometry"):
+        read_volume(tmp_path)
+
+
+@pytest.mark.parametrize("offsets", [[0, -2, -4], [50, 48, 46]])
+def test_a_dose_grid_is_scaled_and_yields_to_its_scan(tmp_path, offsets):
+    pixels = np.arange(3, dtype=np.uint16).repeat(20).reshape(3, 4, 5)
+    dose = dicom_slice((1, 2, 50), pixels=pixels, Modality="RTDOSE", SeriesNumber=9)
+    dose.update({"GridFrameOffsetVector": offsets, "DoseGridScaling": 0.25})
+    save_dicom(tmp_path, [dose, *(slices := dicom_stack(HEIGHTS))])
+    assert_in_place(read_volume(tmp_path), slices)
+    got = sample(read_volume(tmp_path, series="RTDOSE"), [(1, 2, 50), (1, 2, 48), (1, 2, 46)])
+    np.testing.assert_allclose(got, [0, 0.25, 0.5], atol=1e-6)
+
+
+@pytest.mark.parametrize("others", [[], ["FrameOfReferenceUID", "StudyInstanceUID"]])
+def test_slices_with_uids_of_their_own_are_one_scan(tmp_path, others):
+    first, second = dicom_stack(HEIGHTS), dicom_stack(HEIGHTS + 16, SeriesNumber=3, field=brighter)
+    for each in first + second:
+        each.update({keyword: uid.generate_uid() for keyword in ("SeriesInstanceUID", *others)})
+    paths = save_dicom(tmp_path, first + second)
+    volume = read_volume(tmp_path, series=2)
+    assert volume.array.shape == (8, 12, 16)
+    assert_in_place(volume, first)
+    paths[0].write_bytes(paths[0].read_bytes().partition(b"\xe0\x7f\x10\0")[0])
+    with pytest.raises(InputError, match=f"{paths[0].name} is truncated"):
+        read_volume(tmp_path, series=2)

@@ -8,8 +8,8 @@ from typing import Any
 from volseg.errors import InputError
 from volseg.io.dicom import SeveralSeriesError
 from volseg.io.dicom.geometry import why_unplaced
-from volseg.io.dicom.headers import Survey
 from volseg.io.dicom.stacks import Stack, find_stacks
+from volseg.io.dicom.survey import Survey
 from volseg.io.inputs import has_suffix
 from volseg.progress import note
 
@@ -30,7 +30,8 @@ def _main_stacks(stacks: list[Stack]) -> list[Stack]:
     largest = Counter[Any]()
     for stack in stacks:
         largest[stack.first.series] = max(largest[stack.first.series], len(stack.frames))
-    return [stack for stack in stacks if not _is_stray(stack, largest[stack.first.series])] or stacks
+    main = [stack for stack in stacks if not _is_stray(stack, largest[stack.first.series])] or stacks
+    return [stack for stack in main if stack.first.get("Modality") != "RTDOSE"] or main
 
 
 def _called(stacks: list[Stack], series: str) -> list[Stack]:
@@ -52,9 +53,11 @@ def _listing(stacks: list[Stack]) -> str:
 
 
 def _refuse_missing_slices(chosen: Stack, stacks: list[Stack], survey: Survey) -> None:
-    for file, series_uid in survey.damaged.items():
-        if series_uid in (None, chosen.first.get("SeriesInstanceUID")):
-            raise InputError(f"{file} is truncated or damaged. Copy it again, or remove it to do without it.")
+    own = chosen.first.get("SeriesInstanceUID")
+    uids = {stack.first.get("SeriesInstanceUID") for stack in stacks}
+    for file, reason, series_uid in survey.unread:
+        if series_uid in (None, own) or (own is None and series_uid not in uids):
+            raise InputError(f"{file} {reason}")
     for other in stacks:
         alike = (other.first.series, other.first.shape) == (chosen.first.series, chosen.first.shape)
         aside = other.first.is_typed("SECONDARY") or other.first.is_typed("LOCALIZER")
@@ -63,6 +66,8 @@ def _refuse_missing_slices(chosen: Stack, stacks: list[Stack], survey: Survey) -
 
 
 def _remedy_for_none(survey: Survey) -> str:
+    for file in survey.segmentations:
+        return f"{file.path.name} is a DICOM SEG: give it as labels or seeds, beside its scan."
     for file in survey.others:
         if has_suffix(file.path, *_ARCHIVES):
             return f"Unpack {file.path.name}, and give the folder that it makes."
@@ -71,10 +76,10 @@ def _remedy_for_none(survey: Survey) -> str:
 
 def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
     """The stack that `series` names, or else the only one that is a scan."""
-    stacks = find_stacks(survey)
+    stacks = find_stacks(survey.frames)
     if not stacks:
-        for file in survey.damaged:
-            raise InputError(f"{file} is truncated or damaged. Copy or export it again.")
+        for file, reason, _ in survey.unread:
+            raise InputError(f"{file} {reason}")
         raise InputError(f"{path} holds no DICOM images. {_remedy_for_none(survey)}")
     matching = stacks if series is None else _called(stacks, str(series))
     if not matching:
@@ -90,7 +95,7 @@ def choose_stack(survey: Survey, path: Path, series: str | int | None) -> Stack:
     _refuse_missing_slices(chosen, stacks, survey)
     if left_out := [stack for stack in matching if stack is not chosen]:
         names = ", ".join(stack.first.file.path.name for stack in left_out[:_MAX_LISTED])
-        note(f"Localizers and odd images ({names}) are left out:{_listing(left_out)}")
+        note(f"Localizers, doses and odd images ({names}) are left out:{_listing(left_out)}")
     if chosen.copies:
         note(f"Exact copies of slices are left out: {chosen.copies} duplicate(s).")
     if strays := [file.path.name for file in survey.others if has_suffix(file.path, ".dcm", ".ima")]:

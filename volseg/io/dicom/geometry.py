@@ -15,8 +15,8 @@ from volseg.progress import note
 from volseg.resample import MAX_SKEW
 
 # Headers round positions, so being in place is relative: a share of the gap between slices, or of a pixel.
-_OFF_PLANE_GAPS = 0.05
-_OFF_CENTRE_PIXELS = 0.1
+OFF_PLANE_GAPS = 0.05
+OFF_CENTRE_PIXELS = 0.1
 _MAX_REFINEMENT = 8
 _FEW_PLANES = 256  # Up to this many planes cost little; a longer scan may only double.
 _MAX_WIDENING = 16
@@ -54,13 +54,13 @@ def plane_axes(frame: Frame) -> np.ndarray:
     return _axes(frame.get("ImageOrientationPatient"))
 
 
-def _positions(frames: list[Frame]) -> np.ndarray:
+def positions(frames: list[Frame]) -> np.ndarray:
     return np.array([frame.get("ImagePositionPatient") for frame in frames], float)
 
 
 def heights(frames: list[Frame]) -> np.ndarray:
     """The position of each of some parallel frames along their normal."""
-    return _positions(frames) @ plane_axes(frames[0])[:, 2]
+    return positions(frames) @ plane_axes(frames[0])[:, 2]
 
 
 def frame_grid(frame: Frame, step: float, depth: int = 1) -> Grid:
@@ -80,7 +80,7 @@ def _misfit(levels: np.ndarray, steps: int) -> float:
 
 
 def is_even(levels: np.ndarray) -> bool:
-    return len(levels) < 3 or _misfit(levels, len(levels) - 1) <= _OFF_PLANE_GAPS
+    return len(levels) < 3 or _misfit(levels, len(levels) - 1) <= OFF_PLANE_GAPS
 
 
 def _step_count(levels: np.ndarray) -> int:
@@ -91,7 +91,12 @@ def _step_count(levels: np.ndarray) -> int:
     usual_gap = np.quantile(np.diff(levels), 0.75, method="lower")
     usual = np.clip(round((levels[-1] - levels[0]) / usual_gap), fewest, _MAX_REFINEMENT * fewest)
     counts = np.arange(fewest, max(2 * usual, min(_MAX_REFINEMENT * usual, _FEW_PLANES)) + 1)
-    return int(counts[np.argmin([max(_misfit(levels, count), _OFF_PLANE_GAPS) for count in counts])])
+    return int(counts[np.argmin([max(_misfit(levels, count), OFF_PLANE_GAPS) for count in counts])])
+
+
+def even_step(levels: np.ndarray) -> float:
+    """The step of the even planes that best hold slices at two or more increasing `levels`."""
+    return float(levels[-1] - levels[0]) / _step_count(levels)
 
 
 @dataclass(frozen=True)
@@ -102,11 +107,11 @@ class Layout:
     corners: np.ndarray
 
 
-def _refuse_varying_pixels(frames: list[Frame]) -> None:
+def refuse_varying_pixels(frames: list[Frame]) -> None:
     steps = np.array([frame.get("PixelSpacing") for frame in frames], float)
     usual = np.median(steps, axis=0)
     drift = (np.abs(steps / usual - 1) * frames[0].shape[:2]).max(axis=1)
-    if drift.max() > _OFF_CENTRE_PIXELS:
+    if drift.max() > OFF_CENTRE_PIXELS:
         raise InputError(
             f"{frames[drift.argmax()].file} has a pixel spacing of {steps[drift.argmax()].tolist()} mm, "
             f"where its series has {usual.tolist()}. Remove the odd slices, or export it again."
@@ -115,16 +120,16 @@ def _refuse_varying_pixels(frames: list[Frame]) -> None:
 
 def lay_out(frames: list[Frame]) -> Layout:
     """A perpendicular grid that holds all of `frames`, which are in order along their normal."""
-    _refuse_varying_pixels(frames)
+    refuse_varying_pixels(frames)
     levels = heights(frames)
     if len(frames) == 1:
         return Layout(frame_grid(frames[0], abs(frames[0].number("SliceThickness")) or 1.0), np.zeros((1, 3)))
     steps = _step_count(levels)
     own = frame_grid(frames[0], (levels[-1] - levels[0]) / steps, steps + 1)
-    corners = own.to_index(_positions(frames))
+    corners = own.to_index(positions(frames))
     if steps + 1 == len(frames) and is_even(levels):
         corners[:, 0] = np.arange(len(frames))
-    if np.abs(corners[:, 1:]).max() <= _OFF_CENTRE_PIXELS:
+    if np.abs(corners[:, 1:]).max() <= OFF_CENTRE_PIXELS:
         corners[:, 1:] = 0
     corners = corners.round(3)
     first, last = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from volseg.io.dicom.geometry import heights, is_even, plane_axes, why_unplaced
-from volseg.io.dicom.headers import VOLUME_ATTRIBUTES, Frame, Survey
+from volseg.io.dicom.headers import VOLUME_ATTRIBUTES, Frame
 from volseg.io.dicom.pixels import stored_frames
 
 _SAME_COSINE = 1e-3
@@ -66,7 +66,7 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> dict[
     return groups
 
 
-def _by_orientation(frames: list[Frame]) -> Iterator[list[Frame]]:
+def by_orientation(frames: list[Frame]) -> Iterator[list[Frame]]:
     axes = np.array([plane_axes(frame) for frame in frames])
     left = np.arange(len(frames))
     while left.size:
@@ -75,7 +75,7 @@ def _by_orientation(frames: list[Frame]) -> Iterator[list[Frame]]:
         left = left[~alike]
 
 
-def _by_position(frames: list[Frame]) -> list[list[Frame]]:
+def by_position(frames: list[Frame]) -> list[list[Frame]]:
     """The frames at each distinct position, in order along the normal."""
     levels = heights(frames)
     order = np.argsort(levels, kind="stable")
@@ -85,7 +85,7 @@ def _by_position(frames: list[Frame]) -> list[list[Frame]]:
 
 
 def _depth(frames: list[Frame]) -> int:
-    return max(map(len, _by_position(frames)))
+    return max(map(len, by_position(frames)))
 
 
 def _are_volumes(parts: list[list[Frame]], depth: int) -> bool:
@@ -104,7 +104,9 @@ def _without_copies(frames: list[Frame]) -> list[Frame]:
         return frames
     distinct = {}
     for frame, pixels in stored_frames(frames):
-        stated = map(frame.get, ("ImagePositionPatient", "RescaleSlope", "RescaleIntercept"))
+        stated = map(
+            frame.get, ("ImagePositionPatient", "RescaleSlope", "RescaleIntercept", "DoseGridScaling")
+        )
         distinct[hashlib.sha256(pixels).digest(), *stated] = frame
     return list(distinct.values())
 
@@ -166,7 +168,7 @@ def _partitions(frames: list[Frame]) -> Iterator[dict[str, list[Frame]]]:
 
 def _volumes(frames: list[Frame], traits: tuple[str, ...] = ()) -> Iterator[Stack]:
     """Split parallel frames of one series into echoes, phases and acquisitions."""
-    positions = _by_position(frames)
+    positions = by_position(frames)
     depth = max(map(len, positions))
     if depth > 1 or not is_even(heights([alike[0] for alike in positions])):
         for parts in _partitions(frames):
@@ -184,20 +186,25 @@ def _volumes(frames: list[Frame], traits: tuple[str, ...] = ()) -> Iterator[Stac
 
 
 def _stacks_of_series(frames: list[Frame]) -> Iterator[Stack]:
-    groups = _grouped(frames, lambda frame: (frame.is_typed("LOCALIZER"), why_unplaced(frame), frame.shape))
-    for (localizer, reason, _), alike in groups.items():
+    def kind(frame: Frame) -> Hashable:
+        # The doses of a plan's beams share a series and a grid, and each file is a volume.
+        dose = frame.get("Modality") == "RTDOSE" and (frame.get("NumberOfFrames") or 1) > 1 and frame.file
+        return frame.is_typed("LOCALIZER"), why_unplaced(frame), frame.shape, dose
+
+    groups = _grouped(frames, kind)
+    for (localizer, reason, *_), alike in groups.items():
         traits = ("localizer",) * localizer
         if reason:
             yield Stack(sorted(alike, key=_order_taken), traits, f"{alike[0].file} {reason}")
         else:
-            for parallel in _by_orientation(alike):
+            for parallel in by_orientation(alike):
                 yield from _volumes(parallel, traits)
 
 
-def find_stacks(survey: Survey) -> list[Stack]:
+def find_stacks(frames: list[Frame]) -> list[Stack]:
     """Each has its series number as its key, with ".1", ".2" and so on where several share a number."""
-    series = _grouped(survey.frames, lambda frame: frame.series).values()
-    stacks = [stack for frames in series for stack in _stacks_of_series(frames)]
+    series = _grouped(frames, lambda frame: frame.series).values()
+    stacks = [stack for own in series for stack in _stacks_of_series(own)]
     stacks.sort(
         key=lambda stack: (stack.first.number("SeriesNumber"), str(stack.first.series), -len(stack.frames))
     )
