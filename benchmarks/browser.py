@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ _SETTLED = """(revision) => {
     const { status, panes } = volseg.store;
     const isDrawn = (pane) => pane.slice?.pictureKey === pane.pictureKey && !pane.strokes.length &&
         !pane.frame && +pane.canvas.dataset.cutRevision === status.revision;
-    return status.revision >= revision && panes.length > 0 &&
+    return status.revision >= revision && !volseg.store.awaited && panes.length > 0 &&
         panes.every((pane) => !pane.canvas.clientWidth || isDrawn(pane));
 }"""
 
@@ -57,13 +57,20 @@ def editor_process(
 class EditorPage:
     """Panes are numbered 0 to 2, and points are (row, column) of their slices."""
 
-    def __init__(self, browser: Any, url: str, size: tuple[int, int] = (1000, 700)) -> None:
+    def __init__(
+        self,
+        browser: Any,
+        url: str,
+        size: tuple[int, int] = (1000, 700),
+        prepare: Callable[[Any], Any] = lambda page: None,
+    ) -> None:
         self.page = browser.new_page(viewport={"width": size[0], "height": size[1]})
         self.page.set_default_timeout(PATIENCE_MS)
         self.errors: list[Any] = []
         self.requests: list[str] = []
         self.page.on("pageerror", lambda error: self.errors.append(error))
         self.page.on("request", lambda request: self.requests.append(request.url))
+        prepare(self.page)
         self.page.goto(url)
         self.settle()
 
@@ -110,4 +117,4 @@ class EditorPage:
     def save(self) -> str:
         self.page.evaluate("volseg.store.toast = null")
         self.press("Control+s")
-        return self.page.get_by_role("alert").inner_text()
+        return self.page.get_by_role("alert").filter(has_text="Saved").inner_text()

@@ -26,7 +26,8 @@ def assemble(
     # Multisampling would slow software rendering several times over, and spoil transparency.
     plotter.render_window.SetMultiSamples(0)
     plotter.renderer.UseFXAAOn()
-    scene = Scene(plotter, anatomical=any(item.is_anatomical for item in items))
+    anatomical = any(item.is_anatomical for item in items)
+    scene = Scene(plotter, anatomical, oriented=anatomical and all(item.may_be_oriented for item in items))
     scene.add_items(items)
     if not scene.layers:
         raise InputError("There is nothing to show: every voxel of the labels is 0.")

@@ -13,6 +13,7 @@ from volseg.grid import Grid
 from volseg.io.inputs import input_path
 from volseg.mesh import Mesh
 from volseg.progress import note
+from volseg.resample import locate
 from volseg.seeds import Seeds
 from volseg.views import View, Views
 from volseg.volume import Colour, LabelMap, Volume
@@ -33,6 +34,10 @@ class Item:
         if isinstance(self.value, Volume | LabelMap):
             return not self.value.grid.is_picture
         return self.mesh is not None and self.mesh.space == "LPS"
+
+    @property
+    def may_be_oriented(self) -> bool:
+        return not isinstance(self.value, Volume | LabelMap) or self.value.grid.is_oriented
 
 
 def _read(path: Path, reading: dict[str, Any]) -> Any:
@@ -67,8 +72,16 @@ def _value_of(source: Any) -> Any:
     raise InputError(f"Cannot show a {type(source).__name__}. Give files, volumes, labels, meshes or views.")
 
 
-def _placed(value: Any, grid: Grid | None) -> Any:
-    """Seed shapes, and labels that hold no position, go on the image's grid."""
+def _leading_grid(values: Sequence[Any]) -> Grid | None:
+    """The grid on which others are placed: the first image's, unless only another file has a voxel size."""
+    images = [value for value in values if isinstance(value, Volume | LabelMap)]
+    images.sort(key=lambda image: isinstance(image, LabelMap))
+    measured = (each for each in images if each.source.measured and each.grid.shape == images[0].grid.shape)
+    return next(measured, images[0]).grid if images else None
+
+
+def _placed(value: Any, name: str, grid: Grid | None) -> Any:
+    """Seed shapes, labels, and images that hold no position go where the leading grid is."""
     if isinstance(value, Path):
         from volseg.io.seeds import read_seeds
 
@@ -77,8 +90,13 @@ def _placed(value: Any, grid: Grid | None) -> Any:
                 f"{value} holds points or strokes, which are drawn on their image. Give that too."
             )
         return read_seeds(value, grid)
-    if grid is not None and isinstance(value, LabelMap) and value.grid.matches(Grid.regular(grid.shape)):
+    if grid is None or not isinstance(value, Volume | LabelMap):
+        return value
+    is_alike = value.grid.shape == grid.shape
+    if is_alike and value.grid.matches(Grid.regular(grid.shape)):
         return replace(value, grid=grid)
+    if isinstance(value, LabelMap) or (is_alike and not value.source.placed):
+        return replace(value, grid=locate(value.grid, grid, name))
     return value
 
 
@@ -119,9 +137,9 @@ def load(sources: Sequence[Any], reading: dict[str, Any]) -> list[Item]:
         values.append(_read(Path(source), reading) if is_path else _value_of(source))
         if is_path and isinstance(values[-1], Volume | LabelMap):
             reading = {}
-    grid = next((value.grid for value in values if isinstance(value, Volume)), None)
+    grid, has_image = _leading_grid(values), any(isinstance(value, Volume) for value in values)
     taken: set[Colour] = set()
     return [
-        _item(name, _placed(value, grid), grid is not None, taken)
+        _item(name, _placed(value, name, grid), has_image, taken)
         for name, value in zip(names, values, strict=True)
     ]

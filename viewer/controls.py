@@ -59,7 +59,7 @@ class Controls:
     def _view_keys(self) -> Iterator[Binding]:
         scene = self.scene
         yield "Drag, wheel", "turn, zoom; Shift pans", {}
-        names = "axial, coronal, sagittal view" if scene.anatomical else "look along z, y, x"
+        names = "axial, coronal, sagittal view" if scene.oriented else "look along z, y, x"
         yield "1, 2, 3", names, {key: partial(scene.look_from, *view) for key, view in _AXIS_VIEWS.items()}
         yield "R, F", "see all; see the surfaces", {"r": scene.look_from_start, "f": self._frame}
         yield "M", "measure a distance", {"m": self.ruler.toggle}

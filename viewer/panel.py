@@ -53,7 +53,7 @@ class Panel:
         self.status = self._add_status()
         self._layout()
         self._window.AddObserver("StartEvent", lambda *_: self._layout())
-        if scene.anatomical:
+        if scene.oriented:
             self._add_orientation_cube()
 
     @property

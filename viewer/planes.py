@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from volseg.grid import Box, Grid, Orientation
 
-PLANE_NAMES = ("Axial", "Coronal", "Sagittal")
 PLANE_COLOURS = ("#f0707a", "#6fcf8f", "#f2c94c")
 
+_ANATOMICAL_NAMES = ("Axial", "Coronal", "Sagittal")
+_PLAIN_NAMES = ("XY", "XZ", "YZ")
 _LPS_LETTERS = ("RL", "AP", "IS")
 _OBLIQUE_COSINE = 0.34  # An edge more than 20 degrees off an anatomical axis gets a second letter.
 _HEAD_FIRST = (slice(None, None, -1), slice(None), slice(None))
@@ -59,9 +60,14 @@ class Planes:
     def slice_of(self, array: np.ndarray, axis: int, index: int) -> np.ndarray:
         return np.moveaxis(self.turn(array), axis, 0)[index]
 
-    def marks(self, axis: int) -> list[str]:
-        """The anatomical letters at a slice's top, bottom, left and right. A picture has none."""
+    def name(self, axis: int) -> str:
         if self.source.is_picture:
+            return "Picture"
+        return (_ANATOMICAL_NAMES if self.source.is_oriented else _PLAIN_NAMES)[axis]
+
+    def marks(self, axis: int) -> list[str]:
+        """The anatomical letters at a slice's top, bottom, left and right, if they are known."""
+        if self.source.is_picture or not self.source.is_oriented:
             return []
         down, right = self.grid.world_from_index[:3, in_plane(axis)].T
         return [anatomical_letters(direction) for direction in (-down, down, -right, right)]

@@ -43,10 +43,13 @@ def _encloses(outer: Mesh, inner: Mesh) -> bool:
 
 
 class Scene:
-    """`anatomical` says that the world is in LPS millimetres. `looking` is the camera looked through."""
+    """`anatomical` says that the world is a scan's, in millimetres, and `oriented` that its axes are LPS.
 
-    def __init__(self, plotter: Any, anatomical: bool) -> None:
-        self.plotter, self.anatomical = plotter, anatomical
+    `looking` is the camera looked through.
+    """
+
+    def __init__(self, plotter: Any, anatomical: bool, oriented: bool = False) -> None:
+        self.plotter, self.anatomical, self.oriented = plotter, anatomical, oriented
         self.layers: list[Layer] = []
         self.looking: int | None = None
         self._label_of: dict[Surface, tuple[LabelMap, int]] = {}

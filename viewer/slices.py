@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from volseg.viewer.layer import Layer
-from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, Planes, in_plane, outlines
+from volseg.viewer.planes import PLANE_COLOURS, Planes, in_plane, outlines
 from volseg.viewer.shapes import Lines, Picture, picture_corners
 from volseg.viewer.surfaces import Surface
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
@@ -51,7 +51,7 @@ class Slices(Layer):
         return f"{channel}{self._preset or 'Custom'} · level {level:.4g}, width {width:.4g}"
 
     def describe_slice(self, axis: int) -> str:
-        return f"{PLANE_NAMES[axis]} slice {self.indices[axis] + 1} of {self.planes.grid.shape[axis]}"
+        return f"{self.planes.name(axis)} slice {self.indices[axis] + 1} of {self.planes.grid.shape[axis]}"
 
     def move(self, axis: int, index: float) -> None:
         self.indices[axis] = int(np.clip(round(index), 0, self.planes.grid.shape[axis] - 1))

@@ -1,14 +1,16 @@
 """`show`: files and values in a window, a picture or an animation."""
 
+import gc
 import importlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
-from volseg.progress import stage
+from volseg.progress import Observer, stage
 from volseg.viewer.opengl import has_display, require_opengl
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 200, 8192
@@ -45,12 +47,31 @@ def show(
     window: bool = True,
     **reading: Any,
 ) -> Any:
-    """Show files, volumes, labels, seeds, meshes, views and results together. Gives the `pyvista.Plotter`.
+    """Show files, volumes, labels, seeds, meshes, views and results together.
 
-    `reference` is a mesh or labels by distance to which the surfaces are coloured. `camera` is the name, or
-    the number from 1, of a photograph to look through. With a `screenshot` (PNG) or an `orbit` (GIF) to save,
-    no window opens and no display is needed. With `window=False` the plotter comes back unshown, to be added
-    to. `reading` is `series`, `frame` and `spacing`, as in `read_volume`, for the first image.
+    Parameters
+    ----------
+    *sources : path, Volume, LabelMap, Seeds, Mesh, Views, result, SimpleITK.Image or numpy.ndarray
+        What to show. Arrays are indexed z, y, x, and a boolean one is a mask.
+    reference : path, Mesh or LabelMap, optional
+        The surfaces are coloured by their distance to it.
+    camera : int or str, optional
+        The name, or the number from 1, of a photograph to look through.
+    screenshot : path, optional
+        A PNG or JPEG to save. No window opens, and no display is needed.
+    orbit : path, optional
+        A GIF of one turn to save, likewise.
+    size : sequence of two int
+        The width and the height, in pixels.
+    window : bool
+        If false, the plotter comes back unshown, to be added to.
+    **reading
+        `series`, `frame` and `spacing`, as in `read_volume`, for the first image.
+
+    Returns
+    -------
+    pyvista.Plotter
+        The scene, once its window has been quit.
     """
     _check(sources, screenshot, orbit, size)
     saving = screenshot is not None or orbit is not None
@@ -61,8 +82,8 @@ def show(
     with output_group([screenshot, orbit]), ThreadPoolExecutor(2) as pool:
         preparations = pool.submit(require_opengl, on_screen), pool.submit(_import_plotting)
         with stage("read"):
-            items = load(sources, reading)
-            compared = None if reference is None else load([reference], {})[0]
+            items = load(sources if reference is None else [*sources, reference], reading)
+            compared = None if reference is None else items.pop()
         for preparation in preparations:
             preparation.result()
         from volseg.viewer.assembly import assemble
@@ -77,3 +98,25 @@ def show(
     if window and not saving:
         plotter.show(auto_close=False)
     return plotter
+
+
+def view_files(
+    files: Sequence[Path],
+    pictures: Mapping[str, Any],
+    loading: AbstractContextManager[Observer],
+    **options: Any,
+) -> Observer:
+    """Do what `volseg view` does: save `pictures` or, with none, open the window once `loading` has ended."""
+    if not pictures and not has_display():
+        require_opengl(on_screen=True)
+    gc.disable()  # Looking for garbage among VTK's many lasting objects would cost half a second.
+    try:
+        with loading as observer:
+            plotter = show(*files, window=False, **pictures, **options)
+    finally:
+        gc.freeze()
+        gc.enable()
+    if not pictures:
+        plotter.show()
+    plotter.close()
+    return observer

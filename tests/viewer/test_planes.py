@@ -16,7 +16,7 @@ EVERY_ORIENTATION = [
 
 def test_slices_are_radiological_however_the_file_is_stored():
     for direction in EVERY_ORIENTATION:
-        grid = Grid.regular((4, 5, 6), (3, 2, 1), direction=direction)
+        grid = Grid.regular((4, 5, 6), (3, 2, 1), (7, 8, 9), direction)
         planes = Planes(grid)
         assert [planes.marks(axis) for axis in range(3)] == [list("APRL"), list("SIRL"), list("SIAP")]
         world = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))

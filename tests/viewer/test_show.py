@@ -282,3 +282,17 @@ def test_without_opengl_it_names_the_package(tmp_path):
         text=True,
     )
     assert done.returncode == 2 and "apt install libosmesa6" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_files_with_no_position_follow_the_first_and_get_no_anatomical_marks(oblique, tmp_path):
+    paths = [tmp_path / name for name in ("labels.npy", "scan.npy", "truth.npy")]
+    for path, value in zip(paths, (oblique[1], oblique[0], oblique[1]), strict=True):
+        np.save(path, value.array)
+    items = load(paths, {"spacing": (3, 2, 1)})
+    assert [item.value.grid.spacing.tolist() for item in items] == [[3, 2, 1]] * 3
+    for source, is_oriented in ((paths[1], False), (oblique[0].array, False), (oblique[0], True)):
+        plotter = show(source, window=False, size=SIZE)
+        assert (getattr(plotter.renderer, "axes_widget", None) is not None) == is_oriented
+        plotter.screenshot()
+        assert any("axial" in text for text in Shown(plotter).texts) == is_oriented
+        plotter.close()

@@ -9,13 +9,13 @@ import zlib
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 from pydantic import Field, FiniteFloat, PositiveInt, validate_call
 
 from volseg.errors import InputError
 from volseg.viewer.editor.document import MAX_NAME_LENGTH, Slice
 from volseg.viewer.editor.session import Session
-from volseg.viewer.planes import PLANE_COLOURS, PLANE_NAMES, in_plane, outlines
+from volseg.viewer.planes import PLANE_COLOURS, in_plane, outlines
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
 
 _MAX_POINTS = 200_000
@@ -27,6 +27,11 @@ Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
 Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=_MAX_POINTS)]
 Size = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 HexColour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
+
+
+def printable(text: str) -> str:
+    """A file's name need not be valid Unicode, but what goes to the page must be."""
+    return text.encode(errors="replace").decode()
 
 
 def _png(pixels: np.ndarray) -> bytes:
@@ -63,25 +68,26 @@ class Api:
         return {
             "start": [int(counts.argmax()) if counts.any() else len(counts) // 2 for counts in profiles],
             "isDenselyMarked": bool(profiles[0].max() > _DENSE_SHARE * marked[0].size),
-            "name": session.image.resolve().name,
+            "name": printable(session.image.resolve().name),
             "shape": grid.shape,
             "spacing": grid.spacing.tolist(),
             "unit": "px" if self._in_pixels else "mm",
             "indexFromWorld": grid.index_from_world[:3].tolist(),
             "planes": [self._describe_plane(axis) for axis in self._planes.axes],
             "presets": [presets_for(session.volume, channel) for channel in channels],
-            "outputs": [str(path) for path in session.outputs.paths if path != session.outputs.journal],
+            "outputs": [printable(str(path)) for path in (*session.outputs.results, session.outputs.seeds)],
+            "identity": session.identity,
             "maxNameLength": MAX_NAME_LENGTH,
         }
 
     def _describe_plane(self, axis: int) -> dict[str, Any]:
-        name = "Picture" if self._planes.source.is_picture else PLANE_NAMES[axis]
-        return {"axis": axis, "name": name, "colour": PLANE_COLOURS[axis], "marks": self._planes.marks(axis)}
+        name, marks = self._planes.name(axis), self._planes.marks(axis)
+        return {"axis": axis, "name": name, "colour": PLANE_COLOURS[axis], "marks": marks}
 
     @property
     def _in_pixels(self) -> bool:
-        grid = self._planes.grid
-        return grid.is_picture and bool((grid.spacing[1:] == 1).all())
+        grid = self._planes.source
+        return not grid.source.measured or (grid.is_picture and bool((grid.spacing[1:] == 1).all()))
 
     def status(self) -> dict[str, Any]:
         """What changes with each edit and each cut."""
@@ -106,8 +112,8 @@ class Api:
             "hasResult": outcome.result is not None,
             "notes": outcome.notes,
             "failed": outcome.failed,
-            "canUndo": document.journal.position > 0,
-            "canRedo": document.journal.position < document.journal.length,
+            "canUndo": document.can_undo,
+            "canRedo": document.can_redo,
             "isSaved": self._session.is_saved,
         }
 
@@ -115,6 +121,8 @@ class Api:
         grid = self._planes.grid
         if grid.is_picture:
             return f"{voxels * grid.spacing[1:].prod():,.0f} {'px' if self._in_pixels else 'mm²'}"
+        if self._in_pixels:
+            return f"{voxels:,} voxels"
         ml = voxels * grid.voxel_volume / 1000
         return f"{ml:,.1f} ml" if ml >= 10 else f"{ml:.3g} ml"
 
@@ -152,6 +160,8 @@ class Api:
         z, y, x = self._planes.source_index(index)
         if self._planes.source.is_picture:
             return f"pixel {x}, {y} · value {values}"
+        if not self._planes.source.is_oriented:
+            return f"voxel {x}, {y}, {z} · value {values}"
         position = ", ".join(f"{along:.1f}" for along in self._planes.grid.to_world(index))
         return f"voxel {x}, {y}, {z} · {position} mm LPS · value {values}"
 
@@ -218,14 +228,20 @@ class Api:
         return self._document.add_label()
 
     @validate_call
-    def change_label(self, value: int, name: str, colour: HexColour) -> None:
-        red, green, blue = bytes.fromhex(colour[1:])
-        self._document.change_label(value, name, (red, green, blue))
+    def change_label(self, value: int, name: str | None = None, colour: HexColour | None = None) -> None:
+        self._document.change_label(value, name, ImageColor.getrgb(colour)[:3] if colour else None)
 
     @validate_call
     def remove_label(self, value: int) -> None:
         self._document.remove_label(value)
 
     @validate_call
-    async def save(self) -> list[str]:
-        return [str(path) for path in await asyncio.wrap_future(self._session.save())]
+    async def save(self) -> str:
+        """What was done, in words."""
+        saved = await asyncio.wrap_future(self._session.save())
+        told = f"Saved {', '.join(map(str, saved.written))}."
+        if len(saved.written) == 1:
+            told += " There is no result to save."
+        if saved.moved:
+            told += f" Moved the earlier {', '.join(map(str, saved.moved))} to {saved.moved_to}."
+        return printable(told)

@@ -1,16 +1,19 @@
 """The stroke journal: every edit, committed to disk as it is made. It is also the undo history.
 
 It is an SQLite file, so an edit is stored whole or not at all, and only one editor has it open at a time.
+
+`known_files` holds fingerprints by role: the seeds last "loaded" and last "saved", saved seeds that a run has
+"resumed" from, and each file that the editor "wrote". Its "floor" is the step that undo leaves in force.
 """
 
 import json
 import sqlite3
+import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -81,10 +84,12 @@ class Journal:
     """Edits numbered from 1, of which the first `position` are in force and the rest can be redone."""
 
     def __init__(self, path: Path, image: str) -> None:
-        self.path = path
+        self.path, self.image = path, image
+        self._lock = threading.Lock()  # A save is recorded by the thread that writes it.
         path.parent.mkdir(parents=True, exist_ok=True)
         with _explained(path), ExitStack() as on_failure:
-            self._database = on_failure.enter_context(closing(sqlite3.connect(path, timeout=0)))
+            self._database = sqlite3.connect(path, timeout=0, check_same_thread=False)
+            on_failure.callback(self._database.close)
             self._database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
             with self._database:
                 if _image_of(self._database, path) is None:
@@ -92,10 +97,16 @@ class Journal:
                     self._database.execute("INSERT INTO session VALUES (?, 0)", [image])
             query = "SELECT position, (SELECT count(*) FROM edits) FROM session"
             self.position, self.length = self._database.execute(query).fetchone()
+            self._known = dict(self._database.execute("SELECT role, fingerprint FROM known_files"))
             on_failure.pop_all()
 
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._lock, _explained(self.path), self._database:
+            yield
+
     def read(self, number: int) -> Edit:
-        with _explained(self.path):
+        with self._transaction():
             query = "SELECT box, flips, labels FROM edits WHERE number = ?"
             spans, packed, listed = self._database.execute(query, [number]).fetchone()
             flips = np.frombuffer(zlib.decompress(packed), "<u2")
@@ -111,31 +122,58 @@ class Journal:
             zlib.compress(edit.flips.astype("<u2", copy=False).tobytes(), 1),
             json.dumps([(value, label.name, label.colour) for value, label in edit.labels.items()]),
         )
-        with _explained(self.path), self._database:
+        with self._transaction():
             self._database.execute("DELETE FROM edits WHERE number > ?", [self.position])
             self._database.execute("INSERT INTO edits VALUES (?, ?, ?, ?)", row)
             self._database.execute("UPDATE session SET position = position + 1")
         self.position = self.length = self.position + 1
 
     def move_to(self, position: int) -> None:
-        with _explained(self.path), self._database:
+        with self._transaction():
             self._database.execute("UPDATE session SET position = ?", [position])
         self.position = position
 
-    def knows(self, fingerprint: str) -> bool:
-        """Whether these are the seeds that were last loaded into the journal, or last saved from it."""
-        with _explained(self.path):
-            query = "SELECT 1 FROM known_files WHERE fingerprint = ?"
-            return self._database.execute(query, [fingerprint]).fetchone() is not None
+    @property
+    def floor(self) -> int:
+        return int(self._known.get("floor", 0))
 
-    def remember(self, role: Literal["loaded", "saved"], fingerprint: str) -> None:
-        with _explained(self.path), self._database:
-            if role == "loaded":  # What was saved before is no longer part of the strokes.
-                self._database.execute("DELETE FROM known_files")
-            self._database.execute("REPLACE INTO known_files VALUES (?, ?)", [role, fingerprint])
+    @property
+    def has_unlisted_saves(self) -> bool:
+        """Release 0.1 kept no record of the files that it wrote."""
+        return "saved" in self._known and not self._of_kind("wrote")
+
+    def loaded(self, seeds: str) -> bool:
+        return self._known.get("loaded") == seeds
+
+    def saved(self, seeds: str) -> bool:
+        return seeds in self._of_kind("saved", "resumed").values()
+
+    def wrote(self, file: str) -> bool:
+        return file in self._of_kind("wrote").values()
+
+    def remember_loaded(self, seeds: str, is_floor: bool) -> None:
+        """What was saved before is no longer part of the strokes, though its files are still the editor's."""
+        floor = {"floor": str(self.position)} if is_floor else {}
+        self._record(self._of_kind("wrote", "floor") | floor | {"loaded": seeds})
+
+    def remember_resumed(self, seeds: str) -> None:
+        self._record(self._known | {f"resumed {seeds}": seeds})
+
+    def remember_saved(self, seeds: str, files: Mapping[Path, str]) -> None:
+        written = {f"wrote {json.dumps(str(path.resolve()))}": file for path, file in files.items()}
+        self._record(self._known | written | {"saved": seeds})
+
+    def _of_kind(self, *kinds: str) -> dict[str, str]:
+        return {role: known for role, known in self._known.items() if role.startswith(kinds)}
+
+    def _record(self, known: dict[str, str]) -> None:
+        with self._transaction():
+            self._database.execute("DELETE FROM known_files")
+            self._database.executemany("INSERT INTO known_files VALUES (?, ?)", known.items())
+        self._known = known
 
     def close(self) -> None:
-        """Release the file, and remove it if nothing was ever drawn."""
+        """Release the file, and remove it if nothing was ever drawn or saved."""
         self._database.close()
-        if self.length == 0:
+        if self.length == 0 and "saved" not in self._known:
             self.path.unlink(missing_ok=True)

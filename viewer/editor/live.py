@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from volseg.energy.result import Result
 from volseg.errors import VolsegError
 from volseg.grid import Grid
 from volseg.mesh import Mesh
 from volseg.progress import Cancelled, Observer, checkpoint, observed_by
 from volseg.seeds import Seeds
-from volseg.segment.segmenter import Segmentation, Segmenter
+from volseg.segment.segmenter import Segmenter
 from volseg.surface import extract_surface
 from volseg.volume import Volume
 
@@ -27,7 +28,7 @@ class Outcome:
     """The cut of one revision of the seeds; or, without a `result`, what stands in its way."""
 
     revision: int
-    result: Segmentation | None = None
+    result: Result | None = None
     notes: tuple[str, ...] = ()
     failed: bool = False
 
@@ -44,8 +45,9 @@ def _rehearse(volume: Volume, observer: Observer) -> None:
     radius = np.linalg.norm(np.moveaxis(np.indices(grid.shape), 0, -1) - np.array(grid.shape) // 2, axis=-1)
     voxels = np.empty(grid.shape + volume.array.shape[3:], volume.array.dtype)
     voxels.T[:] = 100 * (radius < 7).T
+    seeds = Seeds((radius < 3) + 2 * (np.abs(radius - 11) < 1), grid, background=2)
     with observed_by(observer):
-        result = Segmenter(Volume(voxels, grid)).update((radius < 3) + 2 * (np.abs(radius - 11) < 1))
+        result = Segmenter(Volume(voxels, grid)).update(seeds)
         extract_surface(result.labels, max_faces=200)
 
 

@@ -1,7 +1,10 @@
 """The files that an editing session writes. They are fixed at the start, so the page never names a path."""
 
+import glob
 import hashlib
 import itertools
+import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +13,8 @@ import numpy as np
 
 from volseg.grid import Grid
 from volseg.viewer.editor.journal import journalled_image
+
+_JOURNAL = ".volseg-strokes"
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,8 @@ class Outputs:
     journal: Path
 
     @property
-    def paths(self) -> list[Path]:
-        return [path for path in (self.labels, self.seeds, self.mesh, self.journal) if path is not None]
+    def results(self) -> list[Path]:
+        return [self.labels] if self.mesh is None else [self.labels, self.mesh]
 
 
 def fingerprint(array: np.ndarray) -> str:
@@ -31,35 +36,73 @@ def fingerprint(array: np.ndarray) -> str:
     return digest.hexdigest()
 
 
+def _parts(path: Path) -> list[Path]:
+    """What exists of a file. A MetaImage header keeps its voxels beside it."""
+    data = (".raw", ".zraw") if path.suffix.lower() == ".mhd" else ()
+    return [part for part in (path, *map(path.with_suffix, data)) if part.is_file()]
+
+
+def file_fingerprint(path: Path) -> str:
+    digest = hashlib.sha256()
+    for part in _parts(path):
+        digest.update(part.read_bytes())
+    return digest.hexdigest()
+
+
+def set_aside(paths: Sequence[Path], journal: Path) -> Path:
+    """Move files, under their own names, into a new folder beside the journal."""
+    folders = (journal.with_name(f"{journal.stem}_earlier-{number}") for number in itertools.count(1))
+    folder = next(folder for folder in folders if not folder.exists())
+    folder.mkdir()
+    for part in itertools.chain(*map(_parts, paths)):
+        shutil.move(part, folder)
+    return folder
+
+
 def _stem(path: Path) -> str:
     name = path.resolve().name
     return name if path.is_dir() else Path(name.removesuffix(".gz")).stem.removesuffix(".seg")
 
 
+def _is_among(path: Path, others: Sequence[Path]) -> bool:
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
 def choose_outputs(
-    image: Path, grid: Grid, image_print: str, inputs: Sequence[Path], labels: Path | None, mesh: Path | None
+    image: Path,
+    grid: Grid,
+    image_print: str,
+    labels: Path | None,
+    mesh: Path | None,
+    seeds: Path | None,
+    spared: Sequence[Path],
 ) -> Outputs:
     """Name the files that the user did not, after `labels` or else after the image, in the current folder.
 
-    Such a name is taken only if it is free, or if a journal of this very image stands beside it. Otherwise it
-    gets a number, so that a made-up name never replaces somebody's file.
+    The names are those of an earlier session on this very image, and best of the one that saved `seeds`.
+    Failing that, they get the first number with which all are free. None of them is among `spared`.
     """
     folder, stem = (labels.parent, _stem(labels)) if labels else (Path(), _stem(image))
-    endings = "_mask.png" if grid.is_picture else "_labels.nii.gz", "_seeds.seg.nrrd", "_surface.stl"
-    for number in itertools.count(1):
+
+    def numbered(number: int) -> Outputs:
         start = stem if number == 1 else f"{stem}-{number}"
-        journal = folder / f"{start}.volseg-strokes"
-        owner = journalled_image(journal)
-        is_free = owner is None and not any((folder / f"{start}{end}").exists() for end in endings)
-        if is_free or owner == image_print:
-            break
+        return Outputs(
+            labels or folder / (start + ("_mask.png" if grid.is_picture else "_labels.nii.gz")),
+            folder / f"{start}_seeds.seg.nrrd",
+            mesh or (None if grid.is_picture else folder / f"{start}_surface.stl"),
+            folder / f"{start}{_JOURNAL}",
+        )
 
-    def sparing_inputs(end: str) -> Path:
-        path = folder / f"{start}{end}"
-        if not (path.exists() and any(map(path.samefile, inputs))):
-            return path
-        others = (folder / f"{start}-{number}{end}" for number in itertools.count(2))
-        return next(other for other in others if not other.exists())
+    def made_up(outputs: Outputs) -> list[Path]:
+        return [path for path in vars(outputs).values() if path not in (None, labels, mesh)]
 
-    own_labels, seeds, own_mesh = map(sparing_inputs, endings)
-    return Outputs(labels or own_labels, seeds, mesh or (None if grid.is_picture else own_mesh), journal)
+    journals = folder.glob(f"{glob.escape(stem)}-*{_JOURNAL}")
+    numbers = [int(end) for path in journals if re.fullmatch("[0-9]+", end := path.stem[len(stem) + 1 :])]
+    earlier = map(numbered, [1, *sorted(numbers)])
+    for outputs in sorted(earlier, key=lambda each: not _is_among(each.seeds, [seeds] if seeds else [])):
+        is_usable = not any(_is_among(path, spared) for path in made_up(outputs))
+        if is_usable and journalled_image(outputs.journal) == image_print:
+            return outputs
+    return next(
+        each for each in map(numbered, itertools.count(1)) if not any(map(Path.exists, made_up(each)))
+    )

@@ -17,7 +17,7 @@ from trame_client.widgets.core import HtmlElement
 from trame_server import auth
 
 from volseg.errors import InputError, VolsegError
-from volseg.viewer.editor.api import Api
+from volseg.viewer.editor.api import Api, printable
 from volseg.viewer.editor.session import Session
 
 HOST = "127.0.0.1"
@@ -38,8 +38,12 @@ _HEADERS = {
 }
 _NO_TOKEN = "Open the whole address that volseg edit printed, with its secret. Each run has a new one."
 _STOPPED = (
-    '<p class="stopped">The editor has stopped, or the connection to it is lost. Your strokes are kept. '
-    "Reload this page, or run the same <code>volseg edit</code> command again.</p>"
+    '<p class="stopped">The editor has stopped, or the connection to it is lost. '
+    '<span class="if-sent">Your strokes are kept. '
+    "Reload this page, or run the same <code>volseg edit</code> command again.</span>"
+    '<span class="if-unsent failed">Your last strokes have not reached it. This browser keeps them for this '
+    "address. Restore the connection, or run the same command with "
+    "<code>--port {{ window.location.port }}</code>, then open the editor again.</span></p>"
 )
 
 
@@ -64,15 +68,16 @@ class EditorServer:
                 server.trigger("volseg_crosshair")(self._surface.move_crosshair)
         server.state.update(
             {
-                "trame__title": f"{session.image.resolve().name} - volseg",
+                "trame__title": printable(f"{session.image.resolve().name} - volseg"),
                 "trame__favicon": "volseg/icon.svg",
                 "trame__template_error": _STOPPED,
                 "volseg_status": self._api.status(),
+                "volseg_camera": None,
             }
         )
 
-    def run(self, port: int, on_ready: Callable[[str, int], None], open_browser: bool) -> None:
-        """Serve until interrupted. `on_ready` gets the page's address, with its token, and the port."""
+    def run(self, port: int, on_ready: Callable[[str], None], open_browser: bool) -> None:
+        """Serve until interrupted. `on_ready` gets the page's address, with its token."""
 
         def ready(**_: Any) -> None:
             loop = asyncio.get_running_loop()
@@ -81,7 +86,7 @@ class EditorServer:
                 self._session.live.warm_up()
             self._session.update_cut()
             address = f"http://{HOST}:{self._server.port}"
-            on_ready(f"{address}/?secret={self._token}", self._server.port)
+            on_ready(f"{address}/?secret={self._token}")
             if open_browser:
                 # Other users can read a browser's command line, so it gets a key that works only once.
                 loop.run_in_executor(None, webbrowser.open, f"{address}/open/{next(iter(self._launch_keys))}")
@@ -125,7 +130,7 @@ class EditorServer:
             answer = getattr(self._api, action)(**arguments)
             return {"answer": await answer if inspect.isawaitable(answer) else answer}
         except (VolsegError, OSError, ValidationError) as error:
-            return {"error": str(error)}
+            return {"error": printable(str(error))}
         finally:
             self._session.update_cut()
             self._publish()

@@ -1,60 +1,41 @@
 """One run of the editor: the image, its seeds, their live cut, and the files that they are saved to."""
 
+import hashlib
 import json
+import os
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from volseg.errors import InputError
-from volseg.grid import Grid
 from volseg.io.atomic import output_group
-from volseg.io.labels import check_labels_path, read_labels, write_labels
-from volseg.io.meshes import check_mesh_path, write_mesh
+from volseg.io.labels import check_labels_path
+from volseg.io.meshes import check_mesh_path
 from volseg.io.seeds import read_seeds, write_seeds
 from volseg.io.volumes import read_volume
+from volseg.jobs.edit import read_earlier_result, write_result
 from volseg.memory import require_memory
 from volseg.progress import note, stage
 from volseg.seeds import Seeds
-from volseg.surface import extract_surface
-from volseg.viewer.editor.document import BACKGROUND, Document, free_background_value
+from volseg.viewer.editor.document import Document, seeds_holding
 from volseg.viewer.editor.journal import Journal
 from volseg.viewer.editor.live import LiveCut
-from volseg.viewer.editor.paths import Outputs, choose_outputs, fingerprint
-from volseg.viewer.editor.strokes import seeds_from_result
-from volseg.views import object_is_false
-from volseg.volume import LabelMap, Volume
+from volseg.viewer.editor.paths import Outputs, choose_outputs, file_fingerprint, fingerprint, set_aside
+from volseg.volume import Volume
 
-_DARKEST_WHITE = 128
 _BYTES_PER_VOXEL = 8  # The seeds, copies of them for two cuts, and two results.
 
 
-def _silhouette(picture: LabelMap) -> LabelMap:
-    """A mask may be soft at its edges, and may show the object in black. A few small values are labels."""
-    if len(picture.counts) > 1 and max(picture.counts) < _DARKEST_WHITE:
-        return picture
-    mask = picture.array > picture.array.max() / 2
-    if object_is_false([mask[0]]):
-        note("The silhouette shows the object in black. It is saved with the object white.")
-        mask = ~mask
-    return LabelMap(mask, picture.grid, {1: "object"})
+@dataclass(frozen=True)
+class Saved:
+    """The files written, and the folder to which those in the way were moved."""
 
-
-def _starting_seeds(
-    grid: Grid, seeds: Path | None, mend: Path | None, background: str | None
-) -> Seeds | None:
-    if mend is None:
-        return None if seeds is None else read_seeds(seeds, grid, background=background)
-    if seeds is not None:
-        raise InputError("Start from --seeds or from --mend, not from both.")
-    earlier = read_labels(mend, grid)
-    if grid.is_picture and not earlier.names:
-        earlier = _silhouette(earlier)
-    value = free_background_value(earlier)
-    names = {**earlier.names, value: BACKGROUND.name}
-    return Seeds(seeds_from_result(earlier, value), grid, names, earlier.colours, value)
+    written: list[Path]
+    moved: list[Path]
+    moved_to: Path | None
 
 
 def _fingerprint_of(seeds: Seeds) -> str:
@@ -62,13 +43,18 @@ def _fingerprint_of(seeds: Seeds) -> str:
 
 
 class Session:
+    """What a shell works on. It changes `document`, calls `update_cut`, and shows what `live` holds."""
+
     def __init__(
-        self, image: Path, volume: Volume, journal: Journal, outputs: Outputs, inputs: Sequence[Path]
+        self, image: Path, volume: Volume, journal: Journal, outputs: Outputs, spared: Sequence[Path]
     ) -> None:
         self.image, self.volume, self.outputs = image, volume, outputs
         self.document = Document(volume.grid, journal)
         self.live = LiveCut(volume)
-        self._inputs = inputs
+        self._journal, self._spared = journal, spared
+        self.identity = hashlib.sha256(
+            os.fsencode(journal.path.resolve()) + journal.image.encode()
+        ).hexdigest()
         self._requested = 0
         self._saved: Any = self._version() if journal.length == 0 else None
 
@@ -85,33 +71,71 @@ class Session:
         **reading: Any,
     ) -> "Session":
         """Read the inputs, refuse bad outputs before any stroke is spent, and take up earlier strokes."""
+        if seeds is not None and mend is not None:
+            raise InputError("Start from --seeds or from --mend, not from both.")
+        if seeds is None and background is not None:
+            raise InputError("--background applies only with --seeds. Add that, or leave it out.")
         if mesh is not None:
             check_mesh_path(mesh)
         with output_group([output, mesh], [image, seeds, mend]) as inputs, stage("read"):
             volume = read_volume(image, **reading)
             require_memory(_BYTES_PER_VOXEL * volume.grid.size, f"Editing {image}", "Crop the image first.")
-            start = _starting_seeds(volume.grid, seeds, mend, background)
+            start = read_seeds(seeds, volume, background=background) if seeds else None
+            start = seeds_holding(read_earlier_result(mend, image, volume.grid)) if mend else start
+        # Seeds that an earlier run of this session saved are the one input that it saves to again.
+        spared = [path for path in inputs if not (seeds and path.resolve() == seeds.resolve())]
         image_print = fingerprint(volume.array)
-        outputs = choose_outputs(image, volume.grid, image_print, inputs, output, mesh)
-        with output_group(outputs.paths, inputs):
+        outputs = choose_outputs(image, volume.grid, image_print, output, mesh, seeds, spared)
+        with output_group(vars(outputs).values(), spared):
             check_labels_path(outputs.labels, volume.grid, source=image)
         with ExitStack() as on_failure:
             journal = Journal(outputs.journal, image_print)
             on_failure.callback(journal.close)
-            session = cls(image, volume, journal, outputs, inputs)
-            session._begin(start)
+            session = cls(image, volume, journal, outputs, spared)
+            session._refuse_to_replace([path for path in (output, mesh) if path is not None])
+            if start is not None and not session._carries_on_from(
+                start, mend is None, background is not None
+            ):
+                session._load(start, is_undoable=mend is None)
+            elif journal.length:
+                note(
+                    f"Carrying on from the strokes in {journal.path}. To start anew, delete it or change -o."
+                )
+            if start is not None and mend is not None:
+                session.document.floor = session.document.step_that_gave(start) or 0
             on_failure.pop_all()
         return session
 
-    def _begin(self, start: Seeds | None) -> None:
-        journal = self.document.journal
-        if start is not None and not journal.knows(_fingerprint_of(start)):
-            if journal.position:
-                note(f"These seeds replace the strokes in {journal.path}. Undo brings those back.")
-            self.document.load(start)
-            journal.remember("loaded", _fingerprint_of(start))
-        elif journal.length:
-            note(f"Carrying on from the strokes in {journal.path}. To start afresh, delete it or change -o.")
+    def _is_foreign(self, path: Path) -> bool:
+        """Whether there is a file at `path` that is not as this journal's last save left it."""
+        return path.exists() and not self._journal.wrote(file_fingerprint(path))
+
+    def _refuse_to_replace(self, named: Sequence[Path]) -> None:
+        if self._journal.has_unlisted_saves:  # These may well be its own, so Save sets them aside.
+            return
+        for path in filter(self._is_foreign, named):
+            raise InputError(
+                f"{path} exists, and is not what the editor last saved for {self.image}. Choose another "
+                "name, or move the file away. To correct such labels, give them to --mend."
+            )
+
+    def _carries_on_from(self, start: Seeds, are_seeds: bool, chose_background: bool) -> bool:
+        """Whether the strokes in the journal grew from `start`, so that loading it would roll them back."""
+        journal, document, identity = self._journal, self.document, _fingerprint_of(start)
+        if chose_background and start.stated_background != document.background:
+            return False
+        if are_seeds and journal.saved(identity):
+            journal.remember_resumed(identity)
+            return True
+        return journal.loaded(identity) and document.step_that_gave(start) is not None
+
+    def _load(self, start: Seeds, is_undoable: bool) -> None:
+        had_strokes = self._journal.position > 0
+        self.document.load(start, self.volume)
+        self._journal.remember_loaded(_fingerprint_of(start), is_floor=not had_strokes)
+        if had_strokes:
+            remedy = "Undo brings those back" + ("." if is_undoable else ", in a run without --mend.")
+            note(f"This replaces the strokes in {self._journal.path}. {remedy}")
 
     def _version(self) -> tuple[Any, ...]:
         return self.document.revision, self.document.labels
@@ -127,34 +151,29 @@ class Session:
             self._requested = document.revision
             self.live.request(document.seeds(), document.revision, document.background)
 
-    def save(self) -> Future[list[Path]]:
-        """Write the present seeds, and their labels and surface if they have any. Gives the files written."""
+    def save(self) -> Future[Saved]:
+        """Write the present seeds, and their labels and surface if they have any."""
         self.update_cut()
         seeds, version = self.document.seeds(), self._version()
-        self.document.journal.remember("saved", _fingerprint_of(seeds))
         return self.live.after_cut(lambda: self._write(seeds, version))
 
-    def _write(self, seeds: Seeds, version: tuple[Any, ...]) -> list[Path]:
-        outputs, outcome = self.outputs, self.live.outcome
-        written = [outputs.seeds]
-        with output_group(inputs=self._inputs):
+    def _write(self, seeds: Seeds, version: tuple[Any, ...]) -> Saved:
+        outputs, result = self.outputs, self.live.outcome.result
+        written = [outputs.seeds, *(outputs.results if result else [])]
+        with output_group(inputs=self._spared):
             write_seeds(outputs.seeds, seeds)
-            if outcome.result is not None:
-                # A label may have been renamed or recoloured since the cut.
-                objects = outcome.result.labels.counts
-                labels = replace(
-                    outcome.result.labels,
-                    names={value: seeds.names[value] for value in objects},
-                    colours={value: seeds.colours[value] for value in objects},
-                )
-                write_labels(outputs.labels, labels, source=self.image)
-                written.append(outputs.labels)
-                if outputs.mesh is not None:
-                    write_mesh(outputs.mesh, extract_surface(labels))
-                    written.append(outputs.mesh)
+            if result:
+                write_result(result.labels, seeds, self.image, outputs.labels, outputs.mesh)
+            # Somebody else's work must not be lost, nor an old result pass for that of these seeds.
+            stale = [path for path in outputs.results if path not in written and path.exists()]
+            moved = [*filter(self._is_foreign, written), *stale]
+            moved_to = set_aside(moved, outputs.journal) if moved else None
+        self._journal.remember_saved(
+            _fingerprint_of(seeds), {path: file_fingerprint(path) for path in written}
+        )
         self._saved = version
-        return written
+        return Saved(written, moved, moved_to)
 
     def close(self) -> None:
         self.live.close()
-        self.document.journal.close()
+        self._journal.close()

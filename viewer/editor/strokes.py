@@ -1,15 +1,12 @@
-"""Which pixels a brush stroke, a closed contour or an earlier result marks. Points are (row, column)."""
+"""Which pixels a brush stroke or a closed contour marks. Points are (row, column)."""
 
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.grid import Box
-from volseg.volume import LabelMap
 
 _RING_PIXELS = 3
-_SHELL_VOXELS = 4
 
 
 def _box_around(points: np.ndarray, margin: np.ndarray | float, shape: tuple[int, ...]) -> Box:
@@ -44,11 +41,3 @@ def contour_masks(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarra
         cv2.dilate(filled, np.ones((3, 3), np.uint8), iterations=steps) for steps in (1, _RING_PIXELS)
     )
     return inside > 0, far > near
-
-
-def seeds_from_result(labels: LabelMap, background: int) -> np.ndarray:
-    """Seeds that hold an earlier result exactly in place: all of it, and a shell of background round it."""
-    seeds = labels.array.astype(np.uint16)
-    is_object = seeds != 0
-    seeds[ndimage.maximum_filter(is_object, 2 * _SHELL_VOXELS + 1) & ~is_object] = background
-    return seeds

@@ -33,6 +33,7 @@ class SurfacePane:
             ref="volseg_scene",
             picking_modes=("['click']",),
             click="window.volseg.pickSurface($event)",
+            after_scene_loaded="window.volseg.aimAtSurface()",
         )
 
     def _lines_through(self, index: np.ndarray) -> np.ndarray:
@@ -62,13 +63,22 @@ class SurfacePane:
             surface.visible = value in parts and value in labels
             if surface.visible:
                 surface.set_colour(labels[value].colour)
-        self._view.update()
         if mesh is not None:
             self._frame(np.array([mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)]))
+        with self._view.server.state:
+            self._view.update()
 
     def _frame(self, box: np.ndarray) -> None:
         """Aim at the surface when it has moved or grown much, and otherwise leave the user's view alone."""
         if np.abs(box - self._framed).max() > 0.25 * np.ptp(self._framed, axis=0).max():
             self._framed = box
             self._scene.look_from_start()
-            self._view.push_camera(center_of_rotation=box.mean(axis=0).tolist())
+            camera = self._scene.plotter.camera
+            # As state, the camera also reaches a page that opens later.
+            with self._view.server.state as state:
+                state.volseg_camera = {
+                    "position": camera.position,
+                    "focalPoint": camera.focal_point,
+                    "viewUp": camera.up,
+                    "centerOfRotation": camera.focal_point,
+                }

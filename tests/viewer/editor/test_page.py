@@ -13,7 +13,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import volseg as vs
-from benchmarks.browser import EditorPage, chromium, editor_process
+from benchmarks.browser import EditorPage, editor_process
+from tests.viewer.editor.looks import reddish, state, wait_for_red_surface
 from volseg.io.pictures import read_picture, write_picture
 from volseg.metrics import dice
 
@@ -21,26 +22,10 @@ TURNS = np.linspace(0, 2 * np.pi, 13)
 CIRCLE = np.column_stack([np.cos(TURNS), np.sin(TURNS)])
 
 
-@pytest.fixture(scope="module")
-def browser(need):
-    need("chromium")
-    with chromium() as launched:
-        yield launched
-
-
-def pixels_of(editor, selector):
-    picture = editor.page.screenshot(clip=editor.page.locator(selector).bounding_box())
-    return np.asarray(Image.open(io.BytesIO(picture)).convert("RGB")).astype(int)
-
-
 def canvas_pixels(editor, pane):
     script = "axis => volseg.store.panes[axis].canvas.toDataURL().split(',')[1]"
     picture = io.BytesIO(base64.b64decode(editor.page.evaluate(script, pane)))
     return np.asarray(Image.open(picture).convert("RGB")).astype(int)
-
-
-def reddish(pixels):
-    return (pixels[..., 0] - pixels[..., 2] > 70) & (pixels[..., 0] - pixels[..., 1] > 70)
 
 
 def ball_on_screen(editor, pane):
@@ -55,10 +40,6 @@ def ball_on_screen(editor, pane):
 def drag_on_screen(editor, pane, points, release=True):
     script = "([axis, points]) => points.map((point) => volseg.store.panes[axis].toPoint(point))"
     editor.drag(pane, *editor.page.evaluate(script, [pane, np.asarray(points).tolist()]), release=release)
-
-
-def state(editor, name):
-    return editor.page.evaluate(f"volseg.store.{name}")
 
 
 @pytest.fixture(scope="module")
@@ -157,13 +138,7 @@ def test_paint_erase_undo_and_save(editor, painted, served, oblique):
 
 
 def test_the_surface_is_drawn_and_a_click_on_it_moves_the_slices(editor, painted, oblique):
-    editor.wait_for_surface()
-    for _ in range(100):
-        if reddish(pixels_of(editor, "#surface .picture")).mean() > 0.2:
-            break
-        editor.page.wait_for_timeout(200)
-    else:
-        pytest.fail("no surface appeared")
+    wait_for_red_surface(editor)
     before = state(editor, "cursor")
     editor.page.locator("#surface .picture").click(position={"x": 200, "y": 120})
     editor.page.wait_for_function("before => `${volseg.store.cursor}` !== `${before}`", arg=before)

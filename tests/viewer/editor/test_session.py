@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 import volseg as vs
 from volseg.io.pictures import read_picture, write_picture
@@ -40,7 +41,7 @@ def test_segment_gives_the_saved_labels_from_the_saved_seeds(scan, oblique, vols
         session.update_cut()
         session.document.change_label(1, "Lëber =1", (1, 2, 3))
         assert not session.is_saved
-        written = session.save().result()
+        written = session.save().result().written
         assert session.is_saved
     assert list(map(str, written)) == ["ct_seeds.seg.nrrd", "ct_labels.nii.gz", "ct_surface.stl"]
     assert volseg_cli("segment", scan, "--seeds", written[0], "-o", "again.nii.gz").status == 0
@@ -52,19 +53,19 @@ def test_segment_gives_the_saved_labels_from_the_saved_seeds(scan, oblique, vols
 
 
 def test_seeds_that_were_loaded_or_saved_carry_on_and_others_replace(scan, oblique):
-    vs.write_seeds("first.nii.gz", oblique[1])
+    strokes = np.zeros(oblique[0].grid.shape, np.uint8)
+    strokes[12, 20:30, 30] = 1
+    vs.write_seeds("first.nii.gz", vs.Seeds(strokes, oblique[0].grid))
     with closing(Session.open(scan, seeds=Path("first.nii.gz"))) as session:
-        saved = session.save().result()[0]
+        saved = session.save().result().written[0]
         session.document.paint(0, 3, np.array([(5.0, 5.0)]), 3, 255)
         latest = session.document.array.copy()
-    before = saved.read_bytes()
     for start in (None, Path("first.nii.gz"), saved):
         with closing(Session.open(scan, seeds=start)) as session:
             assert np.array_equal(session.document.array, latest)
             if start == saved:
-                assert session.save().result()[0] == Path("ct-2_seeds.seg.nrrd")
-    assert saved.read_bytes() == before
-    vs.write_seeds("other.nii.gz", vs.LabelMap(np.roll(oblique[1].array, 3, 1), oblique[1].grid))
+                assert session.save().result().written[0] == saved
+    vs.write_seeds("other.nii.gz", vs.LabelMap(np.roll(strokes, 3, 1), oblique[1].grid))
     with closing(Session.open(scan, seeds=Path("other.nii.gz"))) as session:
         assert not np.array_equal(session.document.array, latest)
         session.document.undo()
@@ -111,7 +112,7 @@ def test_a_silhouette_of_either_polarity_is_mended(tmp_path, monkeypatch, shades
         session.save().result()
         assert np.array_equal(read_picture("photo_mask.png") == 255, holed)
         session.document.paint(0, 0, np.array([(30.0, 40.0)]), 9, 0)
-        assert session.save().result()[1:] == [Path("photo_mask.png")]
+        assert session.save().result().written[1:] == [Path("photo_mask.png")]
     assert np.array_equal(read_picture("photo_mask.png") == 255, disc)
 
 
@@ -140,3 +141,83 @@ def test_newer_strokes_cancel_stale_work_and_a_failure_is_reported(monkeypatch):
         cut.request(seeds, 2, 2)
         cut.after_cut(lambda: None).result()
     assert set(seen) == {live.Outcome(2, None, ("no room",), failed=True)}
+
+
+def dab(session, point=(5.0, 5.0)):
+    session.document.paint(0, 3, np.array([point]), 3, 1)
+
+
+@pytest.mark.parametrize("named", [{"output": Path("liver.mhd")}, {"mesh": Path("liver.stl")}])
+def test_a_named_file_is_replaced_only_by_the_session_that_wrote_it(scan, oblique, named):
+    for _ in range(2):
+        with closing(Session.open(scan, **named)) as session:
+            mark_ball(session, oblique[2])
+            assert not session.save().result().moved
+    vs.write_volume("next.nii.gz", vs.Volume(oblique[0].array + 1, oblique[0].grid))
+    before = set(Path().iterdir())
+    with pytest.raises(vs.InputError, match=r"liver\.\w+ exists"):
+        Session.open(Path("next.nii.gz"), **named)
+    assert set(Path().iterdir()) == before
+
+
+def test_files_changed_by_another_program_are_set_aside_whole(scan, oblique):
+    with closing(Session.open(scan, output=Path("liver.mhd"))) as session:
+        mark_ball(session, oblique[2])
+        session.save().result()
+        corrected = np.roll(oblique[1].array, 2, 1)
+        vs.write_labels("liver.mhd", vs.LabelMap(corrected, oblique[1].grid))
+        saved = session.save().result()
+    assert saved.moved == [Path("liver.mhd")]
+    assert np.array_equal(vs.read_labels(saved.moved_to / "liver.mhd").array, corrected)
+
+
+def test_a_copy_of_saved_seeds_carries_on_after_later_saves(scan):
+    with closing(Session.open(scan)) as session:
+        dab(session)
+        Path("copy.seg.nrrd").write_bytes(session.save().result().written[0].read_bytes())
+    counts = []
+    for row in (15.0, 25.0, 35.0):
+        with closing(Session.open(scan, seeds=Path("copy.seg.nrrd"))) as session:
+            dab(session, (row, 5.0))
+            session.save().result()
+            counts.append(session.document.seeds().counts[1])
+    assert counts[0] < counts[1] < counts[2]
+
+
+def test_mending_saved_labels_is_a_session_of_its_own_with_steady_names(scan, oblique):
+    with closing(Session.open(scan)) as session:
+        mark_ball(session, oblique[2])
+        labels = session.save().result().written[1]
+    before = labels.read_bytes()
+    for steps, start in enumerate([{"mend": labels}] * 2 + [{"seeds": Path("ct-2_seeds.seg.nrrd")}], start=2):
+        with closing(Session.open(scan, **start)) as session:
+            dab(session, (10.0 * steps, 2.0))
+            assert session.save().result().written[1] == Path("ct-2_labels.nii.gz")
+            assert session.document.journal.position == steps
+    assert labels.read_bytes() == before
+
+
+def test_a_mask_that_was_undone_in_another_run_loads_again(scan, oblique):
+    vs.write_labels("mask.nii.gz", oblique[1])
+    with closing(Session.open(scan)) as session:
+        dab(session)
+    for start, has_mask_after_undo in (
+        (Path("mask.nii.gz"), True),
+        (None, False),
+        (Path("mask.nii.gz"), True),
+    ):
+        with closing(Session.open(scan, mend=start)) as session:
+            session.document.undo()
+            assert np.array_equal(session.document.array == 1, oblique[1].array) == has_mask_after_undo
+
+
+@pytest.mark.parametrize("is_upright", [False, True])
+def test_the_mask_of_a_turned_photograph_is_mended_upright(tmp_path, monkeypatch, is_upright):
+    monkeypatch.chdir(tmp_path)
+    stored = np.hypot(*(np.indices((60, 80)) - np.array([20, 25])[:, None, None])) < 12
+    upright, exif = np.rot90(stored, -1), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.uint8(200) * stored).convert("RGB").save("photo.jpg", exif=exif)
+    Image.fromarray(np.uint8(255) * (upright if is_upright else stored)).save("mask.png")
+    with closing(Session.open(Path("photo.jpg"), mend=Path("mask.png"))) as session:
+        assert np.array_equal(session.document.array[0] == 1, upright)

@@ -1,5 +1,5 @@
 // What the buttons and keys do.
-import { call, clamp, newestOnly, store, toast } from "./store.js";
+import { afterEdits, call, clamp, edit, newestOnly, store, toast } from "./store.js";
 
 const CROSSHAIR_REST_MS = 300;
 
@@ -11,7 +11,9 @@ export const TOOLS = [
 ];
 
 export const drawnOn = (axis) => store.status.drawn.filter(([along]) => along === axis).map(([, index]) => index);
-export const removeLabel = (label) => call("remove_label", { value: label.value });
+export const removeLabel = (label) => edit("remove_label", { value: label.value });
+// For buttons that change the list: a double-click's second half would land on another row.
+export const once = (event, action) => event.detail < 2 && action();
 export const presets = () => store.image.presets[store.channel];
 export const presetName = () => Object.keys(presets()).find((name) => `${presets()[name]}` === `${store.window}`) ?? "";
 export const choosePreset = (name) => (store.window = [...presets()[name]]);
@@ -38,7 +40,7 @@ export function moveCursor(index) {
 
 // Goes to the stroke, so that it is never undone or redone out of sight.
 async function retrace(action) {
-  const place = await call(action);
+  const place = await edit(action);
   if (place) moveCursor(store.cursor.with(...place));
 }
 
@@ -80,15 +82,15 @@ export function swapLabel() {
 }
 
 export async function addLabel() {
-  const value = await call("add_label");
+  const value = await edit("add_label");
   if (value === undefined) return;
   chooseLabel({ value });
   store.renaming = value;
 }
 
-export function changeLabel({ value, name, colour }, changes) {
-  store.renaming = null;
-  return call("change_label", { value, name, colour, ...changes });
+export function changeLabel({ value }, changes) {
+  if ("name" in changes && store.renaming === value) store.renaming = null;
+  return edit("change_label", { value, ...changes });
 }
 
 export function focusName(input) {
@@ -109,12 +111,24 @@ export async function suggest() {
   toast(`About ${places[rank].size} is in doubt at the ring (${rank + 1} of ${places.length}). Paint it with the right label.`);
 }
 
-export async function save() {
-  if (store.isSaving) return;
-  store.isSaving = true;
-  const files = await call("save");
+export const save = newestOnly(async () => {
+  Object.assign(store, { isSaving: true, toast: null });
+  document.activeElement.blur(); // Sends a name that is still being typed.
+  await Promise.all(store.panes.map((pane) => pane.wire.clicks));
+  await afterEdits();
+  const told = await call("save");
   store.isSaving = false;
-  if (files) toast(`Saved ${files.join(", ")}${files.length === 1 ? ". There is no result to save yet." : ""}`);
+  const refusal = store.toast?.isError ? `${store.toast.text} ` : "";
+  if (told) toast(refusal + told, !!refusal);
+});
+
+// The server's camera is taken once each time that it changes, as soon as there is a scene to apply it to.
+let aim = null;
+export function aimAtSurface() {
+  const camera = trame.state.get("volseg_camera");
+  if (!camera || JSON.stringify(camera) === aim) return;
+  aim = JSON.stringify(camera);
+  trame.refs.volseg_scene.setCamera(camera);
 }
 
 export const readProbe = newestOnly(async () => {
@@ -132,6 +146,9 @@ export function start() {
     (labels) => labels.some(({ value }) => value === store.label) || (store.label = labels[0].value),
     { immediate: true },
   );
+  const revealChosen = () => document.querySelector(".labels .chosen")?.scrollIntoView({ block: "nearest" });
+  Vue.watch(() => `${store.label} ${store.status.labels.length} ${store.status.hasResult}`, revealChosen, { flush: "post" });
+  addEventListener("beforeunload", () => document.activeElement.blur());
   Vue.watch(() => store.status.revision, () => (store.suggestion = null));
   if (store.image.planes.length > 1) followCursorIn3d();
 }

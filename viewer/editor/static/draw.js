@@ -103,7 +103,7 @@ function drawRuler(context, pane) {
 
 function drawTool(context, pane, matrix) {
   const colour = store.tool === "eraser" ? "#fff" : colourOf(store.label);
-  const { legs, loose, anchors } = pane.wire;
+  const { legs, loose, anchors } = pane.wire.isOpen ? pane.wire : { legs: [], anchors: [] };
   if (legs.length) strokeWithHalo(context, moved(pathOf([[...legs.flat(), ...loose].flat()]), matrix), colour, 2);
   anchors.forEach((anchor, rank) => strokeWithHalo(context, circle(pane.toScreen(anchor), rank ? 2 : 6), "#fff", 1.5));
   if (pane.pointer && ["brush", "eraser"].includes(store.tool)) {

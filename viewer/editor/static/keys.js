@@ -29,7 +29,8 @@ export const KEY_HELP = {
   ],
 };
 
-const pane = () => store.hovered ?? store.panes[store.enlarged] ?? store.panes[0];
+const pane = () => store.panes[store.enlarged] ?? store.panes[store.active];
+const toggleHelp = () => (store.showsHelp = !store.showsHelp);
 const objects = () => store.status.labels.slice(0, -1);
 
 const WITH_CONTROL = { z: (event) => (event.shiftKey ? redo() : undo()), y: redo, s: save };
@@ -51,22 +52,29 @@ const ALONE = {
   "=": () => pane().zoomBy(1.25),
   "-": () => pane().zoomBy(0.8),
   f: () => store.panes.forEach((each) => each.fit()),
-  m: () => enlarge(store.enlarged ?? pane().axis),
+  m: () => enlarge(store.enlarged ?? (store.isOverSurface ? "surface" : pane().axis)),
   h: () => (store.isPeeking = true),
   " ": () => (store.isPanning = true),
   enter: () => store.panes.forEach((each) => each.wire.close()),
   backspace: () => store.panes.forEach((each) => each.wire.takeBack()),
-  escape: () => ((store.showsHelp = false), store.panes.forEach((each) => each.wire.cancel())),
-  "?": () => (store.showsHelp = !store.showsHelp),
+  escape: () => store.panes.forEach((each) => each.wire.cancel()),
+  "?": toggleHelp,
 };
+const IN_HELP = { escape: toggleHelp, "?": toggleHelp };
+
+// Whether the focused control has a use of its own for the key.
+function belongsTo(control, key) {
+  if (control.matches("input[type=text], input[type=number], select")) return true;
+  if (control.matches("aside input[type=range]") && /^(arrow|page)/.test(key)) return true;
+  if (control.matches("input[type=range]") && ["arrowleft", "arrowright"].includes(key)) return true;
+  return control.matches("button:focus-visible, input:focus-visible") && ["enter", " "].includes(key);
+}
 
 export function onKeyDown(event) {
   const key = event.key.toLowerCase();
   const hasControl = (event.ctrlKey || event.metaKey) && !event.altKey; // AltGr, as for [, reports both.
-  const isTyping = event.target.matches("input[type=text], input[type=number], select") && !(hasControl && key === "s");
-  const isPressing = event.target.matches("button:focus-visible, input:focus-visible") && ["enter", " "].includes(key);
-  const action = (hasControl ? WITH_CONTROL : ALONE)[key];
-  if (!action || isTyping || isPressing) return;
+  const action = (store.showsHelp && key !== "s" ? IN_HELP : hasControl ? WITH_CONTROL : ALONE)[key];
+  if (!action || (action !== save && !store.showsHelp && belongsTo(event.target, key))) return;
   event.preventDefault();
   event.stopPropagation();
   action(event);

@@ -23,6 +23,24 @@ const SliceCanvas = {
   },
 };
 
+// While it has the focus, it shows what is typed, whatever becomes of the value.
+const NumberBox = {
+  props: ["value"],
+  emits: ["type"],
+  setup(props, { emit }) {
+    const typed = ref(null);
+    return () =>
+      h("input", {
+        type: "number",
+        step: "any",
+        value: typed.value ?? Number(props.value.toPrecision(5)),
+        onInput: ({ target }) => ((typed.value = target.value), emit("type", target.valueAsNumber)),
+        onBlur: () => (typed.value = null),
+        onKeydown: ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur(),
+      });
+  },
+};
+
 function setup() {
   const listeners = new AbortController();
   addEventListener("keydown", onKeyDown, { capture: true, signal: listeners.signal });
@@ -36,18 +54,18 @@ function setup() {
     isPicture: store.image.planes.length === 1,
     isCutting: computed(() => store.status.cutRevision !== store.status.revision),
     isMeshing: computed(() => store.status.surfaceRevision !== store.status.revision),
-    rounded: (value) => Number(value.toPrecision(4)),
   };
 }
 
 async function loadEditor() {
   const [page] = await Promise.all([fetch(new URL("page.html", import.meta.url)), connect()]);
   actions.start();
-  return { template: await page.text(), components: { Icon, SliceCanvas }, setup };
+  return { template: await page.text(), components: { Icon, NumberBox, SliceCanvas }, setup };
 }
 
 window.volseg = {
   store,
   pickSurface: actions.pickSurface,
+  aimAtSurface: actions.aimAtSurface,
   install: (app) => app.component("volseg-editor", defineAsyncComponent(loadEditor)),
 };

@@ -3,7 +3,7 @@
 import { moveCursor } from "./actions.js";
 import { drawPane, pathOf } from "./draw.js";
 import { listen } from "./pointer.js";
-import { call, clamp, newestOnly, store } from "./store.js";
+import { call, clamp, edit, newestOnly, store } from "./store.js";
 import { Wire } from "./wire.js";
 
 const FIT_SHARE = 0.94;
@@ -37,7 +37,6 @@ export class Pane {
     const looks = ["shown", "seedOpacity", "isPeeking", "diameter", "tool", "label", "suggestion", "status"];
     Vue.watch(() => looks.map((name) => store[name]), () => this.redraw(), { deep: true });
     Vue.watch(() => `${store.cursor}`, () => this.placeCrosshair());
-    Vue.watch(() => `${this.index} ${store.tool}`, () => this.wire.cancel());
   }
 
   get index() {
@@ -71,7 +70,7 @@ export class Pane {
 
   async send(action, stroke) {
     const { index, points, radius, value } = stroke;
-    const revision = await call(action, { axis: this.axis, index, points, value, radius });
+    const revision = await edit(action, { axis: this.axis, index, points, value, radius });
     stroke.revision = revision ?? 0;
     this.redraw();
   }

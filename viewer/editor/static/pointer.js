@@ -63,6 +63,7 @@ export function listen(pane) {
   function track(event) {
     pane.pointer = screenOf(event, canvas);
     store.hovered = pane;
+    if (document.activeElement.type === "range") document.activeElement.blur(); // The keys now belong to this pane.
     pane.redraw();
     readProbe();
   }

@@ -13,13 +13,16 @@ export const store = Vue.reactive({
   isPeeking: false,
   isPanning: false,
   enlarged: null, // an axis, or "surface"
-  hovered: null, // a Pane
+  hovered: null, // the Pane under the pointer
+  active: 0, // the axis of the pane last pointed at or focused, which keys act on
+  isOverSurface: false,
   panes: [],
   suggestion: null,
   renaming: null,
   probe: "",
   toast: null,
   isSaving: false,
+  awaited: 0, // edits that the server has not answered
   showsHelp: false,
 });
 
@@ -34,15 +37,59 @@ export function toast(text, isError = false) {
   toastTimer = setTimeout(() => (store.toast = null), isError ? 12000 : 5000);
 }
 
-// The server's answer; or undefined, once the user has been told why there is none.
-export async function call(action, parameters = {}) {
+// The server's { answer } or { error }; or { isLost }, if the connection broke first.
+async function ask(action, parameters) {
   try {
-    const { answer, error } = await trame.trigger("volseg", [action, JSON.parse(JSON.stringify(parameters))]);
-    if (error) toast(error, true);
-    return answer;
+    return await trame.trigger("volseg", [action, JSON.parse(JSON.stringify(parameters))]);
   } catch (failure) {
-    toast(`The editor failed: ${failure.data?.exception ?? failure.message}`, true);
+    return { error: `The editor failed: ${failure.data?.exception ?? failure.message}`, isLost: !failure.data?.exception };
   }
+}
+
+function told({ answer, error }) {
+  if (error) toast(error, true);
+  return answer;
+}
+
+// The server's answer; or undefined, once the user has been told why there is none.
+export const call = async (action, parameters = {}) => told(await ask(action, parameters));
+
+// The browser stores these edits until the server has them. Sending one twice changes nothing.
+const REPEATABLE = ["paint", "fill", "change_label"];
+const unsent = new Set();
+
+function storeUnsent() {
+  const repeatable = [...unsent].filter(([action]) => REPEATABLE.includes(action));
+  store.awaited = unsent.size;
+  document.body.classList.toggle("unsent", repeatable.length > 0);
+  try {
+    if (repeatable.length) localStorage.setItem(store.image.identity, JSON.stringify(repeatable));
+    else localStorage.removeItem(store.image.identity);
+  } catch {} // Storage that is full or turned off must not keep the edit from the server.
+}
+
+// Calls can overtake each other, so each edit waits for the answer to the one before.
+let lastEdit = Promise.resolve();
+export const afterEdits = () => lastEdit;
+
+// A call that changes the document.
+export async function edit(action, parameters = {}) {
+  const request = [action, parameters];
+  unsent.add(request);
+  storeUnsent();
+  const reply = await (lastEdit = lastEdit.then((before) => (before?.isLost ? before : ask(...request))));
+  if (!reply.isLost) unsent.delete(request);
+  storeUnsent();
+  return told(reply);
+}
+
+function sendStored() {
+  let stored = [];
+  try {
+    stored = JSON.parse(localStorage.getItem(store.image.identity)) ?? [];
+  } catch {}
+  if (stored.length) toast("The strokes that had not reached the editor are restored.");
+  return Promise.all(stored.map((request) => edit(...request)));
 }
 
 // Wraps `work` so that one run is under way at most, and requests made meanwhile merge into one more.
@@ -67,4 +114,6 @@ export function newestOnly(work) {
 export async function connect() {
   trame.state.watch(["volseg_status"], (status) => (store.status = status));
   store.image = await call("describe");
+  addEventListener("beforeunload", (event) => unsent.size && event.preventDefault());
+  await sendStored();
 }

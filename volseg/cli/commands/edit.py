@@ -2,7 +2,8 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
@@ -35,38 +36,24 @@ def command(
 ) -> None:
     """Paint seeds in the browser, and watch the segmentation follow."""
     from volseg.cli.console import print_report, printable, running
-    from volseg.errors import import_extra
-    from volseg.parallel import use_threads
-    from volseg.viewer.editor.session import Session
+    from volseg.viewer.editor.launch import edit_files
     from volseg.viewer.opengl import has_display
 
-    for module in ("trame", "trame_vtk"):
-        import_extra(module, "editor")
-    from volseg.viewer.editor.server import HOST, EditorServer
-
-    with running(threads) as observer:
-        reading = {"series": series, "frame": frame, "spacing": options.array_spacing(spacing)}
-        session = Session.open(
-            image, seeds=seeds, mend=mend, background=background, output=output, mesh=mesh, **reading
-        )
-
-    def announce(url: str, bound_port: int) -> None:
-        files = {name: path and str(path) for name, path in vars(session.outputs).items()}
+    def announce(report: dict[str, Any], observer: Any) -> None:
         if as_json:
-            print_report({"url": url, **files}, as_json, observer)
+            print_report(report, as_json, observer)
         else:
-            print_report(files, as_json)
-            print(f"\nThe editor is at {url}")  # On one line, for copying.
+            address = urlsplit(report.pop("url"))
+            print_report(report, as_json)
+            print(f"\nThe editor is at {address.geturl()}")  # On one line, for copying.
             if not has_display():
-                print(f"From another computer, first run: ssh -L {bound_port}:{HOST}:{bound_port} THIS_HOST")
+                print(f"From another computer, first run: ssh -L {address.port}:{address.netloc} THIS_HOST")
             print("Ctrl-C stops it.")
         sys.stdout.flush()
 
-    try:
-        with use_threads(threads):
-            EditorServer(session).run(port, announce, open_browser=browser and has_display())
-    finally:
-        session.close()
+    files = {"seeds": seeds, "mend": mend, "background": background, "output": output, "mesh": mesh}
+    reading = {"series": series, "frame": frame, "spacing": options.array_spacing(spacing)}
+    session = edit_files(image, running(threads), announce, port, browser, threads, **files, **reading)
     if not session.is_saved:
         journal = printable(str(session.outputs.journal))
         print(f"Unsaved strokes are kept in {journal}. Run the same command to carry on.", file=sys.stderr)

@@ -1,25 +1,11 @@
 """`volseg view`"""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from volseg.cli import options
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Loading VTK makes many lasting objects. Looking through them for garbage would cost half a second."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def command(
@@ -48,30 +34,14 @@ def command(
 ) -> None:
     """Look at meshes, scans, labels and cameras together, in 3D."""
     from volseg.cli.console import print_report, running
-    from volseg.viewer.opengl import has_display, require_opengl
-    from volseg.viewer.window import show
+    from volseg.viewer.window import view_files
 
     pixels = [round(side) for side in options.numbers(size.lower().replace("x", ","), "--size", 2)]
     saved = {
         name: str(path) for name, path in (("screenshot", screenshot), ("orbit", orbit)) if path is not None
     }
-    if not saved and not has_display():
-        require_opengl(on_screen=True)
-    with _without_collecting(), running(threads) as observer:
-        plotter = show(
-            *files,
-            reference=reference,
-            camera=camera,
-            screenshot=screenshot,
-            orbit=orbit,
-            size=pixels,
-            window=False,
-            series=series,
-            frame=frame,
-            spacing=options.array_spacing(spacing),
-        )
-    if not saved:  # Opened here, once the progress bar is gone.
-        plotter.show()
-    plotter.close()
+    reading = {"series": series, "frame": frame, "spacing": options.array_spacing(spacing)}
+    looks = {"reference": reference, "camera": camera, "size": pixels}
+    observer = view_files(files, saved, running(threads), **looks, **reading)
     if saved or as_json:
         print_report(saved, as_json, observer)
