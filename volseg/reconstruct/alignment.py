@@ -1,98 +1,83 @@
 """How each vertex should move and tilt for the photographs to agree on the surface's brightness.
 
 The surface itself is the matching window, so slant and curvature are exact. It is handled in small
-patches, within which each view has its own exposure and is trusted as far as it agrees with the rest.
+patches, within which each view has its own exposure and is weighted by how well it agrees with the rest.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
-from volseg.reconstruct.lighting import BLACK, LEAST_COSINE
-from volseg.reconstruct.photos import Photos, helper, interpolate, project
-from volseg.reconstruct.visibility import HIDDEN_BEHIND
+from volseg.reconstruct.lighting import Lights
+from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.projection import in_picture, interpolate, project
+from volseg.reconstruct.tangents import Surface, axis_of
+from volseg.surface import vectors
+from volseg.surface.vectors import dot
 
-_NOISE = 0.05  # Grey levels squared: no view is trusted as if it had less.
-_FEWEST_SAMPLES = 6
 # What a view gives at a vertex. The last three are vectors along the two tangents.
 _WEIGHT, _GREY, _GRADIENT, _PARALLAX, _LIGHT, _FIELDS = 0, 1, 2, 4, 6, 8
 
 
-def texture_pull(
-    photos: Photos,
-    depths: np.ndarray,
-    lights: np.ndarray,
-    points: np.ndarray,
-    frames: np.ndarray,
-    patches: np.ndarray,
+class AlignmentOptions(NamedTuple):
+    noise: float = 0.05  # Grey levels squared, added to each view's variance in a patch.
+    fewest_samples: int = 6  # Vertices of a patch that a view must see to count in it.
+    exposure_rounds: int = 2  # In which the views are brought to one exposure.
+    weighting_rounds: int = 2  # More of those, which also weigh each view by the inverse of its variance.
+
+
+def photometric_equations(
+    photos: Photos, lights: Lights, surface: Surface, patches: np.ndarray, options: AlignmentOptions
 ) -> np.ndarray:
     """(n, 3, 4): normal equations for each vertex's move along its normal, and that move's two slopes.
 
-    `depths` holds each view's depth map, zero where it is not to be used. `frames` (n, 3, 3) holds each
-    vertex's normal and two tangents, and `patches` the number of its patch.
+    `patches` (n,) numbers each vertex's patch.
     """
     order = np.argsort(patches, kind="stable")
     starts = np.r_[0, np.flatnonzero(np.diff(patches[order])) + 1, len(order)]
-    pull = np.zeros((len(points), 3, 4), np.float32)
-    views = photos.grey, depths, photos.projections, photos.centres, photos.focals, lights
-    map_ranges(_pull_patches, len(starts) - 1, starts, order, points, frames, views, pull)
-    return pull
+    equations = np.zeros((len(order), 3, 4), np.float32)
+    views = photos.grey, photos.projections, photos.centres, lights
+    map_ranges(_fill_patches, len(starts) - 1, (starts, order, surface), views, options, equations)
+    return equations
 
 
 @kernel(fastmath=True)
-def _pull_patches(
-    first: int,
-    last: int,
-    starts: np.ndarray,
-    order: np.ndarray,
-    points: np.ndarray,
-    frames: np.ndarray,
-    views: Any,
-    pull: np.ndarray,
+def _fill_patches(
+    first: int, last: int, patches: Any, views: Any, options: AlignmentOptions, equations: np.ndarray
 ) -> None:
+    starts, order, surface = patches
     for patch in range(first, last):
         members = order[starts[patch] : starts[patch + 1]]
         samples = np.empty((len(views[0]), _FIELDS, len(members)), np.float32)
         count = np.int64(0)
         for view in range(len(samples)):
-            count += _sample(views, view, members, points, frames, samples[count]) >= _FEWEST_SAMPLES
+            count += _sample(views, view, members, surface, samples[count]) >= options.fewest_samples
         if count > 1:
-            trusts = np.empty(count, np.float32)
-            trusts.fill(1)
-            for turn in range(4):
-                _equalise(samples, trusts, turn > 1)
-            _linearise(samples, count, members, pull)
-
-
-@helper
-def _dot(a: Any, b: Any) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+            precisions = np.ones(count, np.float32)
+            for turn in range(options.exposure_rounds + options.weighting_rounds):
+                _equalise(samples, precisions, turn >= options.exposure_rounds, options.noise)
+            _linearise(samples, count, members, equations)
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
-def _sample(
-    views: Any, view: int, members: np.ndarray, points: np.ndarray, frames: np.ndarray, out: np.ndarray
-) -> int:
+def _sample(views: Any, view: int, members: np.ndarray, surface: Surface, out: np.ndarray) -> int:
     """Fill in what one view shows of a patch, with its shading divided out, and count the samples."""
-    greys, depths, p, centres, focals, lights = views
-    grey, lamp = greys[view], (lights[view, 0], lights[view, 1], lights[view, 2])
+    (greys, p, centres, (lights, depths, _, options)), points, frames = views, surface.points, surface.frames
+    grey, limits, lamp = greys[view], depths[view], vectors.row(lights, view)
     fill = lights[view, 3], lights[view, 4], lights[view, 5]
     out.fill(0)
     seen = 0
     for i in range(len(members)):
         v = np.uint64(members[i])
-        z, y, x = points[v, 0], points[v, 1], points[v, 2]
-        normal = frames[v, 0, 0], frames[v, 0, 1], frames[v, 0, 2]
-        ray = centres[view, 0] - z, centres[view, 1] - y, centres[view, 2] - x
-        facing = _dot(ray, normal)
-        if facing <= 0 or facing**2 < LEAST_COSINE**2 * _dot(ray, ray):
+        point, normal = vectors.row(points, v), axis_of(frames, v, 0)
+        ray = vectors.minus(vectors.row(centres, view), point)
+        facing = dot(ray, normal)
+        if facing <= 0 or facing**2 < options.least_cosine**2 * dot(ray, ray):
             continue
-        column, row, depth = project(p, view, z, y, x)
-        if not (0 <= column < grey.shape[1] - 1 and 0 <= row < grey.shape[0] - 1 and depth > 0):
-            continue
-        if depth * (1 - HIDDEN_BEHIND / focals[view]) > depths[view, int(row + 0.5), int(column + 0.5)]:
+        column, row, depth = project(p, view, point)
+        if not in_picture(grey, column, row, depth) or depth > limits[int(row + 0.5), int(column + 0.5)]:
             continue
         value, across, down = interpolate(grey, column, row)
         away = across * column + down * row
@@ -101,18 +86,18 @@ def _sample(
             across * p[view, 0, 1] + down * p[view, 1, 1] - away * p[view, 2, 1],
             across * p[view, 0, 2] + down * p[view, 1, 2] - away * p[view, 2, 2],
         )
-        nearness = 1 / np.sqrt(_dot(ray, ray))
+        nearness = 1 / np.sqrt(dot(ray, ray))
         cosine = facing * nearness
-        strength = _dot(fill, normal) + lights[view, 6] + lights[view, 7] * cosine
-        unshade = np.exp(np.float32(-_dot(lamp, normal) - cosine * strength))
-        out[_WEIGHT, i] = cosine**2 - LEAST_COSINE**2
-        out[_GREY, i] = (value + BLACK) * unshade
+        strength = dot(fill, normal) + lights[view, 6] + lights[view, 7] * cosine
+        unshade = np.exp(np.float32(-dot(lamp, normal) - cosine * strength))
+        out[_WEIGHT, i] = cosine**2 - options.least_cosine**2
+        out[_GREY, i] = (value + options.black) * unshade
         for k in range(2):
-            tangent = frames[v, k + 1, 0], frames[v, k + 1, 1], frames[v, k + 1, 2]
-            out[_GRADIENT + k, i] = _dot(gradient, tangent) * unshade / depth
-            out[_PARALLAX + k, i] = _dot(ray, tangent) / facing
-            out[_LIGHT + k, i] = _dot(lamp, tangent) + cosine * _dot(fill, tangent)
-            out[_LIGHT + k, i] += (strength + lights[view, 7] * cosine) * nearness * _dot(ray, tangent)
+            tangent = axis_of(frames, v, k + 1)
+            out[_GRADIENT + k, i] = dot(gradient, tangent) * unshade / depth
+            out[_PARALLAX + k, i] = dot(ray, tangent) / facing
+            out[_LIGHT + k, i] = dot(lamp, tangent) + cosine * dot(fill, tangent)
+            out[_LIGHT + k, i] += (strength + lights[view, 7] * cosine) * nearness * dot(ray, tangent)
         seen += 1
     return seen
 
@@ -135,10 +120,10 @@ def _means(samples: np.ndarray, count: int, fields: int) -> np.ndarray:
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
-def _equalise(samples: np.ndarray, trusts: np.ndarray, reweigh: bool) -> None:
-    """Bring the views to one exposure and, if asked, trust each by the inverse of its variance."""
-    means = _means(samples, len(trusts), np.int64(_GREY + 1))
-    for view in range(len(trusts)):
+def _equalise(samples: np.ndarray, precisions: np.ndarray, reweigh: bool, noise: float) -> None:
+    """Bring the views to one exposure and, if asked, weigh each by the inverse of its variance."""
+    means = _means(samples, len(precisions), np.int64(_GREY + 1))
+    for view in range(len(precisions)):
         own = common = misfit = freedom = np.float32(1e-6)
         for i in range(samples.shape[2]):
             weight, grey = samples[view, _WEIGHT, i], samples[view, _GREY, i]
@@ -146,15 +131,15 @@ def _equalise(samples: np.ndarray, trusts: np.ndarray, reweigh: bool) -> None:
             common += weight * means[_GREY, i]
             misfit += weight * (grey - means[_GREY, i]) ** 2
             freedom += weight - weight**2 / means[_WEIGHT, i]  # A view agrees with its own part of the mean.
-        gain, trust = common / own, np.float32(1 / (misfit / freedom + _NOISE) if reweigh else 1)
-        change, trusts[view] = trust / trusts[view], trust
+        gain, precision = common / own, np.float32(1 / (misfit / freedom + noise) if reweigh else 1)
+        change, precisions[view] = precision / precisions[view], precision
         for i in range(samples.shape[2]):
             samples[view, _WEIGHT, i] *= change
             samples[view, _GREY, i] *= gain
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
-def _linearise(samples: np.ndarray, count: int, members: np.ndarray, pull: np.ndarray) -> None:
+def _linearise(samples: np.ndarray, count: int, members: np.ndarray, equations: np.ndarray) -> None:
     """A Gauss-Newton step. The gradient is the mean over the views, since one view's is mostly noise."""
     size = len(members)
     means = _means(samples, count, samples.shape[1])
@@ -175,4 +160,4 @@ def _linearise(samples: np.ndarray, count: int, members: np.ndarray, pull: np.nd
     for i in range(size):
         for row in range(3):
             for column in range(4):
-                pull[members[i], row, column] = sums[min(row, column), max(row, column), i]
+                equations[members[i], row, column] = sums[min(row, column), max(row, column), i]

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from volseg.camera import Camera
@@ -11,8 +13,15 @@ from volseg.grid import Grid
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges, map_threads
 from volseg.reconstruct import carving
+from volseg.reconstruct.pictures import box_around
 
-_MARGIN = 4  # Pixels kept round a silhouette.
+
+class ConeOptions(NamedTuple):
+    margin: int = 4  # Pixels round a silhouette in which its distances are kept.
+    blur: float = 0.7  # Pixels: the sigma that turns an outline's staircase back into the curve it sampled.
+    framed_by_one_in: int = 3  # A point can be part of the object if one view in so many has it in frame.
+    fewest_to_outvote: int = 5  # Views, of which one can be outvoted.
+    views_per_outlier: int = 24  # For each so many, one more can be.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,27 +35,31 @@ class Cones:
     cameras: Sequence[Camera]
     distances: np.ndarray
     windows: np.ndarray
+    options: ConeOptions
 
     @classmethod
-    def of(cls, cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> "Cones":
-        cones = cls._blank(cameras, np.array([_window(mask) for mask in masks]))
+    def of(
+        cls, cameras: Sequence[Camera], masks: Sequence[np.ndarray], options: ConeOptions = ConeOptions()
+    ) -> "Cones":
+        cones = cls._blank(cameras, np.array([_window(mask, options) for mask in masks]), options)
         map_threads(lambda index: cones._measure(index, masks[index]), range(len(masks)))
         return cones
 
     @classmethod
-    def _blank(cls, cameras: Sequence[Camera], boxes: np.ndarray) -> "Cones":
+    def _blank(cls, cameras: Sequence[Camera], boxes: np.ndarray, options: ConeOptions) -> "Cones":
         ends = np.cumsum(boxes[:, 2] * boxes[:, 3])
         require_memory(4 * ends[-1], "Measuring the silhouettes", "Use fewer views, or smaller pictures.")
-        return cls(cameras, np.empty(ends[-1], np.float32), np.column_stack([[0, *ends[:-1]], boxes]))
+        return cls(
+            cameras, np.empty(ends[-1], np.float32), np.column_stack([[0, *ends[:-1]], boxes]), options
+        )
 
     def with_masks(self, masks: Mapping[int, np.ndarray]) -> "Cones":
         """The cones with some views' masks replaced."""
         if not masks:
             return self
-        boxes = [
-            _window(masks[index]) if index in masks else row[1:] for index, row in enumerate(self.windows)
-        ]
-        cones = self._blank(self.cameras, np.array(boxes))
+        boxes = self.windows[:, 1:].copy()
+        boxes[list(masks)] = [_window(mask, self.options) for mask in masks.values()]
+        cones = self._blank(self.cameras, boxes, self.options)
 
         def fill(index: int) -> None:
             if index in masks:
@@ -61,50 +74,38 @@ class Cones:
     def quorum(self) -> int:
         """How many views must have a point in their frame for it to count as part of the object."""
         count = len(self.cameras)
-        return max(2, min(3, count - 1), -(-count // 3))
+        return max(2, min(3, count - 1), -(-count // self.options.framed_by_one_in))
 
     @property
-    def tolerance(self) -> int:
+    def outliers(self) -> int:
         """How many views the others can outvote."""
         count = len(self.cameras)
-        return 0 if count < 5 else 1 + count // 24
+        return 0 if count < self.options.fewest_to_outvote else 1 + count // self.options.views_per_outlier
 
     def carve(self, grid: Grid) -> np.ndarray:
         """The signed distance in voxels to the cones' intersection, on a grid of cubes, cut off at 3."""
         field = np.empty(grid.shape, np.float32)
         roots = np.argwhere(np.ones([-(-size // carving.ROOT) for size in grid.shape], bool)) * carving.ROOT
-        table = self._table(grid)
-        map_ranges(
-            carving.carve_roots,
-            len(roots),
-            np.ascontiguousarray(roots),
-            table,
-            self.distances,
-            self.quorum,
-            field,
-        )
+        map_ranges(carving.carve_roots, len(roots), np.ascontiguousarray(roots), self._packed(grid), field)
         return field
 
-    def survey(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        """Two fields like `carve`'s for a small grid: by all views, and by all but `tolerance` of them."""
-        strict, lenient = np.empty((2, *grid.shape), np.float32)
-        arguments = self._table(grid), self.distances, self.quorum, self.tolerance, strict, lenient
-        map_ranges(carving.survey_slices, grid.shape[0], *arguments)
-        return strict, lenient
+    def carve_coarsely(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """Two fields like `carve`'s for a small grid: by all views, and by all but `outliers` of them."""
+        fields = np.empty((2, *grid.shape), np.float32)
+        map_ranges(carving.carve_coarsely, grid.shape[0], self._packed(grid), self.outliers, fields)
+        return fields[0], fields[1]
 
     def depths_inside(self, grid: Grid, indices: np.ndarray) -> np.ndarray:
         """(points, views): how many voxels each index lies inside each cone; infinite outside the frame."""
         depths = np.empty((len(indices), len(self.cameras)), np.float32)
         points = np.ascontiguousarray(indices, np.float64)
-        map_ranges(carving.sample_points, len(points), points, self._table(grid), self.distances, depths)
+        map_ranges(carving.sample_points, len(points), points, self._packed(grid), depths)
         return depths
 
     def contains(self, grid: Grid, indices: np.ndarray) -> np.ndarray:
         """Which grid indices (n, 3) lie in the cones' intersection."""
         inside = np.empty(len(indices), bool)
-        carving.flag_points(
-            np.ascontiguousarray(indices, np.float64), self._table(grid), self.distances, self.quorum, inside
-        )
+        carving.flag_points(np.ascontiguousarray(indices, np.float64), self._packed(grid), inside)
         return inside
 
     def window(self, index: int) -> np.ndarray:
@@ -113,21 +114,21 @@ class Cones:
         return self.distances[start : start + rows * columns].reshape(rows, columns)
 
     def _measure(self, index: int, mask: np.ndarray) -> None:
-        import cv2
-
         _, left, top, columns, rows = self.windows[index]
         inside = mask[top : top + rows, left : left + columns].view(np.uint8)
         cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
         off_outline = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, cross) ^ np.uint8(1)
         distance = cv2.distanceTransform(off_outline, cv2.DIST_L2, cv2.DIST_MASK_5)
         carving.give_sign(distance.ravel(), inside.ravel(), float(columns + rows))
-        # A slight blur turns the pixels' staircase back into the curve that it sampled.
-        cv2.GaussianBlur(distance, (3, 3), 0.7, dst=self.window(index), borderType=cv2.BORDER_REPLICATE)
+        cv2.GaussianBlur(
+            distance, (3, 3), self.options.blur, dst=self.window(index), borderType=cv2.BORDER_REPLICATE
+        )
 
-    def _table(self, grid: Grid) -> np.ndarray:
+    def _packed(self, grid: Grid) -> carving.Packed:
         projections, facts = self._optics
         in_voxels = projections.reshape(-1, 4) @ (grid.world_from_index / grid.spacing[0])
-        return np.column_stack([in_voxels.reshape(-1, 12), facts, self.windows])
+        table = np.column_stack([in_voxels.reshape(-1, 12), facts, self.windows])
+        return carving.Packed(table, self.distances, self.quorum)
 
     @cached_property
     def _optics(self) -> tuple[np.ndarray, np.ndarray]:
@@ -141,10 +142,6 @@ class Cones:
         return np.array([camera.projection for camera in self.cameras]), np.array(facts)
 
 
-def _window(mask: np.ndarray) -> tuple[int, int, int, int]:
-    import cv2
-
-    left, top, columns, rows = cv2.boundingRect(mask.view(np.uint8))
-    right, bottom = min(left + columns + _MARGIN, mask.shape[1]), min(top + rows + _MARGIN, mask.shape[0])
-    left, top = max(left - _MARGIN, 0), max(top - _MARGIN, 0)
-    return left, top, right - left, bottom - top
+def _window(mask: np.ndarray, options: ConeOptions) -> tuple[int, int, int, int]:
+    rows, columns = box_around(mask, options.margin)
+    return columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start

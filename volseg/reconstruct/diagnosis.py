@@ -2,51 +2,59 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from volseg.camera import Camera, flip_opengl, rigid
 from volseg.errors import InputError
 from volseg.progress import note
-from volseg.reconstruct.bounds import Survey, find_bounds
+from volseg.reconstruct.bounds import CoarseHull, find_bounds
 from volseg.reconstruct.cones import Cones
+from volseg.reconstruct.pictures import evenly_spaced
+from volseg.reconstruct.visibility import angles_between
 from volseg.views import View, object_is_false
 
 Set = tuple[Sequence[Camera], Sequence[np.ndarray]]
 
-DOUBTFUL = (
-    0.95  # Below this agreement, mix-ups are looked for: a roundish object fits even wrong cameras well.
-)
-_CONVINCING, _POOR, _HOPELESS = 0.85, 0.7, 0.15
-_BETTER = 3  # A mix-up must leave this many times less unexplained.
-_TRIAL_SIDE = 400  # Pixels.
-_SAMPLED_VIEWS, _SAMPLED_RAYS = 12, 48
-_NARROW_DEGREES, _BUNCHED_DEGREES = 60, 3
+
+class DiagnosisOptions(NamedTuple):
+    """The first four are levels of `agreement`, from 0 to 1."""
+
+    doubtful: float = 0.95  # Below it, mix-ups are tried: a roundish object fits even wrong cameras well.
+    convincing: float = 0.85  # What undoing a mix-up must reach for it to be named.
+    poor: float = 0.7  # Below it, the result has a note.
+    hopeless: float = 0.15  # Below it, there is no result.
+    improvement: float = 3.0  # Undoing a mix-up must leave this many times less unexplained.
+    trial_side: int = 400  # Pixels along the longest side of the masks on which mix-ups are tried.
+    views: int = 12  # From which rays are sampled.
+    rays: int = 48  # In each of those.
+    near: float = 0.7  # Coarse voxels from the hull within which a ray meets it.
+    narrow: float = 60.0  # Degrees. Cameras that span less get a note.
+    bunched: float = 3.0  # Degrees. Cameras that span less are refused.
 
 
-def agreement(cones: Cones, survey: Survey) -> float:
+def agreement(cones: Cones, coarse: CoarseHull, options: DiagnosisOptions) -> float:
     """The share of the silhouettes that their common hull accounts for."""
-    occupied = np.pad(survey.lenient > -0.7, 1)  # The padding stands for all that is off the grid.
+    occupied = np.pad(coarse.lenient > -options.near, 1)  # The padding stands for all that is off the grid.
 
     def hits(index: int) -> np.ndarray:
         sparse = cones.window(index)[::3, ::3] > 0
         inside = np.flatnonzero(sparse)
-        rows, columns = np.divmod(inside[:: len(inside) // _SAMPLED_RAYS + 1], sparse.shape[1])
+        rows, columns = np.divmod(inside[:: len(inside) // options.rays + 1], sparse.shape[1])
         pixels = np.column_stack([columns, rows]) * 3 + cones.windows[index, 1:3]
-        samples = np.rint(survey.along_rays(cones.cameras[index], pixels)).astype(np.int32)
-        return occupied.take(np.ravel_multi_index(tuple(samples.T + 1), occupied.shape, mode="clip")).any(
-            axis=0
-        )
+        samples = np.rint(coarse.along_rays(cones.cameras[index], pixels)).astype(np.int32)
+        return occupied.take(np.ravel_multi_index(tuple(samples.T + 1), occupied.shape, mode="clip")).any(0)
 
-    chosen = np.unique(np.linspace(0, len(cones.cameras) - 1, _SAMPLED_VIEWS).astype(int))
+    chosen = evenly_spaced(len(cones.cameras), options.views)
     return float(np.concatenate([*map(hits, chosen), [False]]).mean())
 
 
-def check_polarity(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> None:
+def check_polarity(cameras: Sequence[Camera], masks: Sequence[np.ndarray], options: DiagnosisOptions) -> None:
     """Inverted masks do not empty the hull: they carve the object out of its surroundings."""
     if not object_is_false(masks):
         return
-    if _score(cameras, [~mask for mask in masks]) > _CONVINCING:
+    if _score(cameras, [~mask for mask in masks], options) > options.convincing:
         raise InputError(
             "The masks are inverted: they mark the backdrop, and fit the cameras once reversed. "
             "Invert them, or name the object's colour with --mask-object."
@@ -54,32 +62,31 @@ def check_polarity(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> No
     note("The masks mark most of the pictures' edges as object. Check that they are not inverted.")
 
 
-def check_coverage(cameras: Sequence[Camera], bounds: np.ndarray) -> None:
-    directions = np.array([camera.centre for camera in cameras]) - bounds.mean(axis=0)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    degrees = np.degrees(np.arccos(np.clip(min((directions @ row).min() for row in directions), -1, 1)))
-    if degrees < _BUNCHED_DEGREES:
+def check_coverage(cameras: Sequence[Camera], bounds: np.ndarray, options: DiagnosisOptions) -> None:
+    degrees = angles_between(np.array([camera.centre for camera in cameras]), bounds.mean(axis=0)).max()
+    if degrees < options.bunched:
         raise InputError(_BUNCHED)
-    if degrees < _NARROW_DEGREES:
+    if degrees < options.narrow:
         note(
             f"The cameras span only {degrees:.0f} degrees round the object, so the silhouettes barely limit "
             "its depth. Add views from the sides."
         )
 
 
-def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> None:
+def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray], options: DiagnosisOptions) -> None:
     """Raise if a mix-up explains why the set fits badly, or if it fits hardly at all."""
     small = [
-        View("", camera, mask=mask).reduced(_TRIAL_SIDE) for camera, mask in zip(cameras, masks, strict=True)
+        View("", camera, mask=mask).reduced(options.trial_side)
+        for camera, mask in zip(cameras, masks, strict=True)
     ]
     cameras, masks = [view.camera for view in small], [np.asarray(view.mask) for view in small]
-    given = _score(cameras, masks)
-    if given >= DOUBTFUL:
+    given = _score(cameras, masks, options)
+    if given >= options.doubtful:
         return
     start = f"The cameras explain only {given:.0%} of what is seen" if given else "The hull is empty"
-    scores = {cause: _score(*change(cameras, masks)) for cause, change in _MIX_UPS.items()}
+    scores = {cause: _score(*change(cameras, masks), options) for cause, change in _MIX_UPS.items()}
     cause = max(scores, key=lambda cause: scores[cause])
-    if scores[cause] > max(_CONVINCING, 1 - (1 - given) / _BETTER):
+    if scores[cause] > max(options.convincing, 1 - (1 - given) / options.improvement):
         raise InputError(f"{start}, but {scores[cause]:.0%} of the silhouettes fit if {cause}")
     centres = np.array([camera.centre for camera in cameras])
     if np.ptp(centres, axis=0).max() <= 1e-6 * np.abs(centres).max():
@@ -89,34 +96,35 @@ def explain_misfit(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> No
         "pictures are the calibrated ones, uncropped. Look at the silhouettes with --save-masks: "
         "photographs without masks need a backdrop unlike the object."
     )
-    if given < _HOPELESS:
+    if given < options.hopeless:
         raise InputError(f"{start}. {advice}")
-    if given < _POOR:
+    if given < options.poor:
         note(f"{start}, so much of the object is missing. {advice}")
 
 
-def _score(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> float:
+def _score(cameras: Sequence[Camera], masks: Sequence[np.ndarray], options: DiagnosisOptions) -> float:
     cones = Cones.of(cameras, masks)
     bounds = find_bounds(cones)
-    return 0.0 if bounds is None else agreement(cones, Survey.of(cones, bounds))
+    return 0.0 if bounds is None else agreement(cones, CoarseHull.of(cones, bounds), options)
 
 
 def _reposed(change: Callable[[np.ndarray], np.ndarray]) -> Callable[..., Set]:
+    return lambda cameras, masks: (
+        [replace(c, camera_from_world=change(c.camera_from_world)) for c in cameras],
+        masks,
+    )
+
+
+def _repictured(change: Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]) -> Callable[..., Set]:
     def apply(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> Set:
-        return [
-            replace(camera, camera_from_world=change(camera.camera_from_world)) for camera in cameras
-        ], masks
+        pairs = zip(cameras, changed := change(masks), strict=True)
+        return [replace(camera, width=mask.shape[1], height=mask.shape[0]) for camera, mask in pairs], changed
 
     return apply
 
 
 def _turned(quarters: int) -> Callable[..., Set]:
-    def apply(cameras: Sequence[Camera], masks: Sequence[np.ndarray]) -> Set:
-        turned = [np.ascontiguousarray(np.rot90(mask, quarters)) for mask in masks]
-        pairs = zip(cameras, turned, strict=True)
-        return [replace(camera, width=mask.shape[1], height=mask.shape[0]) for camera, mask in pairs], turned
-
-    return apply
+    return _repictured(lambda masks: [np.ascontiguousarray(np.rot90(mask, quarters)) for mask in masks])
 
 
 _BUNCHED = (
@@ -143,8 +151,7 @@ _MIX_UPS: dict[str, Callable[..., Set]] = {
     "the pictures are turned a quarter anticlockwise. Turn them back as they were calibrated.": _turned(1),
     "the pictures are turned upside down. Turn them back as they were calibrated.": _turned(2),
     "the pictures are turned a quarter clockwise. Turn them back as they were calibrated.": _turned(3),
-    "the pictures are taken in reverse order. For a turntable, reverse its axis.": lambda cameras, masks: (
-        [replace(c, width=m.shape[1], height=m.shape[0]) for c, m in zip(cameras, masks[::-1], strict=True)],
-        masks[::-1],
+    "the pictures are taken in reverse order. For a turntable, reverse its axis.": _repictured(
+        lambda masks: masks[::-1]
     ),
 }

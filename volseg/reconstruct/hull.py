@@ -14,10 +14,16 @@ from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
-from volseg.reconstruct.bounds import Survey, checked_bounds, find_bounds, grid_over
+from volseg.reconstruct.bounds import CoarseHull, checked_bounds, find_bounds, grid_over
 from volseg.reconstruct.cones import Cones
-from volseg.reconstruct.diagnosis import DOUBTFUL, agreement, check_coverage, check_polarity, explain_misfit
-from volseg.reconstruct.mending import mend
+from volseg.reconstruct.diagnosis import (
+    DiagnosisOptions,
+    agreement,
+    check_coverage,
+    check_polarity,
+    explain_misfit,
+)
+from volseg.reconstruct.mask_repair import repair_masks
 from volseg.reconstruct.silhouettes import with_silhouettes
 from volseg.surface import isosurface
 from volseg.views import View, Views
@@ -25,15 +31,23 @@ from volseg.views import View, Views
 MIN_VIEWS = 3
 _MIN_RESOLUTION, _MAX_RESOLUTION = 8, 2048
 _BYTES_PER_VOXEL = 8  # The field, and what meshing it needs.
-_NOTABLE_GROWTH = 1.005  # Mending less of a mask than this is not worth the user's attention.
+_NOTABLE_GROWTH = 1.005  # A mask that grew less than this in repair is not reported.
 
 
 @dataclass(frozen=True, eq=False)
 class Hull:
-    """`field` is the signed distance to the surface in voxels: float32, positive inside, cut off at 3.
+    """A visual hull, as `visual_hull` returns it.
 
-    `views` are undistorted, and each has a mask. `outvoted` names those whose masks the others overruled
-    somewhere; the masks themselves are as they were given or found.
+    Attributes
+    ----------
+    grid
+        Cubic voxels over the working box, in the cameras' frame and units.
+    field
+        float32 (z, y, x): the signed distance to the surface in voxels, positive inside, cut off at 3.
+    views
+        The views, undistorted, each with the mask that was given or found.
+    outvoted
+        The names of the views whose masks the others overruled somewhere.
     """
 
     grid: Grid
@@ -43,14 +57,33 @@ class Hull:
 
     @cached_property
     def mesh(self) -> Mesh:
+        """The closed surface of `field`, in the cameras' frame and units, without colours."""
         return isosurface(self.field, self.grid)
 
 
 def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike | None = None) -> Hull:
-    """Carve away what any view's silhouette rules out, with `resolution` voxels along the longest side.
+    """Carve away what any view's silhouette rules out (Laurentini 1994).
 
-    Photographs without a mask get one found against their backdrop. `bounds` is the least x, y, z and the
-    greatest of a box in the cameras' frame; by default it is found from the silhouettes.
+    Parameters
+    ----------
+    views
+        At least three calibrated views, as from `read_views`. A photograph without a mask gets one found
+        against its backdrop.
+    resolution
+        Voxels along the longest side of the working box, from 8 to 2048.
+    bounds
+        The working box in the cameras' frame: x, y, z of one corner and of the opposite one, as six numbers
+        or (2, 3). By default it is found from the silhouettes.
+
+    Returns
+    -------
+    Hull
+        The signed distance on a (z, y, x) grid, its mesh, and the views with their silhouettes.
+
+    Raises
+    ------
+    InputError
+        If the hull is empty, or the cameras do not fit the silhouettes. The message names the likely cause.
     """
     check_resolution(resolution)
     given = None if bounds is None else checked_bounds(bounds)
@@ -59,19 +92,18 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
         views = views.replaced(
             map_threads(View.undistorted, (view for view in views if view.mask is not None))
         )
-        names, cameras, masks = _voters(views)
-        check_polarity(cameras, masks)
+        names, cameras, masks = _usable_views(views)
         cones = Cones.of(cameras, masks)
-        survey = _survey(cones, masks, given)
-        cones, mended = mend(cones, masks, survey)
-        grid = grid_over(survey.bounds, resolution)
+        coarse = _checked_coarse_hull(cones, masks, given)
+        cones, repaired = repair_masks(cones, masks, coarse)
+        grid = grid_over(coarse.bounds, resolution)
         require_memory(_BYTES_PER_VOXEL * grid.size, f"A resolution of {resolution}", "Lower the resolution.")
         field = cones.carve(grid)
         if not any(layer.max() > 0 for layer in field):
             raise InputError(_why_empty(cones, resolution, given))
         outvoted = [
             name
-            for name, before, after in zip(names, masks, mended, strict=True)
+            for name, before, after in zip(names, masks, repaired, strict=True)
             if after is not before and np.count_nonzero(after) > _NOTABLE_GROWTH * np.count_nonzero(before)
         ]
         return Hull(grid, field, views, tuple(outvoted))
@@ -85,7 +117,7 @@ def check_resolution(resolution: int) -> None:
         )
 
 
-def _voters(views: Views) -> tuple[list[str], list[Camera], list[np.ndarray]]:
+def _usable_views(views: Views) -> tuple[list[str], list[Camera], list[np.ndarray]]:
     """The views whose masks show something. A blank mask is a failure, not proof that nothing is there."""
     shown = [
         (view.name, view.camera, view.mask) for view in views if view.mask is not None and view.mask.any()
@@ -93,14 +125,12 @@ def _voters(views: Views) -> tuple[list[str], list[Camera], list[np.ndarray]]:
     blank = [view.name for view in views if not np.any(view.mask)]
     if len(shown) < MIN_VIEWS:
         cause = f"The silhouettes of {_some(blank)} are empty" if blank else "There are too few views"
+        remedy = (
+            "Give masks, or use a backdrop unlike the object" if blank else "Add pictures from other sides"
+        )
         raise InputError(
             f"{cause}: a hull needs at least {MIN_VIEWS} that show the object, and has "
-            f"{_some([name for name, _, _ in shown]) or 'none'}. "
-            + (
-                "Give masks, or use a backdrop unlike the object."
-                if blank
-                else "Add pictures from other sides."
-            )
+            f"{_some([name for name, _, _ in shown]) or 'none'}. {remedy}."
         )
     if blank:
         note(f"The silhouettes of {_some(blank)} are empty, so they were left out of the carving.")
@@ -112,18 +142,24 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _survey(cones: Cones, masks: list[np.ndarray], given: np.ndarray | None) -> Survey:
-    """A coarse look at the working box, which also shows whether the cameras fit the silhouettes."""
+def _checked_coarse_hull(
+    cones: Cones,
+    masks: list[np.ndarray],
+    given: np.ndarray | None,
+    options: DiagnosisOptions = DiagnosisOptions(),
+) -> CoarseHull:
+    """The coarse hull in the working box, once it has shown that the cameras fit the silhouettes."""
+    check_polarity(cones.cameras, masks, options)
     bounds = find_bounds(cones) if given is None else given
-    survey = None if bounds is None else Survey.of(cones, bounds)
-    if survey is None or agreement(cones, survey) < DOUBTFUL:
-        explain_misfit(cones.cameras, masks)
-    if survey is None:
+    coarse = None if bounds is None else CoarseHull.of(cones, bounds)
+    if coarse is None or agreement(cones, coarse, options) < options.doubtful:
+        explain_misfit(cones.cameras, masks, options)
+    if coarse is None:
         raise InputError(
             "The hull is empty: the silhouettes' cones do not meet. Check the cameras and masks."
         )
-    check_coverage(cones.cameras, survey.bounds)
-    return survey
+    check_coverage(cones.cameras, coarse.bounds, options)
+    return coarse
 
 
 def _why_empty(cones: Cones, resolution: int, given: np.ndarray | None) -> str:

@@ -3,20 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from volseg.camera import Camera
-from volseg.compiled import kernel
 from volseg.grid import Grid
 from volseg.parallel import map_threads
+from volseg.reconstruct.pictures import box_around, stack
 from volseg.views import View
 
-# For what only kernels call: inlined, and quicker to compile without a way in from Python.
-helper = kernel(fastmath=True, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
-_FINEST_PIXEL = 0.5  # Voxels. A mesh with a vertex a voxel cannot use finer detail.
-_MARGIN = 24  # Pixels kept around a silhouette, so that the coarsest windows fit.
+class PhotoOptions(NamedTuple):
+    finest_pixel: float = 0.5  # Voxels. A mesh with a vertex a voxel cannot use finer detail.
+    margin: int = 24  # Pixels kept around a silhouette, so that the coarsest windows fit.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +35,15 @@ class Photos:
     pixel: float
 
     @classmethod
-    def of(cls, views: Sequence[View], grid: Grid) -> "Photos":
+    def of(cls, views: Sequence[View], grid: Grid, options: PhotoOptions = PhotoOptions()) -> "Photos":
         """`views` are undistorted, and each has an image and a mask. The grid's voxels are cubes."""
         cameras = [in_voxels(view.camera, grid) for view in views]
         middle = (np.array(grid.shape) - 1) / 2
         footprints = np.array([np.linalg.norm(each.centre - middle) / each.focal_length for each in cameras])
-        pixel = max(float(np.median(footprints)), _FINEST_PIXEL)
+        pixel = max(float(np.median(footprints)), options.finest_pixel)
         scales = np.minimum(footprints / pixel, 1)
-        greys, silhouettes, crops = zip(
-            *map_threads(lambda index: _crop(views[index], scales[index]), range(len(views))), strict=True
-        )
+        cropped = map_threads(lambda at: _crop(views[at], scales[at], options.margin), range(len(views)))
+        greys, silhouettes, crops = zip(*cropped, strict=True)
         cameras = list(map(_resampled, cameras, crops, map(np.shape, greys)))
         return cls(stack(greys), stack(silhouettes), cameras, pixel)
 
@@ -67,13 +67,9 @@ class Photos:
         return np.column_stack([np.linalg.inv(self.projections[view, :, :3]), self.centres[view]])
 
     def blurred(self, sigma: float) -> "Photos":
-        import cv2
-
         return replace(self, grey=self._filtered(lambda picture: cv2.GaussianBlur(picture, None, sigma)))
 
     def halved(self) -> "Photos":
-        import cv2
-
         grey, silhouettes = self._filtered(cv2.pyrDown), np.array(map_threads(cv2.pyrDown, self.silhouettes))
         cameras = [_resampled(camera, np.diag([0.5, 0.5, 1]), grey.shape) for camera in self.cameras]
         return Photos(grey, silhouettes, cameras, 2 * self.pixel)
@@ -99,17 +95,10 @@ def _resampled(camera: Camera, new_from_old: np.ndarray, shape: tuple[int, ...])
     return replace(camera, intrinsics=new_from_old @ camera.intrinsics, width=shape[-1], height=shape[-2])
 
 
-def _crop(view: View, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _crop(view: View, scale: float, margin: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The grey picture and silhouette around the object, and the matrix from old pixels to new."""
-    import cv2
-
     assert view.image is not None and view.mask is not None
-    silhouette = np.where(view.mask, np.uint8(255), np.uint8(0))
-    left, top, width, height = cv2.boundingRect(silhouette)
-    margin = round(_MARGIN / scale)
-    rows, columns = (
-        slice(max(start - margin, 0), start + size + margin) for start, size in ((top, height), (left, width))
-    )
+    rows, columns = box_around(view.mask, round(margin / scale))
     grey = cv2.cvtColor(view.image[rows, columns].astype(np.float32), cv2.COLOR_RGB2GRAY)
     old_size = np.array(grey.shape[::-1])
     new_size = np.maximum(np.round(old_size * scale), 1).astype(int)
@@ -117,33 +106,6 @@ def _crop(view: View, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     new_from_old[:2, 2] = (0.5 - np.array([columns.start, rows.start])) * new_size / old_size - 0.5
     grey, silhouette = (
         cv2.resize(picture, new_size.tolist(), interpolation=cv2.INTER_AREA)
-        for picture in (grey, silhouette[rows, columns])
+        for picture in (grey, view.mask[rows, columns] * np.uint8(255))
     )
     return grey, silhouette, new_from_old
-
-
-def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
-    shape = np.max([picture.shape for picture in pictures], axis=0)
-    stack = np.zeros((len(pictures), *shape), pictures[0].dtype)
-    for layer, picture in zip(stack, pictures, strict=True):
-        layer[: picture.shape[0], : picture.shape[1]] = picture
-    return stack
-
-
-@helper
-def project(projections: np.ndarray, view: int, z: float, y: float, x: float) -> tuple[float, float, float]:
-    """The column, row and depth of a point."""
-    p = projections
-    depth = p[view, 2, 0] * z + p[view, 2, 1] * y + p[view, 2, 2] * x + p[view, 2, 3]
-    column = p[view, 0, 0] * z + p[view, 0, 1] * y + p[view, 0, 2] * x + p[view, 0, 3]
-    row = p[view, 1, 0] * z + p[view, 1, 1] * y + p[view, 1, 2] * x + p[view, 1, 3]
-    return column / depth, row / depth, depth
-
-
-@helper
-def interpolate(picture: np.ndarray, column: float, row: float) -> tuple[float, float, float]:
-    """The value between pixels, and its change per column and per row. The point must be in the picture."""
-    r, c = np.uint32(row), np.uint32(column)
-    upper, lower = picture[r, c + 1] - picture[r, c], picture[r + 1, c + 1] - picture[r + 1, c]
-    down = picture[r + 1, c] - picture[r, c] + (lower - upper) * (column - c)
-    return picture[r, c] + upper * (column - c) + down * (row - r), upper + (lower - upper) * (row - r), down

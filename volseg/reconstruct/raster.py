@@ -5,6 +5,8 @@ import numpy as np
 from volseg.camera import Camera
 from volseg.compiled import kernel
 from volseg.mesh import Mesh
+from volseg.reconstruct.projection import project
+from volseg.surface import vectors
 
 
 def render_depth(mesh: Mesh, camera: Camera) -> np.ndarray:
@@ -16,8 +18,8 @@ def render_faces(mesh: Mesh, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     """`render_depth`, and the index of the face seen at each pixel (-1 off the mesh)."""
     depth = np.full((camera.height, camera.width), np.inf, np.float32)
     seen = np.full(depth.shape, -1, np.int32)
-    screen = _to_screen(np.ascontiguousarray(mesh.vertices, np.float64), camera.projection)
-    _draw_faces(screen, np.ascontiguousarray(mesh.faces), depth, seen)
+    screen = _to_screen(mesh.vertices, camera.projection[None])
+    _draw_faces(screen, mesh.faces, depth, seen)
     return depth, seen
 
 
@@ -26,14 +28,8 @@ def _to_screen(vertices: np.ndarray, projection: np.ndarray) -> np.ndarray:
     """Pixel x, y and the reciprocal of depth, which is linear across a face's picture."""
     screen = np.empty((len(vertices), 3))
     for index in range(len(vertices)):
-        x, y, z = vertices[index, 0], vertices[index, 1], vertices[index, 2]
-        nearness = 1.0 / (
-            projection[2, 0] * x + projection[2, 1] * y + projection[2, 2] * z + projection[2, 3]
-        )
-        for axis in range(2):
-            scaled = projection[axis, 0] * x + projection[axis, 1] * y + projection[axis, 2] * z
-            screen[index, axis] = (scaled + projection[axis, 3]) * nearness
-        screen[index, 2] = nearness
+        x, y, depth = project(projection, np.int64(0), vectors.row(vertices, index))
+        screen[index, 0], screen[index, 1], screen[index, 2] = x, y, 1 / depth
     return screen
 
 
@@ -42,14 +38,8 @@ def _draw_faces(screen: np.ndarray, faces: np.ndarray, depth: np.ndarray, seen: 
     height, width = depth.shape
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        ax, ay, bx, by, cx, cy = (
-            screen[a, 0],
-            screen[a, 1],
-            screen[b, 0],
-            screen[b, 1],
-            screen[c, 0],
-            screen[c, 1],
-        )
+        (ax, ay, _), (bx, by, _) = vectors.row(screen, a), vectors.row(screen, b)
+        cx, cy, _ = vectors.row(screen, c)
         left, right = max(np.ceil(min(ax, bx, cx)), 0.0), min(np.floor(max(ax, bx, cx)), width - 1.0)
         top, bottom = max(np.ceil(min(ay, by, cy)), 0.0), min(np.floor(max(ay, by, cy)), height - 1.0)
         if not (left <= right and top <= bottom and min(screen[a, 2], screen[b, 2], screen[c, 2]) > 0):

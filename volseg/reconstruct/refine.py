@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from volseg.errors import InputError
+from volseg.energy.neighbours import neighbour_offsets
 from volseg.grid import Grid
 from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
 from volseg.reconstruct.colour import colour_mesh
-from volseg.reconstruct.depth import choose_neighbours, estimate_depths
+from volseg.reconstruct.depth import DepthOptions, choose_neighbours, estimate_depths
 from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.polish import polish
@@ -21,13 +21,21 @@ from volseg.reconstruct.solid import cut_solid
 from volseg.surface import isosurface
 from volseg.views import View
 
-_BYTES_PER_VOXEL, _BYTES_PER_NEIGHBOUR, _BYTES_PER_PIXEL = 24, 3, 16
+_BYTES_PER_VOXEL, _BYTES_PER_EDGE, _BYTES_PER_PIXEL = 24, 6, 16
 _SPECK = 1e-3  # Of the largest piece's volume.
 
 
 @dataclass(frozen=True, eq=False)
 class Reconstruction:
-    """A closed `mesh` in the cameras' frame, and the share (0 to 1) of its area that no camera sees."""
+    """An object's surface, as `refine_hull` returns it.
+
+    Attributes
+    ----------
+    mesh
+        Closed, in the cameras' frame and units, with vertex colours if any view has a photograph.
+    unseen_share
+        The share of its area, from 0 to 1, that no camera sees. The shape there is a guess.
+    """
 
     mesh: Mesh
     unseen_share: float
@@ -36,20 +44,33 @@ class Reconstruction:
 def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity: int = 6) -> Reconstruction:
     """Carve the hollows that the photographs show, place the surface within a voxel, and colour it.
 
-    `views` are the hull's own unless given. The cut joins each voxel to `connectivity` neighbours: 6, 18 or
-    26. Where no two photographs show the same side of the object, the result is the hull, with a note.
+    Parameters
+    ----------
+    hull
+        From `visual_hull`. Its grid sets the resolution.
+    views
+        Calibrated photographs in the hull's frame; by default the hull's own. One without a mask is masked
+        by the hull.
+    connectivity
+        The neighbours of a voxel in the cut: 6, 18 or 26. More take longer, and change little.
+
+    Returns
+    -------
+    Reconstruction
+        The coloured mesh, and how much of it no camera sees. If no two photographs show the same side of
+        the object, the mesh is the hull's, and a note says so.
     """
-    if connectivity not in (6, 18, 26):
-        raise InputError(f"Connectivity must be 6, 18 or 26, not {connectivity}.")
+    offsets, depth = neighbour_offsets(connectivity), DepthOptions()
     views = hull.views if views is None else views
     photographed = _photographed(hull, views)
     centres = np.reshape([view.camera.centre for view in photographed], (-1, 3))
-    if any(choose_neighbours(centres, hull.grid.to_world((np.array(hull.grid.shape) - 1) / 2))):
-        mesh = _refined_surface(hull, photographed, connectivity)
+    if any(choose_neighbours(centres, hull.grid.to_world((np.array(hull.grid.shape) - 1) / 2), depth)):
+        mesh = _refined_surface(hull, photographed, offsets)
     else:
         note(
-            "The result is the visual hull, which has no hollows. Refining it needs photographs taken 10 to "
-            f"85 degrees apart, and no two are ({len(photographed)} of {len(views)} views have one)."
+            "The result is the visual hull, which has no hollows. Refining it needs photographs taken "
+            f"{depth.least_angle:g} to {depth.greatest_angle:g} degrees apart, and no two are "
+            f"({len(photographed)} of {len(views)} views have one)."
         )
         mesh = without_specks(hull.mesh)
     return Reconstruction(*colour_mesh(mesh, views))
@@ -64,12 +85,12 @@ def _photographed(hull: Hull, views: Sequence[View]) -> list[View]:
     return [view for view in chosen if np.any(view.mask)]
 
 
-def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Mesh:
+def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> Mesh:
     pixels = sum(
         min(view.camera.width * view.camera.height, (2 * max(hull.grid.shape)) ** 2) for view in views
     )
     require_memory(
-        hull.grid.size * (_BYTES_PER_VOXEL + _BYTES_PER_NEIGHBOUR * connectivity) + pixels * _BYTES_PER_PIXEL,
+        hull.grid.size * (_BYTES_PER_VOXEL + _BYTES_PER_EDGE * len(offsets)) + pixels * _BYTES_PER_PIXEL,
         f"Refining a hull of {hull.grid.size / 1e6:,.0f} million voxels from {len(views)} photographs",
         "Lower the resolution or the connectivity.",
     )
@@ -77,7 +98,7 @@ def _refined_surface(hull: Hull, views: Sequence[View], connectivity: int) -> Me
         photos = Photos.of(views, hull.grid)
         maps = estimate_depths(photos, hull.field)
     with stage("cut"):
-        level = cut_solid(hull.field, maps, connectivity)
+        level = cut_solid(hull.field, maps, offsets)
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
     mesh = polish(mesh, photos, hull.grid.shape)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0

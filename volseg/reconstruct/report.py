@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from volseg.mesh import Mesh
@@ -16,7 +18,13 @@ _MAX_TILES = 144
 _CAPTION_HEIGHT = 20
 _SILHOUETTE_COLOUR, _RESULT_COLOUR = (255, 0, 200), (0, 255, 120)
 _CAPTION_COLOUR, _WARNING_COLOUR = (230, 230, 230), (255, 110, 90)
-_LEAST_SHORTFALL = 0.05  # Of overlap, below the median, for a view to stand out.
+
+
+class OutlierOptions(NamedTuple):
+    """A view disagrees if its overlap is below the median by more than both of these."""
+
+    shortfall: float = 0.05  # Of intersection over union.
+    deviations: float = 5.0  # Median absolute deviations.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +45,13 @@ def measure_fits(mesh: Mesh, views: Sequence[View]) -> list[Fit]:
     return map_threads(measure, views)
 
 
-def disagreeing(fits: Sequence[Fit], outvoted: Sequence[str]) -> list[str]:
+def disagreeing(
+    fits: Sequence[Fit], outvoted: Sequence[str], options: OutlierOptions = OutlierOptions()
+) -> list[str]:
     """The names of the views that were outvoted, or that fit far worse than the rest."""
     overlaps = np.array([fit.overlap for fit in fits])
     shortfalls = np.median(overlaps) - overlaps
-    limit = max(_LEAST_SHORTFALL, 5 * np.median(np.abs(shortfalls)))
+    limit = max(options.shortfall, options.deviations * np.median(np.abs(shortfalls)))
     return [
         fit.view.name
         for fit, short in zip(fits, shortfalls, strict=True)
@@ -63,8 +73,6 @@ def draw_contact_sheet(fits: Sequence[Fit], flagged: Sequence[str]) -> np.ndarra
 
 
 def _draw_tile(fit: Fit, flagged: bool) -> np.ndarray:
-    import cv2
-
     view, mask = fit.view, np.asarray(fit.view.mask)
     scale = _TILE_SIDE / max(fit.cover.shape)
     size = [max(1, round(side * scale)) for side in fit.cover.shape[::-1]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from volseg.camera import Camera, pinhole
@@ -17,20 +18,10 @@ from volseg.views import View, Views
 _REACH = 64.0  # Every shape fits in a ball of this radius, in millimetres.
 _CAMERA_DISTANCE = 330.0
 _SHAPE_VOXELS = 112
+_CLAY, _OCHRE, _BLUE, _TEAL = (196, 104, 62), (214, 126, 72), (52, 132, 168), (70, 176, 184)
+_CREAM, _GOLD = (244, 222, 170), (240, 186, 84)
+_GLAZE = np.array([_CLAY, _OCHRE, _BLUE, _TEAL, _CREAM, _CREAM, _TEAL, _BLUE, _GOLD])
 _GLAZE_HEIGHTS = (-45, -28, -24, -4, 0, 8, 12, 30, 36)
-_GLAZE = np.array(
-    [
-        (196, 104, 62),
-        (214, 126, 72),
-        (52, 132, 168),
-        (70, 176, 184),
-        (244, 222, 170),
-        (244, 222, 170),
-        (70, 176, 184),
-        (52, 132, 168),
-        (240, 186, 84),
-    ]
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +87,20 @@ def make_scene(
     truth = replace(truth, colours=glaze.astype(np.uint8))
     # The lamp stays with the object, so that a point looks the same from every side.
     lit = glaze * (0.78 + 0.22 * truth.vertex_normals @ (0.36, -0.48, 0.8))[:, None]
-    studio = _Studio(truth, lit[truth.faces].mean(axis=1), backdrop, texture, seed)
-    return Scene(Views(map_threads(studio.photograph, enumerate(_cameras(views, *size)))), truth)
+    face_colours = lit[truth.faces].mean(axis=1)
+
+    def photograph(number: int, camera: Camera) -> View:
+        depth, faces = render_faces(truth, camera)
+        mask = faces >= 0
+        points = camera.centre + camera.rays(np.argwhere(mask)[:, ::-1]) * depth[mask][:, None]
+        mottling = _mottling(points, _CAMERA_DISTANCE / camera.focal_length, seed)
+        image = np.full((*mask.shape, 3), backdrop, np.float32)
+        image[mask] = face_colours[faces[mask]] * (1 + texture * mottling)[:, None]
+        noise = np.random.default_rng([seed, number]).standard_normal((*mask.shape, 1), np.float32)
+        image = cv2.GaussianBlur(image, (3, 3), 0.5) + noise
+        return View(f"view{number:02}.png", camera, np.rint(image).clip(0, 255).astype(np.uint8), mask)
+
+    return Scene(Views(map_threads(lambda pair: photograph(*pair), enumerate(_cameras(views, *size)))), truth)
 
 
 def _cameras(count: int, width: int, height: int) -> list[Camera]:
@@ -110,35 +113,12 @@ def _cameras(count: int, width: int, height: int) -> list[Camera]:
     return [Camera.looking_at((0, 0, 0), centre, intrinsics, width, height) for centre in centres]
 
 
-@dataclass(frozen=True)
-class _Studio:
-    mesh: Mesh
-    face_colours: np.ndarray
-    backdrop: tuple[int, int, int]
-    texture: float
-    seed: int
+def _mottling(points: np.ndarray, pixel: float, seed: int) -> np.ndarray:
+    """Solid noise at two scales, the finer still coarse enough for the pixels to show it."""
+    from scipy.ndimage import map_coordinates
 
-    def photograph(self, numbered: tuple[int, Camera]) -> View:
-        import cv2
-
-        number, camera = numbered
-        depth, faces = render_faces(self.mesh, camera)
-        mask = faces >= 0
-        points = camera.centre + camera.rays(np.argwhere(mask)[:, ::-1]) * depth[mask][:, None]
-        mottling = self._mottling(points, pixel=_CAMERA_DISTANCE / camera.focal_length)
-        image = np.full((*mask.shape, 3), self.backdrop, np.float32)
-        image[mask] = self.face_colours[faces[mask]] * (1 + self.texture * mottling)[:, None]
-        noise = np.random.default_rng([self.seed, number]).standard_normal((*mask.shape, 1), np.float32)
-        image = cv2.GaussianBlur(image, (3, 3), 0.5) + noise
-        return View(f"view{number:02}.png", camera, np.rint(image).clip(0, 255).astype(np.uint8), mask)
-
-    def _mottling(self, points: np.ndarray, pixel: float) -> np.ndarray:
-        """Solid noise at two scales, the finer still coarse enough for the pixels to show it."""
-        from scipy.ndimage import map_coordinates
-
-        lattice = np.random.default_rng(self.seed).uniform(-1, 1, (37, 41, 43))
-        fine, coarse = (
-            map_coordinates(lattice, points.T / (cell * pixel), order=1, mode="grid-wrap")
-            for cell in (2.6, 7.3)
-        )
-        return 0.26 * fine + 0.2 * coarse
+    lattice = np.random.default_rng(seed).uniform(-1, 1, (37, 41, 43))
+    fine, coarse = (
+        map_coordinates(lattice, points.T / (cell * pixel), order=1, mode="grid-wrap") for cell in (2.6, 7.3)
+    )
+    return 0.26 * fine + 0.2 * coarse

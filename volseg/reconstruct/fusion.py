@@ -1,23 +1,33 @@
-"""From depth maps to the energy of a cut: what the views see through, and where they agree on a surface."""
+"""Fuses depth maps into votes on voxels: what the views see through, and where they agree on a surface."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges, map_threads
-from volseg.reconstruct.depth import STRIDE, DepthMaps, choose_neighbours
-from volseg.reconstruct.photos import helper, project
+from volseg.reconstruct.depth import DepthMaps, DepthOptions, choose_neighbours
+from volseg.reconstruct.patchmatch import STRIDE
+from volseg.reconstruct.projection import helper, project, unproject
 
-_WORST_COST = 0.6
-_WITNESSES = 6
-_AGREEMENT = 0.9  # Pixels between the planes of two views that confirm each other.
-_BAND = 2.0  # Pixels on either side of a plane in which it places the surface.
-_BLOCK = 8
+_BLOCK = 8  # Voxels along the side of those that are tested for visibility together.
 
 
-@dataclass(frozen=True, eq=False)
-class Votes:
+class FusionOptions(NamedTuple):
+    worst_cost: float = 0.6  # The matching cost at which a plane's confidence falls to zero.
+    checked_against: DepthOptions = DepthOptions(neighbours=6)  # Chooses the views that may confirm a plane.
+    agreement: float = 0.9  # Pixels between the planes of two views that confirm each other.
+    confirmed: tuple[float, ...] = (0, 0.3, 1)  # The share of confidence kept if 0, 1 or more views confirm.
+    truncation: float = 2.0  # Pixels on either side of a plane in which it places the surface.
+    solid_depth: float = 1.5  # Truncations behind a plane, as far as which it votes for the inside.
+    total_votes: float = 40.0  # Shared among the views, however many there are.
+    most_votes: float = 2.0  # Of one view, in a very small set.
+
+    def votes_each(self, views: int) -> float:
+        return min(self.most_votes, self.total_votes / views)
+
+
+class Votes(NamedTuple):
     """Sums over the views, for each voxel of the hull.
 
     `inside` is positive just behind the planes and negative anywhere in front of them. `near` counts the
@@ -29,30 +39,29 @@ class Votes:
     depth: np.ndarray
 
 
-def confidences(maps: DepthMaps, target: np.ndarray) -> np.ndarray:
+def confidences(maps: DepthMaps, target: np.ndarray, options: FusionOptions) -> np.ndarray:
     """From 0 to 1 for each plane: how well it matches, and whether the neighbours found it too."""
     photos = maps.photos
-    centres, focals = photos.centres, photos.focals
-    neighbours = choose_neighbours(centres, target, _WITNESSES)
-    quality = np.maximum(1 - maps.costs / _WORST_COST, 0)
+    neighbours = choose_neighbours(photos.centres, target, options.checked_against)
+    quality = np.maximum(1 - maps.costs / options.worst_cost, 0)
+    views = maps.planes, quality, photos.projections, photos.focals
 
     def confirm(view: int) -> np.ndarray:
-        rays = photos.rays(view)
         others = np.array(neighbours[view], np.int64)
-        return _count_agreeing(maps.planes, quality, photos.projections, focals, view, rays, others)
+        return _count_agreeing(views, view, photos.rays(view), others, options.agreement)
 
     agreeing = np.array(map_threads(confirm, range(len(photos))))
-    return quality * np.array([0, 0.3, 1], np.float32)[np.minimum(agreeing, 2)]
+    return quality * np.array(options.confirmed, np.float32).take(agreeing, mode="clip")
 
 
-def count_votes(maps: DepthMaps, field: np.ndarray) -> Votes:
+def count_votes(maps: DepthMaps, field: np.ndarray, options: FusionOptions) -> Votes:
     """The votes of the depth maps on the hull whose signed distance is `field`."""
     photos = maps.photos
-    weights = confidences(maps, (np.array(field.shape) - 1) / 2) * maps.vote
-    sums = tuple(np.zeros(field.shape, np.float32) for _ in range(3))
-    arguments = maps.planes, weights, photos.projections, photos.focals
-    map_ranges(_vote, -(-len(field) // _BLOCK), *arguments, _BAND * photos.pixel, field, sums)
-    return Votes(*sums)
+    weights = confidences(maps, (np.array(field.shape) - 1) / 2, options) * options.votes_each(len(photos))
+    votes = Votes(*(np.zeros(field.shape, np.float32) for _ in Votes._fields))
+    views, band = (maps.planes, weights, photos.projections, photos.focals), options.truncation * photos.pixel
+    map_ranges(_vote, -(-len(field) // _BLOCK), views, band, options.solid_depth, field, votes)
+    return votes
 
 
 @helper
@@ -67,68 +76,53 @@ def _behind(
 
 @kernel(fastmath=True)
 def _count_agreeing(
-    planes: np.ndarray,
-    quality: np.ndarray,
-    projections: np.ndarray,
-    focals: np.ndarray,
-    view: int,
-    rays: np.ndarray,
-    others: np.ndarray,
+    views: Any, view: int, rays: np.ndarray, others: np.ndarray, agreement: float
 ) -> np.ndarray:
+    planes, quality, projections, focals = views
     height, width = quality.shape[1:]
     counts = np.zeros((height, width), np.uint8)
-    point = np.empty(3)
     for place in range(height * width):
         v, u = divmod(place, width)
         if quality[view, v, u] == 0:
             continue
-        for axis in range(3):
-            ray = STRIDE * (rays[axis, 0] * u + rays[axis, 1] * v) + rays[axis, 2]
-            point[axis] = rays[axis, 3] + ray / planes[view, v, u, 0]
+        point = unproject(rays, STRIDE * u, STRIDE * v, 1 / np.float64(planes[view, v, u, 0]))
         for other in others:
-            column, row, depth = project(projections, other, point[0], point[1], point[2])
+            column, row, depth = project(projections, other, point)
             r, c = int(row / STRIDE + 0.5), int(column / STRIDE + 0.5)
             if depth > 0 and 0 <= r < height and 0 <= c < width and quality[other, r, c] > 0:
                 gap = _behind(planes, other, r, c, column, row, depth, focals[other])
-                counts[v, u] += abs(gap) < _AGREEMENT * depth / focals[other]
+                counts[v, u] += abs(gap) < agreement * depth / focals[other]
     return counts
 
 
 @kernel(fastmath=True)
 def _vote(
-    start: int,
-    stop: int,
-    planes: np.ndarray,
-    weights: np.ndarray,
-    projections: np.ndarray,
-    focals: np.ndarray,
-    band: float,
-    field: np.ndarray,
-    sums: tuple[np.ndarray, ...],
+    start: int, stop: int, views: Any, band: float, solid: float, field: np.ndarray, votes: Votes
 ) -> None:
     """Block by block, since most blocks are hidden from most views."""
-    height, width = weights.shape[1:]
+    planes, weights, projections, focals = views
+    (height, width), half = weights.shape[1:], (_BLOCK - 1) / 2
     voxels = np.empty((_BLOCK**3, 3), np.uint32)
     for z0 in range(start * _BLOCK, stop * _BLOCK, _BLOCK):
         for y0 in range(0, field.shape[1], _BLOCK):
             for x0 in range(0, field.shape[2], _BLOCK):
                 count = _list_voxels(field, z0, y0, x0, voxels)
                 for view in range(len(planes) if count else 0):
-                    middle = project(projections, view, z0 + 3.5, y0 + 3.5, x0 + 3.5)
+                    middle = project(projections, view, (z0 + half, y0 + half, x0 + half))
                     if _hidden(planes, weights, view, middle, focals[view], band):
                         continue
                     for index in range(count):
                         z, y, x = voxels[index, 0], voxels[index, 1], voxels[index, 2]
-                        column, row, depth = project(projections, view, float(z), float(y), float(x))
+                        column, row, depth = project(projections, view, (float(z), float(y), float(x)))
                         r, c = int(row / STRIDE + 0.5), int(column / STRIDE + 0.5)
                         if not (0 <= r < height and 0 <= c < width and weights[view, r, c] > 0):
                             continue
                         weight = weights[view, r, c]
                         behind = _behind(planes, view, r, c, column, row, depth, focals[view]) / band
                         closeness = weight * max(1 - abs(behind), 0.0)
-                        sums[0][z, y, x] += weight * max(min(behind, max(1.5 - behind, 0.0)), -1.0)
-                        sums[1][z, y, x] += closeness
-                        sums[2][z, y, x] += closeness * behind * band
+                        votes.inside[z, y, x] += weight * max(min(behind, max(solid - behind, 0.0)), -1.0)
+                        votes.near[z, y, x] += closeness
+                        votes.depth[z, y, x] += closeness * behind * band
 
 
 @helper
@@ -145,12 +139,7 @@ def _list_voxels(field: np.ndarray, z0: int, y0: int, x0: int, voxels: np.ndarra
 
 @helper
 def _hidden(
-    planes: np.ndarray,
-    weights: np.ndarray,
-    view: int,
-    middle: tuple[float, float, float],
-    focal: float,
-    band: float,
+    planes: np.ndarray, weights: np.ndarray, view: int, middle: Any, focal: float, band: float
 ) -> bool:
     """Whether a block is behind the camera, or well behind every plane that it falls on."""
     column, row, depth = middle
@@ -159,10 +148,9 @@ def _hidden(
         return True
     reach = radius * focal / depth / STRIDE
     limit = 1 / max(depth - radius - 2 * band, 1.0)
-    for r in range(max(int(row / STRIDE - reach), 0), min(int(row / STRIDE + reach) + 2, weights.shape[1])):
-        for c in range(
-            max(int(column / STRIDE - reach), 0), min(int(column / STRIDE + reach) + 2, weights.shape[2])
-        ):
+    row, column = row / STRIDE, column / STRIDE
+    for r in range(max(int(row - reach), 0), min(int(row + reach) + 2, weights.shape[1])):
+        for c in range(max(int(column - reach), 0), min(int(column + reach) + 2, weights.shape[2])):
             if weights[view, r, c] > 0 and planes[view, r, c, 0] < limit:
                 return False
     return True

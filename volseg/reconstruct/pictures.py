@@ -1,0 +1,38 @@
+"""Small operations on masks, and on sets of pictures."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+
+def box_around(mask: np.ndarray, margin: int) -> tuple[slice, slice]:
+    """The rows and columns of a mask's bounding box, with `margin` pixels more as far as the picture goes."""
+    left, top, columns, rows = cv2.boundingRect(mask.view(np.uint8))
+    return (
+        slice(max(top - margin, 0), min(top + rows + margin, mask.shape[0])),
+        slice(max(left - margin, 0), min(left + columns + margin, mask.shape[1])),
+    )
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most `most` indices, spread over `range(count)`."""
+    return np.unique(np.linspace(0, count - 1, most).astype(int))
+
+
+def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """(picture, row, column), padded with zeros below and to the right."""
+    stacked = np.zeros((len(pictures), *np.max(list(map(np.shape, pictures)), axis=0)), pictures[0].dtype)
+    for layer, picture in zip(stacked, pictures, strict=True):
+        layer[: picture.shape[0], : picture.shape[1]] = picture
+    return stacked
+
+
+def shrink_factor(image: np.ndarray, longest_side: int) -> int:
+    return min(-(-max(image.shape[:2]) // longest_side), *image.shape[:2])
+
+
+def shrunk(image: np.ndarray, longest_side: int) -> np.ndarray:
+    """By a whole factor, for which averaging is fast."""
+    scale = 1 / shrink_factor(image, longest_side)
+    return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
