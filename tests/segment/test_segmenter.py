@@ -283,4 +283,6 @@ def test_a_narrow_array_with_seeds_of_its_shape_is_a_volume(depth):
     disc = np.hypot(*np.indices((40, 40, depth))[:2] - 20) < 10
     marks = np.zeros(disc.shape, np.uint8)
     marks[20, 16:24, 1], marks[[3, 36], 3:37, 1] = 1, 2
-    assert np.array_equal(segment(100 * disc + noise(disc.shape, 5), marks), disc)
+    image = 100 * disc + noise(disc.shape, 5)
+    assert np.array_equal(segment(image, marks), disc)
+    assert np.array_equal(vs.Segmenter(image).update(marks).labels.array, disc)

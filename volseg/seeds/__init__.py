@@ -183,15 +183,11 @@ class Seeds(LabelMap):
 
 def _from_places(evidence: Evidence, highest: int) -> tuple[int, str] | None:
     """The background by the strokes' places. Being the highest value only ever confirms another sign."""
-    around, like = evidence.surrounding, evidence.like_border
-    if around is not None:
+    if (around := evidence.surrounding) is not None:
         # A ring around a dab of what fills the border may as well be a hollow object.
-        return (
-            (around, "its strokes surround the others")
-            if like in (None, around) or around == highest
-            else None
-        )
-    outer = evidence.outer
+        is_plain = around == highest or evidence.like_border in (None, around)
+        return (around, "its strokes surround the others") if is_plain else None
+    outer, like = evidence.outer, evidence.like_border
     if outer is not None and outer == like:
         return outer, "its strokes lie outermost, on what fills the image's border"
     if {outer, like} == {highest, None}:

@@ -16,9 +16,7 @@ _LARGEST_INTENSITY = 1e17  # Beyond it lies only no-data padding.
 class EvidenceOptions:
     """How plain each sign must be. They are shares, from 0 to 1, unless a unit is given."""
 
-    surrounding: float = (
-        0.9  # Of the directions, in which a surrounding label reaches farthest.
-    )
+    surrounding: float = 0.9  # Of the directions, in which a surrounding label reaches farthest.
     partly_surrounding: float = 0.6
     border_depth: float = 0.25  # Of the image's side, within which strokes are near its border...
     border_lead: float = 0.6  # ...if they are also at most this share of any other label's way in.
@@ -82,7 +80,7 @@ class Evidence:
         near = least < min(self._options.border_depth, self._options.border_lead * next_least)
         return self._present[depths.argmin()] if near else None
 
-    @cached_property
+    @property
     def like_border(self) -> int | None:
         """The only label under whose strokes the image looks as it does along its border."""
         if self._image is None:

@@ -6,26 +6,26 @@ import numpy as np
 
 from volseg.compiled import kernel
 from volseg.cut import PottsCut
+from volseg.energy.boundary import NEAREST, edge_weight, whole_unit
 from volseg.parallel import map_ranges
-from volseg.segment.edges import EDGE_FLOOR, whole_unit
-from volseg.segment.guide import Guide
-from volseg.segment.memo import on_ladder
+from volseg.segment.memo import round_log
+from volseg.segment.options import SegmentOptions
+from volseg.segment.prior import SketchPrior
 
-_STEPS_PER_UNIT = 1000  # Costs are whole numbers, so that the minimum is exact.
-_SHELTER_COST = 1.5
 _NOISE_SAMPLES = 20_000
-_SIGMA_IN_STEPS = 2.7
 
 
 @kernel(fastmath=True)
-def _fill_costs(start: int, stop: int, opinions: np.ndarray, unit: float, costs: np.ndarray) -> None:
+def _fill_costs(
+    start: int, stop: int, terms: np.ndarray, unit: float, gap_cost: float, costs: np.ndarray
+) -> None:
     """Column 0 is the background. An object's score is lowered by how far another's sketch is surer."""
-    scores, preferences, shelters = opinions[:, 0], opinions[:, 1], opinions[:, 2]
+    scores, preferences, between = terms[:, 0], terms[:, 1], terms[:, 2]
     for i in range(start, stop):
-        surest, shelter = -1.0, 0.0
+        surest, in_gap = -1.0, 0.0
         for k in range(len(scores)):
-            surest, shelter = max(surest, preferences[k, i]), max(shelter, shelters[k, i])
-        lowest = costs[i, 0] = int(unit * _SHELTER_COST * shelter)
+            surest, in_gap = max(surest, preferences[k, i]), max(in_gap, between[k, i])
+        lowest = costs[i, 0] = int(unit * gap_cost * in_gap)
         for k in range(len(scores)):
             costs[i, k + 1] = int(unit * (surest - preferences[k, i] - scores[k, i]))
             lowest = min(lowest, costs[i, k + 1])
@@ -44,6 +44,7 @@ def _fill_edges(
     offsets: np.ndarray,
     areas: np.ndarray,
     rates: np.ndarray,
+    floor: float,
     borders: np.ndarray,
     weights: np.ndarray,
 ) -> None:
@@ -72,9 +73,7 @@ def _fill_edges(
                     square += (
                         rates[channel] * (samples[np.uint64(here), channel] - samples[there, channel])
                     ) ** 2
-                weight = np.int32(
-                    areas[k] * (np.float32(EDGE_FLOOR) + np.float32(1) / square) + np.float32(0.5)
-                )
+                weight = edge_weight(areas[k], np.float32(1) / square, floor, np.float32(NEAREST))
                 if column < 0:
                     weights[i, k] = weight
                 else:
@@ -105,7 +104,7 @@ def _add_up(
     return region, total
 
 
-def _sigmas(image: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+def _sigmas(image: np.ndarray, voxels: np.ndarray, options: SegmentOptions) -> np.ndarray:
     """For each channel, the step that halves an edge's weight: a few times the band's typical one."""
     samples = image.reshape(-1, image.shape[3])
     some = voxels[:: len(voxels) // _NOISE_SAMPLES + 1]
@@ -113,8 +112,8 @@ def _sigmas(image: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     for channel in samples.T:
         steps = np.abs(channel[some] - channel[some - 1])
         unit = float(channel[:: len(channel) // _NOISE_SAMPLES + 1].std()) or 1.0
-        typical = on_ladder(max(float(np.median(steps)) if steps.size else 0.0, unit / 100), unit)
-        sigmas.append(_SIGMA_IN_STEPS * typical * np.sqrt(samples.shape[1]))
+        typical = max(float(np.median(steps)) if steps.size else 0.0, unit * options.least_step)
+        sigmas.append(options.edge_step * round_log(typical, options, unit) * np.sqrt(samples.shape[1]))
     return np.array(sigmas, np.float32)
 
 
@@ -144,27 +143,28 @@ class Band:
         image: np.ndarray,
         labels: np.ndarray,
         free: int,
-        guides: dict[int, Guide],
+        priors: dict[int, SketchPrior],
         offsets: np.ndarray,
         areas: np.ndarray,
+        options: SegmentOptions,
     ) -> "Band":
         """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
         voxels = np.flatnonzero(labels == free)
-        unit = min(_STEPS_PER_UNIT, whole_unit(areas))
-        opinions = np.empty((len(guides), 3, len(voxels)), np.float32)
-        for row, guide in enumerate(guides.values()):
-            guide.score(voxels, image, opinions[row])
-        regions = np.empty((len(voxels), len(guides) + 1), np.int32)
-        map_ranges(_fill_costs, len(voxels), opinions, float(unit), regions)
+        unit = min(options.cost_steps, whole_unit(areas, options.edge_floor))
+        terms = np.empty((len(priors), 3, len(voxels)), np.float32)
+        for row, prior in enumerate(priors.values()):
+            prior.score(voxels, image, terms[row])
+        regions = np.empty((len(voxels), len(priors) + 1), np.int32)
+        map_ranges(_fill_costs, len(voxels), terms, float(unit), float(options.gap_cost), regions)
         costs, weights = regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
-        columns = np.full(max(free, *guides) + 1, -1, np.int32)
-        columns[[0, *guides]] = range(len(guides) + 1)
-        sigmas = _sigmas(image, voxels)
-        edges = offsets, (unit * areas).astype(np.float32), 1 / sigmas
+        columns = np.full(max(free, *priors) + 1, -1, np.int32)
+        columns[[0, *priors]] = range(len(priors) + 1)
+        sigmas = _sigmas(image, voxels, options)
+        edges = offsets, (unit * areas).astype(np.float32), 1 / sigmas, np.float32(options.edge_floor)
         map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, costs, weights)
         return cls(voxels, regions, costs, weights, offsets, sigmas, unit)
 
-    def settle(
+    def minimise(
         self, labels: np.ndarray, values: list[int], cut: PottsCut, places: np.ndarray
     ) -> dict[str, float]:
         """Give the free voxels the labels of least energy, and return that energy's parts.

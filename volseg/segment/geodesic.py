@@ -3,14 +3,14 @@
 import numpy as np
 
 from volseg.compiled import kernel
-from volseg.cut import forward_offsets
+from volseg.energy.neighbours import neighbour_offsets
 from volseg.parallel import map_ranges
 
 _FAR = np.float32(1e18)
 
 _ROUNDS = 2  # Each lets a path turn back once more.
 # Nine lead to the next slice, three to the next row, and the last along the row.
-_OFFSETS = forward_offsets(26)[::-1]
+_OFFSETS = neighbour_offsets(26)[::-1]
 _TO_NEXT_SLICE, _TO_NEXT_ROW = 9, 12
 
 

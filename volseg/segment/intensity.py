@@ -5,24 +5,20 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from volseg.cut.contrast import contrast_weights
-from volseg.segment.memo import on_ladder
+from volseg.energy.boundary import contrast_weights
+from volseg.segment.memo import round_log
+from volseg.segment.options import SegmentOptions
 from volseg.segment.strokes import Strokes
 
 # For each channel, the middle of the object's intensities and the width over which they count as alike.
 Window = tuple[tuple[float, float], ...]
 
-_BINS = 96
-_RANGE = 6.0  # In units of asinh: 200 widths.
-_HISTOGRAM_BLUR = 0.2
-_UNSEEN_SHARE, _UNSEEN_CELLS = 0.1, 5
-_SPREAD_SHARE, _CONTRAST_SHARE = 0.95, 0.2
 _LEAST_VARIANCE = 1e-4  # Below it lies only rounding.
 
 
 def find_window(image: np.ndarray, own: Strokes, others: Strokes) -> Window:
     """The window of `image` (channel, z, y, x) for the object whose strokes are `own`."""
-    window = []
+    window, options = [], own.options
     for channel in image:
         # Quartiles, so that one stroke on another tissue does not widen the window many times over.
         low, middle, high = own.quantile(channel[own.cells], [0.25, 0.5, 0.75]).tolist()
@@ -30,7 +26,8 @@ def find_window(image: np.ndarray, own: Strokes, others: Strokes) -> Window:
         contrast = float(others.quantile(np.abs(channel[others.cells] - middle))) if len(others) else 0.0
         # Measured against the image itself, the rounding is the same in any unit of intensity.
         anchor, unit = float(channel.mean(dtype=float)), float(channel.std(dtype=float)) or 1.0
-        width = on_ladder(max(_SPREAD_SHARE * (high - low), _CONTRAST_SHARE * contrast) or unit / 10, unit)
+        width = max(options.width_of_spread * (high - low), options.width_of_contrast * contrast)
+        width = round_log(width or unit / 10, options, unit)
         window.append((anchor + round(2 * (middle - anchor) / width) * width / 2, width))
     return tuple(window)
 
@@ -41,16 +38,19 @@ class Intensities:
     So a faint edge beside the object counts, and air, bone and scanner padding do not drown it.
     """
 
-    def __init__(self, image: np.ndarray, window: Window) -> None:
+    def __init__(self, image: np.ndarray, window: Window, options: SegmentOptions) -> None:
         middles, widths = np.array(window, np.float32).T[..., None, None, None]
         self.values = np.arcsinh((image - middles) / widths)
-        self._bins = np.clip((self.values + _RANGE) * (_BINS / (2 * _RANGE)), 0, _BINS - 1).astype(np.uint8)
+        self._count, reach = options.bins, options.bin_range
+        self._bins = np.clip((self.values + reach) * (self._count / (2 * reach)), 0, self._count - 1).astype(
+            np.uint8
+        )
 
     def ranks(self) -> np.ndarray:
         """Each value's rank from 0 to 1, which tells apart the intensities that are common."""
         ranks = []
         for bins in self._bins:
-            shares = np.bincount(bins.ravel(), minlength=_BINS) / bins.size
+            shares = np.bincount(bins.ravel(), minlength=self._count) / bins.size
             ranks.append((np.cumsum(shares) - shares / 2).astype(np.float32).take(bins))
         return np.stack(ranks)
 
@@ -78,14 +78,15 @@ class Intensities:
         pairs = sum(step[0].size for step in steps)
         return float(np.sqrt(sum(np.square(step).sum() for step in steps) / pairs)) or 1.0
 
-    def links(self, offsets: np.ndarray, tolerance: float = 1.0) -> np.ndarray:
+    def likeness(self, offsets: np.ndarray, tolerance: float = 1.0) -> np.ndarray:
         """For each offset and cell, 1 where the neighbour looks the same, falling to 0 across an edge."""
         return contrast_weights(np.moveaxis(self.values, 0, -1), offsets, sigma=tolerance * self._sigma)
 
 
 def _density(bins: np.ndarray, strokes: Strokes) -> np.ndarray:
     """The fewer the marked cells, the wider each one's peak, and the likelier what none of them shows."""
-    shares = np.bincount(bins[strokes.cells], strokes.votes, _BINS).astype(float)
-    count = max(1, len(strokes))
-    blur, unseen = np.sqrt(_HISTOGRAM_BLUR**2 + 1 / count), _UNSEEN_SHARE + _UNSEEN_CELLS / count
-    return ndimage.gaussian_filter1d(shares, blur * _BINS / (2 * _RANGE)) + unseen / _BINS
+    options, count = strokes.options, max(1, len(strokes))
+    shares = np.bincount(bins[strokes.cells], strokes.histogram_weights, options.bins).astype(float)
+    blur = np.sqrt(options.histogram_blur**2 + 1 / count) * options.bins / (2 * options.bin_range)
+    unseen = options.unseen_share + options.unseen_cells / count
+    return ndimage.gaussian_filter1d(shares, blur) + unseen / options.bins

@@ -5,28 +5,11 @@ from functools import cached_property
 from itertools import count
 
 import numpy as np
+from scipy import ndimage
 
-from volseg.compiled import kernel
+from volseg.energy.blocks import block_means
 from volseg.grid import Box, box_shape
-from volseg.parallel import map_ranges
-
-_SIZES_PER_OCTAVE = 4
-
-
-@kernel(fastmath=True)
-def _average_runs(start: int, stop: int, values: np.ndarray, edges: np.ndarray, averages: np.ndarray) -> None:
-    """Average values[outer, edges[cell]:edges[cell + 1], :], counting a voxel by its part in the run."""
-    cells = averages.shape[1]
-    for task in range(start, stop):
-        outer, cell = task // cells, task % cells
-        low, high, total = edges[cell], edges[cell + 1], averages[outer, cell]
-        for voxel in range(int(low), int(np.ceil(high))):
-            share, row = (
-                np.float32((min(high, voxel + 1) - max(low, voxel)) / (high - low)),
-                values[outer, voxel],
-            )
-            for inner in range(row.size):
-                total[inner] += share * row[inner]
+from volseg.segment.options import SegmentOptions
 
 
 @dataclass(frozen=True)
@@ -40,9 +23,9 @@ class Lattice:
     factors: tuple[float, ...]
 
     @classmethod
-    def within_budget(cls, box: Box, spacing: np.ndarray, cells: int) -> "Lattice":
+    def within_budget(cls, box: Box, spacing: np.ndarray, cells: int, sizes_per_octave: int) -> "Lattice":
         extent = np.array(box_shape(box))
-        sizes = (spacing.min() * 2 ** (step / _SIZES_PER_OCTAVE) for step in count())
+        sizes = (spacing.min() * 2 ** (step / sizes_per_octave) for step in count())
         choices = (np.maximum(1, size / spacing) for size in sizes)
         return cls(box, tuple(next(f for f in choices if np.ceil(extent / f).prod() <= cells).tolist()))
 
@@ -65,15 +48,7 @@ class Lattice:
 
     def average(self, voxels: np.ndarray) -> np.ndarray:
         """The mean in each cell of `voxels` (z, y, x, channel), which fill the box, as (channel, z, y, x)."""
-        for axis, edges in enumerate(self._edges):
-            shape = voxels.shape
-            runs = np.ascontiguousarray(voxels, np.float32).reshape(
-                int(np.prod(shape[:axis])), shape[axis], -1
-            )
-            means = np.zeros((len(runs), len(edges) - 1, runs.shape[2]), np.float32)
-            map_ranges(_average_runs, len(runs) * means.shape[1], runs, edges, means)
-            voxels = means.reshape(*shape[:axis], -1, *shape[axis + 1 :])
-        return np.ascontiguousarray(np.moveaxis(voxels, -1, 0))
+        return np.ascontiguousarray(np.moveaxis(block_means(voxels, self._edges), -1, 0))
 
     def cells_of(self, indices: np.ndarray) -> tuple[np.ndarray, ...]:
         """The cells that hold those of the scan's voxels (n, 3) that are in the box, ready for indexing."""
@@ -95,3 +70,24 @@ class Lattice:
             np.interp(np.arange(edges[-1]) + 0.5, (edges[1:] + edges[:-1]) / 2, np.arange(len(edges) - 1))
             for edges in self._edges
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The `image` (channel, z, y, x) on a lattice, and the cells that no object may take."""
+
+    lattice: Lattice
+    image: np.ndarray
+    excluded: np.ndarray
+    spacing: np.ndarray
+    options: SegmentOptions
+
+    @property
+    def round_widths(self) -> np.ndarray:
+        """The cells along each axis that span the thinnest side of a cell: the shape of a round blur."""
+        return self.spacing.min() / self.spacing
+
+    def nearby(self, values: np.ndarray) -> np.ndarray:
+        """The mean of `values` over the few cells around each."""
+        widths = self.options.neighbourhood * self.round_widths
+        return ndimage.gaussian_filter(values, widths, truncate=2, mode="nearest")

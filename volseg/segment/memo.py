@@ -5,14 +5,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-Result = TypeVar("Result")
+from volseg.segment.options import SegmentOptions
 
-_RUNGS_PER_OCTAVE = 4
+Kept = TypeVar("Kept")
 
 
-def on_ladder(value: float, unit: float = 1.0) -> float:
-    """`value` to the nearest of a few sizes per doubling, so that one more stroke seldom changes it."""
-    return float(unit * 2 ** (np.round(_RUNGS_PER_OCTAVE * np.log2(value / unit)) / _RUNGS_PER_OCTAVE))
+def round_log(value: float, options: SegmentOptions, unit: float = 1.0) -> float:
+    """`value` rounded on a logarithmic scale, so that one more stroke seldom changes it."""
+    steps = options.steps_per_octave
+    return float(unit * 2 ** (np.round(steps * np.log2(value / unit)) / steps))
 
 
 def _same(old: Any, new: Any) -> bool:
@@ -25,11 +26,11 @@ class Memo:
     def __init__(self) -> None:
         self._kept: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
-    def holds(self, step: str, *arguments: Any) -> bool:
+    def has(self, step: str, *arguments: Any) -> bool:
         return step in self._kept and all(map(_same, self._kept[step][0], arguments))
 
-    def call(self, step: str, function: Callable[..., Result], *arguments: Any) -> Result:
-        if not self.holds(step, *arguments):
+    def call(self, step: str, function: Callable[..., Kept], *arguments: Any) -> Kept:
+        if not self.has(step, *arguments):
             self._kept.pop(step, None)  # Frees the old result before the new one is made.
             self._kept[step] = arguments, function(*arguments)
         return self._kept[step][1]

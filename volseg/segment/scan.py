@@ -19,7 +19,7 @@ class Crop:
     """Finite float32 `image` (z, y, x, channel), and the voxels that no object may take, if any."""
 
     image: np.ndarray
-    barred: np.ndarray | None
+    excluded: np.ndarray | None
 
 
 class Scan:
@@ -56,11 +56,11 @@ class Scan:
         stored = self._orientation.apply(self._volume.channels)[box]
         # Looking for NaN briefly takes half as much again.
         require_memory(1.5 * self.crop_bytes(box), "The box around the seeds", _REMEDY)
-        image, barred = finite_channels(stored)
+        image, excluded = finite_channels(stored)
         if self._within is not None:
             outside = ~self._orientation.apply(self._within)[box]
-            barred = outside if barred is None else barred | outside
-        return Crop(image, barred)
+            excluded = outside if excluded is None else excluded | outside
+        return Crop(image, excluded)
 
     def flat_indices(self, voxels: np.ndarray, box: Box) -> np.ndarray:
         """Flat indices into `box` as flat indices into the whole scan."""

@@ -17,19 +17,17 @@ from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
-from volseg.segment.guide import Guide
 from volseg.segment.memo import Memo
+from volseg.segment.options import SegmentOptions
+from volseg.segment.prior import SketchPrior
 from volseg.segment.scan import Scan
 from volseg.segment.sketch import Sketch
 from volseg.segment.sketcher import Sketcher
 from volseg.segment.suggestions import suggest
-from volseg.segment.tuning import Tuning
-from volseg.volume import LabelMap
+from volseg.volume import LabelMap, Volume
 
 MAX_OBJECTS = 250
 Segmentation = Result
-
-_DEFAULT_CONNECTIVITY = 18  # As accurate as 26 on the benchmark, and faster.
 
 
 def _around(sketches: list[Sketch]) -> Box:
@@ -42,7 +40,23 @@ def _around(sketches: list[Sketch]) -> Box:
 class Segmenter:
     """Segments one image again after each edit of the seeds, reusing the work that the edit leaves valid.
 
-    The options are those of `segment_volume`. A result depends on the seeds given, never on earlier ones.
+    A result depends on the seeds given, never on earlier ones.
+
+    Parameters
+    ----------
+    volume : Volume, SimpleITK image or array
+        The image. An array is (z, y, x) or (z, y, x, channel), or a picture: (y, x), or (y, x, channel) with
+        up to 4 channels, unless the seeds have that very shape.
+    spacing : float or sequence of float, optional
+        The voxel size of a plain array in millimetres, in its axis order. The default is 1.
+    connectivity : int, optional
+        Neighbours in the final cut: 6, 18 or 26, or in a picture 4 or 8. The default is 18, or 8.
+    solver : {"grid", "pymaxflow"}
+        Both give the same labels; "grid" is faster.
+    within : LabelMap, SimpleITK image or array, optional
+        A mask, (z, y, x) or on any grid. Everything outside it is background.
+    options : SegmentOptions, optional
+        The algorithm's constants, for experiments. The defaults serve every scan.
     """
 
     def __init__(
@@ -53,22 +67,42 @@ class Segmenter:
         connectivity: int | None = None,
         solver: str = "grid",
         within: Any = None,
-        tuning: Tuning | None = None,
+        options: SegmentOptions | None = None,
     ) -> None:
-        self._image = image_of(volume, spacing, within)
-        self._grid = self._image.grid
-        mask = None if within is None else placed(LabelMap, within, self._grid).array != 0
-        self._scan = Scan(self._image, mask)
-        connectivity = _DEFAULT_CONNECTIVITY if connectivity is None else connectivity
-        self._offsets = neighbour_offsets(connectivity, self._scan.grid.shape)
-        self._solver, self._tuning = solver, tuning or Tuning()
+        self._solver, self._options = solver, options or SegmentOptions()
+        self._connectivity = self._options.connectivity if connectivity is None else connectivity
+        self._given, self._spacing, self._within = volume, spacing, within
+        self._prepare(image_of(volume, spacing, within))
+
+    def _prepare(self, image: Volume) -> None:
+        self._image, self._grid = image, image.grid
+        mask = None if self._within is None else placed(LabelMap, self._within, self._grid).array != 0
+        self._scan = Scan(image, mask)
+        self._offsets = neighbour_offsets(self._connectivity, self._scan.grid.shape)
         # Over the whole scan, so that its flow outlasts a change of the box.
-        self._potts = PottsCut(self._scan.grid.shape, self._offsets, solver)
+        self._potts = PottsCut(self._scan.grid.shape, self._offsets, self._solver)
         self._sketchers: dict[int, Sketcher] = {}
         self._memo = Memo()
 
     def update(self, seeds: Any) -> Result:
-        """The segmentation for `seeds`, which hold all the current strokes."""
+        """Segment the image from all the current strokes.
+
+        Parameters
+        ----------
+        seeds : Seeds, LabelMap, SimpleITK image or array
+            Strokes on each object and on the background, 0 where unmarked. An array is (z, y, x) like the
+            image; the others may be on any grid. `Seeds.choose_background` finds the background.
+
+        Returns
+        -------
+        Result
+            `labels` (z, y, x) on the image's grid, where objects keep their seeds' values and the background
+            is 0; the energy's `region` and `boundary` parts; the `background`; and `suggest_strokes`.
+        """
+        if isinstance(self._given, np.ndarray):  # Only its seeds tell a narrow volume from a colour picture.
+            image = image_of(self._given, self._spacing, seeds, self._within)
+            if image.grid.shape != self._grid.shape:
+                self._prepare(image)
         seeds = placed(Seeds, seeds, self._grid)
         with stage("sketch"):
             indices, values = self._scan.marks(seeds)
@@ -92,13 +126,13 @@ class Segmenter:
     def _sketch_objects(self, indices: np.ndarray, values: np.ndarray, background: int) -> dict[int, Sketch]:
         objects = [value for value in np.unique(values).tolist() if value != background]
         self._sketchers = {
-            value: self._sketchers.get(value) or Sketcher(self._scan, self._tuning, self._solver)
+            value: self._sketchers.get(value) or Sketcher(self._scan, self._options, self._solver)
             for value in objects
         }
 
         def sketch(value: int) -> Sketch:
-            own, behind = values == value, values == background
-            marks = indices[own], indices[~own & ~behind], indices[behind]
+            own, outside = values == value, values == background
+            marks = indices[own], indices[~own & ~outside], indices[outside]
             return self._sketchers[value].sketch(*marks, len(objects))
 
         return dict(zip(objects, map_threads(sketch, objects), strict=True))
@@ -107,37 +141,35 @@ class Segmenter:
         self, sketches: dict[int, Sketch], indices: np.ndarray, values: np.ndarray, background: int
     ) -> tuple[np.ndarray, dict[str, float]]:
         box = _around(list(sketches.values()))
-        made = map_threads(
-            lambda sketch: Guide(sketch, box, self._tuning.local_appearance), sketches.values()
-        )
-        guides = dict(zip(sketches, made, strict=True))
+        made = map_threads(lambda sketch: SketchPrior(sketch, box), sketches.values())
+        priors = dict(zip(sketches, made, strict=True))
         self._require_room(made, box, values.itemsize)
         crop = self._memo.call("crop", self._scan.crop, box)
         # The background's own value is not in the result, so until the cut it can mark the undecided voxels.
         labels, free = np.zeros(crop.image.shape[:3], values.dtype), background
-        for value, guide in guides.items():
-            guide.claim(labels, value, free)
-        if crop.barred is not None:
-            labels[crop.barred] = 0
+        for value, prior in priors.items():
+            prior.mark(labels, value, free)
+        if crop.excluded is not None:
+            labels[crop.excluded] = 0
         local = indices - [part.start for part in box]
         in_box = ((local >= 0) & (local < labels.shape)).all(axis=1)
         labels[tuple(local[in_box].T)] = np.where(values == background, 0, values)[in_box]
 
         cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
-        areas = self._tuning.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
-        band = Band.build(crop.image, labels, free, guides, self._offsets, areas)
+        areas = self._options.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
+        band = Band.build(crop.image, labels, free, priors, self._offsets, areas, self._options)
         places = self._scan.flat_indices(band.voxels, box)
-        energy_parts = band.settle(labels, list(guides), self._potts, places)
+        energy_parts = band.minimise(labels, list(priors), self._potts, places)
         return self._scan.stored(labels, box), energy_parts
 
-    def _require_room(self, guides: list[Guide], box: Box, label_bytes: int) -> None:
+    def _require_room(self, priors: list[SketchPrior], box: Box, label_bytes: int) -> None:
         """Refuse, before any work at full resolution, a job whose whole would not fit in memory."""
-        free = sum(guide.undecided_voxels for guide in guides)
+        free = sum(prior.undecided_voxels for prior in priors)
         in_box = math.prod(box_shape(box))
-        arrays = in_box * label_bytes + free * Band.bytes_per_voxel(len(guides), len(self._offsets))
-        if not self._memo.holds("crop", box):
+        arrays = in_box * label_bytes + free * Band.bytes_per_voxel(len(priors), len(self._offsets))
+        if not self._memo.has("crop", box):
             arrays += self._scan.crop_bytes(box)
-        self._potts.require_room(free, len(guides) + 1, HEAVIEST_EDGE, arrays)
+        self._potts.require_room(free, len(priors) + 1, HEAVIEST_EDGE, arrays)
 
 
 def segment_volume(
@@ -149,14 +181,37 @@ def segment_volume(
     solver: str = "grid",
     within: Any = None,
 ) -> Result:
-    """Label the objects that `seeds` mark.
+    """Label the objects that a few strokes mark.
 
-    `volume`, `seeds` and `within` may be volseg's own values, SimpleITK images or arrays.
+    Parameters
+    ----------
+    volume : Volume, SimpleITK image or array
+        The image. An array is (z, y, x) or (z, y, x, channel), or a picture: (y, x), or (y, x, channel) with
+        up to 4 channels, unless the seeds have that very shape.
+    seeds : Seeds, LabelMap, SimpleITK image or array
+        Strokes on each object and on the background, 0 where unmarked. An array is (z, y, x) like the image;
+        the others may be on any grid. `Seeds.choose_background` finds the background.
+    spacing : float or sequence of float, optional
+        The voxel size of a plain array in millimetres, in its axis order. The default is 1.
+    connectivity : int, optional
+        Neighbours in the final cut: 6, 18 or 26, or in a picture 4 or 8. The default is 18, or 8.
+    solver : {"grid", "pymaxflow"}
+        Both give the same labels; "grid" is faster.
+    within : LabelMap, SimpleITK image or array, optional
+        A mask, (z, y, x) or on any grid. Everything outside it is background.
 
-    - `spacing`: the voxel size of a plain array, in its axis order.
-    - `connectivity`: 6, 18 or 26 neighbours (4 or 8 in a picture). The default is 18 (8).
-    - `solver`: "grid", or "pymaxflow", which gives the same labels more slowly.
-    - `within`: a mask outside which everything is background.
+    Returns
+    -------
+    Result
+        `labels` (z, y, x) on the image's grid, where objects keep their seeds' values and the background is
+        0; the energy's `region` and `boundary` parts; the `background`; and `suggest_strokes`.
+
+    Raises
+    ------
+    InputError
+        If the background is unclear, the seeds are a finished mask, or the inputs do not fit each other.
+    TooLargeError
+        If there are over 250 objects, or the job would not fit in memory.
     """
-    image = image_of(volume, spacing, seeds, within)
-    return Segmenter(image, connectivity=connectivity, solver=solver, within=within).update(seeds)
+    segmenter = Segmenter(volume, spacing=spacing, connectivity=connectivity, solver=solver, within=within)
+    return segmenter.update(seeds)

@@ -6,16 +6,13 @@ import numpy as np
 
 from volseg.grid import Box, box_shape
 from volseg.segment.intensity import find_window
-from volseg.segment.lattice import Lattice
-from volseg.segment.memo import Memo, on_ladder
+from volseg.segment.lattice import Cells, Lattice
+from volseg.segment.memo import Memo, round_log
+from volseg.segment.options import SegmentOptions
 from volseg.segment.scan import Scan
-from volseg.segment.sketch import Cells, Sketch, SketchEnergy
+from volseg.segment.sketch import Sketch, SketchEnergy
 from volseg.segment.strokes import Strokes
-from volseg.segment.tuning import Tuning
 
-_CELLS = 300_000  # More gained no accuracy on organs.
-_MOST_CELLS = 1_200_000  # Shared among thin objects, which need cells finer than the gaps between strokes.
-_CELLS_PER_CLEARANCE = 6
 _OWN_SAMPLES, _OTHER_SAMPLES = 200, 4000
 
 
@@ -35,41 +32,44 @@ def _mask_of(lattice: Lattice, indices: np.ndarray) -> np.ndarray:
 class Sketcher:
     """Sketches one object again and again, reusing what the change of seeds leaves valid."""
 
-    def __init__(self, scan: Scan, tuning: Tuning, solver: str) -> None:
-        self._scan, self._tuning, self._solver = scan, tuning, solver
+    def __init__(self, scan: Scan, options: SegmentOptions, solver: str) -> None:
+        self._scan, self._options, self._solver = scan, options, solver
         self._memo = Memo()
 
-    def sketch(self, own: np.ndarray, rivals: np.ndarray, background: np.ndarray, objects: int) -> Sketch:
+    def sketch(
+        self, own: np.ndarray, other_objects: np.ndarray, background: np.ndarray, objects: int
+    ) -> Sketch:
         """The sketch for the indices (n, 3) of this object's seeds, other objects' and the background's.
 
         `objects` is how many are being sketched in all.
         """
-        spacing = self._scan.spacing
-        clearance = on_ladder(_clearance(own * spacing, np.r_[rivals, background] * spacing), spacing.min())
-        radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance / 3)
-        size = on_ladder(np.sqrt(clearance * radius), spacing.min())
-        margin = np.ceil((1.5 * clearance + 0.4 * size) / spacing)
+        spacing, options = self._scan.spacing, self._options
+        clearance = _clearance(own * spacing, np.r_[other_objects, background] * spacing)
+        clearance = round_log(clearance, options, spacing.min())
+        radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance * options.least_radius)
+        size = round_log(np.sqrt(clearance * radius), options, spacing.min())
+        margin = np.ceil((options.margin_clearances * clearance + options.margin_sizes * size) / spacing)
         box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
         while True:
-            lattice = self._lattice(box, clearance, _MOST_CELLS // objects)
+            lattice = self._lattice(box, clearance, options.most_cells // objects)
             cells = self._memo.call("cells", self._cells, lattice)
-            own_cells = Strokes(_mask_of(lattice, own), cells.spacing / size)
-            rival_cells, background_cells = (
+            own_cells = Strokes(_mask_of(lattice, own), cells.spacing / size, options)
+            other_cells, background_cells = (
                 replace(own_cells, mask=_mask_of(lattice, marks) & ~own_cells.mask)
-                for marks in (rivals, background)
+                for marks in (other_objects, background)
             )
-            window = find_window(cells.image, own_cells, background_cells | rival_cells)
-            energy = self._memo.call("energy", SketchEnergy, cells, window, size, self._tuning, self._solver)
-            sketch = energy.minimise(own_cells, rival_cells, background_cells)
+            window = find_window(cells.image, own_cells, background_cells | other_cells)
+            energy = self._memo.call("energy", SketchEnergy, cells, window, size, options, self._solver)
+            sketch = energy.minimise(own_cells, other_cells, background_cells)
             if (wider := self._widened(box, sketch.inside)) == box:
                 return sketch
             box = wider
 
     def _lattice(self, box: Box, clearance: float, most_cells: int) -> Lattice:
-        spacing = self._scan.spacing
-        factors = np.maximum(1, clearance / _CELLS_PER_CLEARANCE / spacing)
-        wanted = np.ceil(box_shape(box) / factors).prod()
-        return Lattice.within_budget(box, spacing, max(_CELLS, min(int(wanted), most_cells)))
+        spacing, options = self._scan.spacing, self._options
+        factors = np.maximum(1, clearance / options.cells_per_clearance / spacing)
+        wanted = min(int(np.ceil(box_shape(box) / factors).prod()), most_cells)
+        return Lattice.within_budget(box, spacing, max(options.cells, wanted), options.steps_per_octave)
 
     def _box(self, low: np.ndarray, high: np.ndarray) -> Box:
         # Rounded outward, so that a stroke near the object's end seldom moves the box.
@@ -89,7 +89,13 @@ class Sketcher:
 
     def _cells(self, lattice: Lattice) -> Cells:
         crop = self._scan.crop(lattice.box)
-        barred = np.zeros(lattice.shape, bool)
-        if crop.barred is not None:
-            barred = lattice.average(~crop.barred[..., None])[0] == 0
-        return Cells(lattice, lattice.average(crop.image), barred, self._scan.spacing * lattice.factors)
+        excluded = np.zeros(lattice.shape, bool)
+        if crop.excluded is not None:
+            excluded = lattice.average(~crop.excluded[..., None])[0] == 0
+        return Cells(
+            lattice,
+            lattice.average(crop.image),
+            excluded,
+            self._scan.spacing * lattice.factors,
+            self._options,
+        )

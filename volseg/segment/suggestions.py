@@ -9,16 +9,14 @@ from volseg.energy.result import Suggestion
 from volseg.grid import Grid
 from volseg.segment.sketch import Sketch
 
-_DOUBT_SCALE = 0.4  # A preference of this size leaves a cell e times less in doubt than one of 0.
-_PATCH_CELLS = 8
-
 
 def _doubtful_patches(sketch: Sketch, count: int) -> Iterable[tuple[float, np.ndarray]]:
     """The volume and middle voxel of the places along the outline with weak evidence and no stroke near."""
-    share, reaches = sketch.share_nearby, (_PATCH_CELLS * sketch.cells.round_widths).astype(int)
-    near_outline = 4 * share * (1 - share) * ~sketch.cells.barred
+    share, options = sketch.share_nearby, sketch.cells.options
+    reaches = (options.patch_radius * sketch.cells.round_widths).astype(int)
+    near_outline = 4 * share * (1 - share) * ~sketch.cells.excluded
     unseen = np.tanh(ndimage.distance_transform_edt(~sketch.strokes.mask, sketch.strokes.steps))
-    doubt = near_outline * unseen * np.exp(-np.abs(sketch.preference) / _DOUBT_SCALE)
+    doubt = near_outline * unseen * np.exp(-np.abs(sketch.preference) / options.doubt_scale)
     density = sketch.cells.nearby(doubt)
     for _ in range(count):
         cell = tuple(map(int, np.unravel_index(density.argmax(), density.shape)))

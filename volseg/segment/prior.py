@@ -8,14 +8,9 @@ from volseg.grid import Box
 from volseg.parallel import map_ranges
 from volseg.segment.sketch import Sketch
 
-_DECIDED = 0.8  # The hold passes this level 0.7 cells from a flat outline.
 _BAND_MARGIN = 1.2  # Interpolation leaves up to this many more voxels undecided than the cells suggest.
-_GAP_HOLD = -0.7
-_GAP_SHARE = 0.002  # Reached about four cells from an outline.
-_OUT_OF_REACH = -100.0
-_OUTLINE_LEVEL = 0.3  # People draw the outline outside the half-way intensity.
-_FAINT_SEPARATION = 1.7
-_HOLD, _PREFERENCE, _SHELTER, _OFFSET, _SLOPES = range(5)
+_RULED_OUT = -100.0
+_PRIOR, _PREFERENCE, _BETWEEN_OBJECTS, _OFFSET, _SLOPES = range(5)
 
 
 @kernel(inline="always")
@@ -36,24 +31,25 @@ def _interpolate_row(fields: np.ndarray, z: float, y: float, row: np.ndarray) ->
 
 
 @kernel(fastmath=True)
-def _claim(
+def _mark(
     start: int,
     stop: int,
-    hold: np.ndarray,
+    prior: np.ndarray,
     positions: tuple[np.ndarray, ...],
     corner: np.ndarray,
+    decided: float,
     value: int,
     free: int,
     labels: np.ndarray,
 ) -> None:
-    row, along = np.empty(hold.shape[2], np.float32), positions[2]
+    row, along = np.empty(prior.shape[2], np.float32), positions[2]
     for z in range(start, stop):
         for y in range(len(positions[1])):
-            _interpolate_row(hold, positions[0][z], positions[1][y], row)
+            _interpolate_row(prior, positions[0][z], positions[1][y], row)
             first, last = 0, row.size - 1
-            while first <= last and row[first] <= -_DECIDED:
+            while first <= last and row[first] <= -decided:
                 first += 1
-            while first <= last and row[last] <= -_DECIDED:
+            while first <= last and row[last] <= -decided:
                 last -= 1
             if first > last:
                 continue
@@ -63,8 +59,8 @@ def _claim(
                     break
                 x0, x1, share = _between(along[x], row.size)
                 here = row[x0] + share * (row[x1] - row[x0])
-                if here > -_DECIDED:
-                    out[x] = value if here >= _DECIDED and out[x] == 0 else free
+                if here > -decided:
+                    out[x] = value if here >= decided and out[x] == 0 else free
 
 
 @kernel(fastmath=True)
@@ -76,11 +72,11 @@ def _score(
     fields: np.ndarray,
     positions: tuple[np.ndarray, ...],
     corner: np.ndarray,
-    appearance: float,
-    opinions: np.ndarray,
+    appearance_weight: float,
+    terms: np.ndarray,
 ) -> None:
     _, height, width, channels = image.shape
-    scores, preferences, shelters = opinions[0], opinions[1], opinions[2]
+    scores, preferences, between = terms[0], terms[1], terms[2]
     rows = fields.reshape(fields.shape[0], fields.shape[1], -1)
     row = np.empty(fields.shape[2:], np.float32)
     row_start, row_in_box, z, y = -width, False, 0, 0
@@ -92,21 +88,21 @@ def _score(
             if row_in_box:
                 _interpolate_row(rows, positions[0][z - corner[0]], positions[1][y - corner[1]], row.ravel())
         x = voxels[i] - row_start
-        scores[i], preferences[i], shelters[i] = _OUT_OF_REACH, -1, 0
+        scores[i], preferences[i], between[i] = _RULED_OUT, -1, 0
         if not (row_in_box and 0 <= x - corner[2] < len(positions[2])):
             continue
         x0, x1, share = _between(positions[2][x - corner[2]], len(row))
         rest = np.float32(1) - share
-        hold = rest * row[x0, _HOLD] + share * row[x1, _HOLD]
-        if hold < -0.999:
+        prior = rest * row[x0, _PRIOR] + share * row[x1, _PRIOR]
+        if prior < -0.999:
             continue
-        look = rest * row[x0, _OFFSET] + share * row[x1, _OFFSET]
+        appearance = rest * row[x0, _OFFSET] + share * row[x1, _OFFSET]
         for channel in range(channels):
             slope = rest * row[x0, _SLOPES + channel] + share * row[x1, _SLOPES + channel]
-            look += slope * image[z, y, x, channel]
-        scores[i] = hold + appearance * min(1.0, max(-1.0, look))
+            appearance += slope * image[z, y, x, channel]
+        scores[i] = prior + appearance_weight * min(1.0, max(-1.0, appearance))
         preferences[i] = rest * row[x0, _PREFERENCE] + share * row[x1, _PREFERENCE]
-        shelters[i] = rest * row[x0, _SHELTER] + share * row[x1, _SHELTER]
+        between[i] = rest * row[x0, _BETWEEN_OBJECTS] + share * row[x1, _BETWEEN_OBJECTS]
 
 
 def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
@@ -114,7 +110,6 @@ def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
 
     It fades where the two means differ by less than the object's own variation.
     """
-
     inside, share, nearby = sketch.inside.astype(np.float32), sketch.share_nearby, sketch.cells.nearby
     inside_share, outside_share = share + np.float32(1e-5), 1 - share + np.float32(1e-5)
     offset, separation, slopes = np.zeros_like(share), np.zeros_like(share), []
@@ -128,49 +123,57 @@ def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
         variance = nearby(inside * (values - mean_in) ** 2) / inside_share + np.float32(1e-4)
         slope = (mean_in - mean_out) / variance
         separation += slope * (mean_in - mean_out)
-        offset -= slope * (middle / unit + mean_out + _OUTLINE_LEVEL * (mean_in - mean_out))
+        offset -= slope * (
+            middle / unit + mean_out + sketch.cells.options.outline_level * (mean_in - mean_out)
+        )
         slopes.append(slope / unit)
-    scale = 2 / (separation + _FAINT_SEPARATION)
+    scale = 2 / (separation + sketch.cells.options.faint_separation)
     return [field * scale for field in (offset, *slopes)]
 
 
-def _hold(sketch: Sketch) -> np.ndarray:
+def _shape_prior(sketch: Sketch) -> np.ndarray:
     """From -1 to 1, how deep each cell is in the sketch: half its own side, and half its neighbours'."""
     blurred = sides = np.where(sketch.inside, np.float32(1), np.float32(-1))
     for axis, share in enumerate(sketch.cells.round_widths**2 / 4):
         blurred = ndimage.correlate1d(blurred, [share, 1 - 2 * share, share], axis, mode="nearest")
     # Blurring alone would wear away what is one cell thin.
-    hold = (sides + blurred) / 2
+    prior = (sides + blurred) / 2
     # A gap that two objects' sketches leave between them is left undecided, not given to the background.
-    gap = (sketch.shelter > 0.5) & (sketch.preference > -1)
+    gap = (sketch.between_objects > 0.5) & (sketch.preference > -1)
     if gap.any():
-        gap &= sketch.share_nearby > _GAP_SHARE
-    return np.where(gap, np.maximum(hold, _GAP_HOLD), hold)
+        gap &= sketch.share_nearby > sketch.cells.options.gap_share
+    return np.where(gap, np.maximum(prior, sketch.cells.options.gap_prior), prior)
 
 
-class Guide:
-    """One object's sketch, read at the voxels of `box`. `appearance` weighs their intensities against it."""
+class SketchPrior:
+    """One object's sketch, read at the voxels of `box`."""
 
-    def __init__(self, sketch: Sketch, box: Box, appearance: float) -> None:
+    def __init__(self, sketch: Sketch, box: Box) -> None:
         lattice = sketch.cells.lattice
         self._place = lattice.positions(), lattice.corner - [part.start for part in box]
-        self._hold, self._appearance = _hold(sketch), appearance
+        self._prior, self._options = _shape_prior(sketch), sketch.cells.options
         self._fields = np.stack(
-            [self._hold, np.clip(sketch.preference, -1, 1), sketch.shelter, *_local_appearance(sketch)],
+            [
+                self._prior,
+                np.clip(sketch.preference, -1, 1),
+                sketch.between_objects,
+                *_local_appearance(sketch),
+            ],
             axis=-1,
         )
 
     @property
     def undecided_voxels(self) -> int:
-        """About how many voxels `claim` leaves free."""
+        """About how many voxels `mark` leaves free."""
         voxels = np.prod([len(along) for along in self._place[0]])
-        return int(_BAND_MARGIN * voxels * np.mean(np.abs(self._hold) < _DECIDED))
+        return int(_BAND_MARGIN * voxels * np.mean(np.abs(self._prior) < self._options.decided))
 
-    def claim(self, labels: np.ndarray, value: int, free: int) -> None:
-        """Mark voxels deep in the sketch as `value`; those near its outline, or claimed twice, as `free`."""
+    def mark(self, labels: np.ndarray, value: int, free: int) -> None:
+        """Mark voxels deep in the sketch as `value`; those near its outline, or deep in two, as `free`."""
         (slices, _, _), _ = self._place
-        map_ranges(_claim, len(slices), self._hold, *self._place, value, free, labels)
+        map_ranges(_mark, len(slices), self._prior, *self._place, self._options.decided, value, free, labels)
 
-    def score(self, voxels: np.ndarray, image: np.ndarray, opinions: np.ndarray) -> None:
-        """Fill `opinions` (3, voxel) with each flat voxel's score, preference and shelter."""
-        map_ranges(_score, len(voxels), voxels, image, self._fields, *self._place, self._appearance, opinions)
+    def score(self, voxels: np.ndarray, image: np.ndarray, terms: np.ndarray) -> None:
+        """Fill `terms` (3, voxel) with each flat voxel's score, preference and `between_objects`."""
+        weight = self._options.local_appearance
+        map_ranges(_score, len(voxels), voxels, image, self._fields, *self._place, weight, terms)

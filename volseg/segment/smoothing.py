@@ -18,12 +18,12 @@ def _blend_along(values: np.ndarray, carry: np.ndarray) -> None:
                 here[inner] += share[inner] * (there[inner] - here[inner])
 
 
-def spread(values: np.ndarray, links: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Smooth `values` over about `reach` cells an axis. `links` (axis, z, y, x) falls to 0 at an edge."""
+def smooth_between_edges(values: np.ndarray, likeness: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Smooth `values` over about `reach` cells an axis. `likeness` (axis, z, y, x) is 0 at an edge."""
     values = values.astype(np.float32)
     for _ in range(2):
         for axis, cells in enumerate(reach):
             shape = int(np.prod(values.shape[:axis])), values.shape[axis], -1
-            carry = links[axis] * np.float32(np.exp(-2 / cells))
+            carry = likeness[axis] * np.float32(np.exp(-2 / cells))
             _blend_along(values.reshape(shape), carry.reshape(shape))
     return values

@@ -1,0 +1,76 @@
+"""The constants that shape a segmentation. docs/segmentation.md has the formulas."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SegmentOptions:
+    """The constants of segmentation from seeds. Each one's unit stands first in its comment.
+
+    A *size* is about the object's radius, and a *clearance* the median distance from its strokes to others.
+    A *cell* is a block of voxels in the sketch. A *width* is the range of intensities that count as alike,
+    and a *preference* about 1 for each term that is sure of the object. A *share* runs from 0 to 1.
+    """
+
+    # The sketch's box and cells.
+    least_radius: float = 1 / 3  # Clearances; a click has no radius of its own.
+    margin_clearances: float = 1.5  # Clearances around the strokes, plus...
+    margin_sizes: float = 0.4  # ...sizes.
+    cells: int = 300_000  # Cells in a sketch. More gained no accuracy on organs.
+    most_cells: int = 1_200_000  # Cells, shared among thin objects...
+    cells_per_clearance: float = 6  # ...which need this many.
+    # Strokes.
+    crowd_radius: float = 0.5  # Sizes, within which marked cells count as one.
+    small_stroke: float = 0.5  # Typical strokes. A smaller one is taken for a correction...
+    large_stroke: float = 3  # ...and so is a larger one than this.
+    correction_offset: float = 0.25  # Share of the way to the other label, that a correction starts behind.
+    least_histogram_weight: float = 0.01  # Share. Every stroke can be atypical, as with a blot among clicks.
+    # Intensities.
+    denoising: float = 0.35  # Cells.
+    width_of_spread: float = 0.95  # Interquartile ranges under the object's strokes, or if it is more...
+    width_of_contrast: float = 0.2  # ...shares of their contrast with the other strokes.
+    bins: int = 96  # Bins in a histogram, at most 256...
+    bin_range: float = 6.0  # ...to this asinh(widths) on either side: 200 widths.
+    histogram_blur: float = 0.2  # asinh(widths).
+    unseen_share: float = 0.1  # Share of a histogram for intensities under no stroke, plus...
+    unseen_cells: float = 5  # ...marked cells' worth.
+    likelihood_blur: float = 0.5  # Cells.
+    texture_radius: float = 1.2  # Cells.
+    # Geodesic distances, in asinh(widths).
+    path_length: float = 0.42  # Distance for each size travelled.
+    rank_weight: float = 3.5  # Distance from the lowest intensity rank to the highest.
+    sure_likelihood: float = 0.5  # Likelihood. Changes above it, as from marrow to cortex, bar no path.
+    plain_likelihood: float = 0.8  # Likelihood. Above it changes are noise, which adds up along a vessel.
+    barrier_scale: float = 0.1  # Likelihood, whose change along a path makes it e times less plain.
+    remote_distance: float = 3.0  # Distance at which `remoteness` is three quarters in force.
+    # The sketch's energy.
+    likelihood: float = 0.2  # Preference.
+    texture: float = 0.2  # Preference.
+    remoteness: float = 0.45  # Preference.
+    bias: float = 0.13  # Preference.
+    preference_blur: float = 0.12  # Sizes.
+    sketch_smoothness: float = 0.1  # Preference times sizes, for each unit of area.
+    sketch_edge_step: float = 1.6  # Mean steps between cells. Wide, so that the cut ignores texture.
+    sketch_connectivity: int = 18  # Neighbours. With 6, an outline that follows no edge is a box.
+    edge_floor: float = 0.1  # Share of a flat edge's cost that even the sharpest pays, in both cuts.
+    # The final cut. Its costs are in units of the shape prior, which runs from -1 to 1.
+    neighbourhood: float = 2  # Cells, over which nearby means are taken.
+    decided: float = 0.8  # Prior, beyond which a voxel is fixed: 0.7 cells from a flat outline.
+    local_appearance: float = 0.75  # Cost.
+    outline_level: float = 0.3  # Share of the way from outside to inside. People draw outside half way.
+    faint_separation: float = 1.7  # Variances. At this squared contrast, local appearance counts half.
+    gap_gain: float = 3  # Per unit of nearness to two objects, by which a cell counts as between them.
+    gap_prior: float = -0.7  # Prior, at least, between two objects...
+    gap_share: float = 0.002  # ...where this share of the nearby cells is inside: four cells out.
+    gap_cost: float = 1.5  # Cost of background between two objects.
+    smoothness: float = 0.6  # Cost times cells, for each unit of area.
+    edge_step: float = 2.7  # Median steps between voxels, at which an edge's likeness is a half.
+    least_step: float = 0.01  # Standard deviations of the image, for one with no noise.
+    connectivity: int = 18  # Neighbours. As accurate as 26 on the benchmark, and faster.
+    # Suggested strokes.
+    doubt_scale: float = 0.4  # Preference, that leaves a cell e times less in doubt than none.
+    patch_radius: int = 8  # Cells.
+    # Rounding.
+    steps_per_octave: int = 4  # Values per doubling of a scale. Few, so that an edit seldom changes one.
+    atypicality_steps: int = 4  # Steps from 0 to 1. Few, so that an edit seldom changes another stroke's.
+    cost_steps: int = 1000  # Whole steps in a cost of 1, so that the minimum is exact.
