@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -14,6 +15,7 @@ from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note
+from volseg.resample import locate, move_labels
 from volseg.surface import extract_surface
 from volseg.surface.distance import distance_to_mesh
 from volseg.surface.extents import label_extents, refuse_scan
@@ -29,7 +31,18 @@ _TOLERANCE_PER_LENGTH = 1.25 / 160
 
 
 def dice(first: ArrayLike, second: ArrayLike) -> float:
-    """The Dice overlap of two arrays' non-zero voxels; 1 if both are empty."""
+    """The Dice overlap of two arrays' non-zero voxels.
+
+    Parameters
+    ----------
+    first, second : array_like
+        Of one shape. They are compared index for index; `compare_labels` goes by position.
+
+    Returns
+    -------
+    float
+        From 0 to 1, and 1 if both are empty.
+    """
     if np.shape(first) != np.shape(second):
         raise InputError(f"Arrays of shapes {np.shape(first)} and {np.shape(second)} cannot be compared.")
     total = np.count_nonzero(first) + np.count_nonzero(second)
@@ -37,10 +50,20 @@ def dice(first: ArrayLike, second: ArrayLike) -> float:
 
 
 def measure_labels(labels: Any, mesh: Mesh | None = None) -> list[dict[str, Any]]:
-    """A row for each label: `label`, `name`, `voxels`, `volume_ml` and the surface's `area_mm2`.
+    """Measure each label's volume and surface.
 
-    Give `mesh` if `extract_surface(labels)` is already at hand. In a picture, the area is the region's own
-    and the volume is `None`.
+    Parameters
+    ----------
+    labels : LabelMap, SimpleITK.Image or array_like
+        An array is (z, y, x) or (y, x), with voxels of 1 mm.
+    mesh : Mesh, optional
+        `extract_surface(labels)`, if it is already at hand.
+
+    Returns
+    -------
+    list of dict
+        For each label, "label", "name", "voxels", "volume_ml" and the surface's "area_mm2". In a picture,
+        the area is the region's own and the volume is `None`.
     """
     labels = LabelMap.of(labels)
     grid, counts = (
@@ -69,12 +92,19 @@ def _corners(grid: Grid, box: Box) -> np.ndarray:
     return grid.to_world(list(product(*((along.start - 0.5, along.stop - 0.5) for along in box))))
 
 
+def _in_one_world(result: LabelMap, truth: LabelMap) -> tuple[LabelMap, LabelMap]:
+    """The side whose file states less about its place takes that from the other."""
+    known = [(side.grid.source.placed, side.grid.source.measured) for side in (result, truth)]
+    if known[0] > known[1]:
+        return result, replace(truth, grid=locate(truth.grid, result.grid, "the truth"))
+    return replace(result, grid=locate(result.grid, truth.grid, "the result")), truth
+
+
 def _on_one_grid(result: LabelMap, truth: LabelMap) -> tuple[np.ndarray, np.ndarray, Grid]:
     """Both arrays on the finer of their lattices, extended so that no labelled voxel is lost."""
+    result, truth = _in_one_world(result, truth)
     if result.grid.matches(truth.grid):
         return result.array, truth.array, truth.grid
-    from scipy.ndimage import affine_transform
-
     reach = truth.grid.to_index(_corners(result.grid, tuple(slice(0, size) for size in result.grid.shape)))
     if (reach.max(axis=0) <= -0.5).any() or (reach.min(axis=0) >= np.array(truth.grid.shape) - 0.5).any():
         raise InputError(
@@ -89,12 +119,8 @@ def _on_one_grid(result: LabelMap, truth: LabelMap) -> tuple[np.ndarray, np.ndar
         _BYTES_PER_VOXEL * np.prod(high - low), "Comparing these labels", "Put them on one grid first."
     )
     grid = Grid.regular(high - low, lattice.spacing, lattice.to_world(low), lattice.direction)
-
-    def resampled(side: LabelMap) -> np.ndarray:
-        matrix = side.grid.index_from_world @ grid.world_from_index
-        return affine_transform(side.array, matrix, output_shape=grid.shape, order=0, mode="grid-constant")
-
-    first, second = map_threads(resampled, [result, truth])
+    # As plain labels, since seeds would thicken.
+    first, second = (move_labels(LabelMap(side.array, side.grid), grid)[0] for side in (result, truth))
     return first, second, grid
 
 
@@ -149,11 +175,23 @@ def _default_pairs(found: list[int], expected: list[int]) -> dict[int, list[int]
 def compare_labels(
     result: Any, truth: Any, *, pairs: Mapping[int, Sequence[int]] | None = None
 ) -> list[dict[str, Any]]:
-    """A row for each label: `label`, `name`, `dice`, `hd95_mm` and `mean_distance_mm`, by physical position.
+    """Score labels against a truth, by physical position.
 
-    Equal values are compared, unless `pairs` gives the truth's values for each of the result's. Distances run
-    between border voxels' centres, and are `None` if a side lacks the label. HD95 is the greater of the two
-    directions' 95th percentiles; the mean is over both borders.
+    Parameters
+    ----------
+    result, truth : LabelMap, SimpleITK.Image or array_like
+        On any two grids of one scan. An array (z, y, x), or labels from a file that states no position, must
+        have the other side's shape, and takes its place and voxel size.
+    pairs : mapping of int to sequence of int, optional
+        The truth's values for each of the result's. By default equal values are compared, or the only label
+        of each side.
+
+    Returns
+    -------
+    list of dict
+        For each label of either side, "label", "name", "dice", "hd95_mm" and "mean_distance_mm". Distances
+        run between border voxels' centres, and are `None` if a side lacks the label. HD95 is the greater of
+        the two directions' 95th percentiles; the mean is over both borders.
     """
     # A plain array takes the place of the other side.
     result = LabelMap.of(result, LabelMap.of(truth).grid)
@@ -173,7 +211,8 @@ def compare_labels(
             slice(max(0, min(along).start - 1), max(span.stop for span in along) + 1) for along in spans
         )
         first, second = found[box] == value, np.any([expected[box] == other for other in true_values], axis=0)
-        name = result.names.get(value) or truth.names.get(true_values[0]) or result.name_of(value)
+        names = result.names.get(value), truth.names.get(true_values[0])
+        name = next(filter(None, names if extents[0] else names[::-1]), result.name_of(value))
         scores = {"dice": dice(first, second), **_border_distances(first, second, grid.crop(box))}
         rows.append({"label": value, "name": name, **scores})
     return rows
@@ -191,11 +230,21 @@ def sample_surface(mesh: Mesh, count: int) -> np.ndarray:
 
 
 def compare_meshes(result: Mesh, truth: Mesh, *, tolerance: float | None = None) -> dict[str, float]:
-    """Scores in the meshes' own unit, from points sampled by area and their distances to triangles.
+    """Score a mesh against a truth, from points sampled by area and their exact distances to triangles.
 
-    `accuracy` is the distance from the truth within which 90% of the result lies. `completeness` is the
-    share (0 to 1) of the truth within `tolerance` of the result, by default 1/128 of the truth's longest
-    side. `chamfer` is the mean of the mean distances in the two directions.
+    Parameters
+    ----------
+    result, truth : Mesh
+        In one frame and unit, which is that of the scores.
+    tolerance : float, optional
+        The distance that counts as complete; by default 1/128 of the truth's longest side.
+
+    Returns
+    -------
+    dict
+        "accuracy", the distance from the truth within which 90% of the result lies; "completeness", the share
+        (0 to 1) of the truth within "tolerance" of the result; and "chamfer", the mean of the two directions'
+        mean distances.
     """
     if tolerance is not None and not 0 < tolerance < np.inf:
         raise InputError(f"The tolerance must be a positive distance, not {tolerance}.")

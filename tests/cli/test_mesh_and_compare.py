@@ -3,9 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 import trimesh
 
-from volseg import Grid
+from volseg import Grid, LabelMap, write_labels
 
 
 @pytest.fixture
@@ -66,3 +67,29 @@ def test_an_array_takes_its_voxel_size_from_the_option(volseg_cli, tmp_path):
     )
     assert outcome.report["labels"][0]["volume_ml"] == pytest.approx(6)
     assert trimesh.load(tmp_path / "out.stl").extents == pytest.approx([10, 20, 30], rel=0.1)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".npy"])
+def test_a_file_without_a_position_takes_that_of_the_other(volseg_cli, tmp_path, suffix):
+    cube = np.pad(np.ones((4, 4, 4), np.uint8), 3)
+    grid = Grid.regular(cube.shape, (2, 0.8, 0.8), (3, -2, 1))
+    write_labels(placed := tmp_path / "placed.nii", LabelMap(cube, grid))
+    save = np.save if suffix == ".npy" else tifffile.imwrite
+    save(bare := tmp_path / f"bare{suffix}", np.roll(cube, 1, 0))
+    for pair in ((bare, placed), (placed, bare)):
+        (row,) = volseg_cli("compare", *pair, "--json").report["labels"]
+        assert (row["dice"], row["hd95_mm"]) == pytest.approx((0.75, 2))
+    save(bare, cube[1:])
+    for pair in ((bare, placed), (placed, bare)):
+        outcome = volseg_cli("compare", *pair)
+        assert outcome.status == 2
+        assert "no position" in outcome.stderr
+
+
+def test_anatomy_is_compared_with_a_glb_that_another_program_saved(volseg_cli, labels, tmp_path):
+    for name in ("ours.glb", "ours.stl"):
+        volseg_cli("mesh", labels, "-o", tmp_path / name)
+        shown = trimesh.load_mesh(tmp_path / name)
+        trimesh.Trimesh(shown.vertices, shown.faces).export(tmp_path / "theirs.glb")
+        report = volseg_cli("compare", tmp_path / "theirs.glb", tmp_path / "ours.glb", "--json").report
+        assert report["chamfer"] < 1e-4

@@ -131,7 +131,20 @@ def _search(
 
 
 def distance_to_mesh(points: ArrayLike, mesh: Mesh) -> np.ndarray:
-    """The distance from each of `points` (..., 3) to the nearest point of any face."""
+    """Measure exactly how far points are from a surface.
+
+    Parameters
+    ----------
+    points : array_like, shape (..., 3)
+        World x, y and z.
+    mesh : Mesh
+        It need not be closed.
+
+    Returns
+    -------
+    ndarray, shape (...)
+        The unsigned distance from each point to the nearest point of any face.
+    """
     queries = np.ascontiguousarray(points, float)
     if queries.shape[-1] != 3 or not np.isfinite(queries).all():
         raise InputError("Points must be rows of three finite numbers.")

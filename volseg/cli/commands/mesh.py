@@ -26,22 +26,17 @@ def command(
 ) -> None:
     """Turn a label image into closed, smooth surfaces, in millimetres."""
     from volseg.cli.console import print_report, running
-    from volseg.io.atomic import output_group
-    from volseg.io.labels import read_labels
-    from volseg.io.meshes import check_mesh_path, write_mesh
-    from volseg.metrics import measure_labels
-    from volseg.progress import stage
-    from volseg.surface import extract_surface
-    from volseg.surface.selection import select_labels
+    from volseg.jobs.mesh import mesh_file
 
-    check_mesh_path(output, space)
-    with running(threads) as observer, output_group([output], [labels]):
-        with stage("read"):
-            chosen = select_labels(
-                read_labels(labels, spacing=array_spacing(spacing)), label or [], merge=merge
-            )
-        mesh = extract_surface(chosen, smooth=smooth, max_faces=max_faces)
-        write_mesh(output, mesh, space=space)
-        rows = measure_labels(chosen, mesh)
-    report = {"labels": rows, "mesh": str(output), "faces": len(mesh.faces), "space": space.upper()}
+    with running(threads) as observer:
+        report = mesh_file(
+            labels,
+            output,
+            only=label or [],
+            merge=merge,
+            smooth=smooth,
+            max_faces=max_faces,
+            space=space,
+            spacing=array_spacing(spacing),
+        )
     print_report(report, as_json, observer)
