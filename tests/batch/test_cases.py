@@ -90,3 +90,10 @@ def test_a_large_case_waits_for_the_worker_that_has_room():
     workers = {"small": Worker(1, 4, "small"), "large": Worker(1, 16, "large")}
     assert admit([9, 2], workers, {}) == (0, "large")
     assert admit([9, 2], workers, {"large": 1}) == (1, "small")
+
+
+@pytest.mark.parametrize(("heading", "option"), [("Backgroud", "background"), ("Spacing (mm)", "spacing")])
+def test_a_misspelt_option_is_refused(tmp_path, heading, option):
+    (tmp_path / "cases.csv").write_text(f"case,image,seeds,age,{heading}\na,a.nii,b.nii,70,2\n")
+    with pytest.raises(InputError, match=f"meant as {option}"):
+        read_cases(tmp_path / "cases.csv", tmp_path / "out")

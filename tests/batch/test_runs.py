@@ -22,6 +22,7 @@ from volseg.io.views import write_views
 from volseg.reconstruct.synthetic import make_scene
 
 BIN = Path(sys.executable).parent
+DASK = [sys.executable, "-m", "dask"]
 CASES = 10
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -65,7 +66,7 @@ class Dask:
     processes: list
 
     def add_worker(self):
-        command = [BIN / "dask", "worker", self.address, "--nthreads", "1", "--no-nanny", *ON_LOOPBACK]
+        command = [*DASK, "worker", self.address, "--nthreads", "1", "--no-nanny", *ON_LOOPBACK]
         self.processes.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
 
     def wait_for_two_workers(self):
@@ -78,7 +79,7 @@ class Dask:
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
     file = tmp_path_factory.mktemp("dask") / "scheduler.json"
-    command = [BIN / "dask", "scheduler", "--port", "0", "--scheduler-file", file, *ON_LOOPBACK]
+    command = [*DASK, "scheduler", "--port", "0", "--scheduler-file", file, *ON_LOOPBACK]
     processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL)]
     try:
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("\n}"))

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -94,10 +95,13 @@ class Case:
         return self.folder / ("mesh.ply" if self.is_reconstruction else "mesh.stl")
 
     @property
-    def results(self) -> list[Path]:
-        """The files that a finished case has, beside its report."""
-        labels = [] if self.is_reconstruction else [self.folder / LABELS_FILE]
-        return [*labels, self.mesh_path, self.folder / PREVIEW_FILE]
+    def labels_path(self) -> Path:
+        return self.folder / LABELS_FILE
+
+    @property
+    def correctable(self) -> dict[str, Path]:
+        """The results that a person may correct, by kind."""
+        return ({} if self.is_reconstruction else {"labels": self.labels_path}) | {"mesh": self.mesh_path}
 
 
 def _case_folder(row: Row, output: Path) -> Path:
@@ -148,6 +152,19 @@ def _case(row: Row, base: Path, output: Path) -> Case:
         return Case(row["case"], output, inputs, problem=str(error))
 
 
+def _check_columns(columns: list[str], table: Path) -> None:
+    """A misspelt option must not pass for a column of the user's own. Short words resemble too many."""
+    unknown = [column for column in columns if column not in {"case", *_KNOWN_COLUMNS}]
+    absent = [option for option in _KNOWN_COLUMNS if len(option) > 6 and option not in columns]
+    for column in unknown:
+        if meant := get_close_matches(column, absent, 1, cutoff=0.8):
+            raise InputError(
+                f"{table}: is the column {column} meant as {meant[0]}? Name it so, or less like it."
+            )
+    if unknown:
+        note(f"These columns are not options, and are ignored: {', '.join(unknown)}.")
+
+
 def _check_names_differ(rows: list[Row]) -> None:
     seen: dict[str, Row] = {}
     for row in rows:
@@ -163,7 +180,8 @@ def _check_inputs_are_safe(cases: list[Case]) -> None:
     """No result may replace any case's input, nor land among the slices or photographs of one."""
     inputs = {path.resolve() for case in cases for path in case.inputs.values()}
     for case in (case for case in cases if not case.problem):
-        for path in (*case.results, case.folder / REPORT_FILE, case.folder, *case.folder.parents):
+        results = *case.correctable.values(), case.folder / PREVIEW_FILE, case.folder / REPORT_FILE
+        for path in (*results, case.folder, *case.folder.parents):
             if path.resolve() in inputs:
                 raise InputError(
                     f'The results of "{case.name}" would go to {path}, which is an input. '
@@ -178,8 +196,7 @@ def read_cases(table: Path, output: Path) -> list[Case]:
         raise InputError(f"{table} has no cases below its header. Add a row for each.")
     if len(rows) > MAX_CASES:
         raise TooLargeError(f"{table} has {len(rows):,} cases, and the limit is {MAX_CASES:,}. Split it.")
-    if unknown := [column for column in rows[0] if column not in {"case", *_KNOWN_COLUMNS}]:
-        note(f"These columns are not options, and are ignored: {', '.join(unknown)}.")
+    _check_columns(list(rows[0]), table)
     _check_names_differ(rows)
     cases = [_case(row, table.absolute().parent, output.resolve()) for row in rows]
     _check_inputs_are_safe(cases)

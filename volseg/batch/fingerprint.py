@@ -15,7 +15,7 @@ def _files_in(path: Path) -> list[Path]:
     return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 
 
-def _digest(file: Path) -> str | None:
+def digest(file: Path) -> str | None:
     if not file.is_file():
         return None
     with file.open("rb") as stream:
@@ -26,7 +26,7 @@ def fingerprint(case: Case) -> str:
     """A digest of the inputs' contents, the options and volseg's version. Dates and places do not count."""
     contents = {
         column: [
-            (file.relative_to(path).as_posix(), _digest(file))
+            (file.relative_to(path).as_posix(), digest(file))
             for file in _files_in(input_path(path, folder_too=True))
         ]
         for column, path in case.inputs.items()
@@ -35,8 +35,20 @@ def fingerprint(case: Case) -> str:
     return hashlib.sha256(described.encode()).hexdigest()
 
 
+def _name_from(folder: Path, path: Path) -> str:
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return str(path)
+
+
+def result_digests(case: Case) -> dict[str, str | None]:
+    """Digests of the labels and mesh as they stand, whoever wrote them."""
+    return {path.name: digest(path) for path in case.correctable.values()}
+
+
 def companion_digests(case: Case, files: Iterable[Path]) -> dict[str, str | None]:
     """Digests of those `files` that the table does not name, such as the .raw file of a .mhd header."""
     named = {path.resolve() for path in case.inputs.values()}
     others = {path for path in map(Path.resolve, files) if named.isdisjoint([path, *path.parents])}
-    return {os.path.relpath(path, case.folder): _digest(path) for path in sorted(others)}
+    return {_name_from(case.folder, path): digest(path) for path in sorted(others)}

@@ -62,9 +62,24 @@ def run_batch(
     workers: int | None = None,
     memory: float | None = None,
 ) -> dict[str, Any]:
-    """Run the cases of a CSV `table` into `folder`, and return a report. A failed case raises nothing.
+    """Do what `volseg batch` does. A failed case raises nothing, and no corrected result is replaced.
 
-    `scheduler` is the address of a Dask cluster. Without it, `workers` local processes share `memory` bytes.
+    Parameters
+    ----------
+    table, folder : str or path
+        The CSV table of cases, and the folder for their results.
+    scheduler : str, optional
+        The address of a Dask cluster to use in place of local processes.
+    workers : int, optional
+        The number of local processes; by default one for each thread.
+    memory : float, optional
+        The bytes that they share; by default 90% of what is free.
+
+    Returns
+    -------
+    dict
+        The counts "done", "skipped" and "failed"; "failures", with each case's error; the names of the
+        "corrected" cases; and the paths of the "measurements" and the "page".
     """
     table, folder = Path(table), Path(folder)
     if scheduler is not None and (workers or memory):
@@ -91,6 +106,7 @@ def run_batch(
             status: sum(outcome.status == status for outcome in outcomes)
             for status in ("done", "skipped", "failed")
         },
+        "corrected": [outcome.case.name for outcome in outcomes if outcome.corrected],
         "measurements": str(folder / MEASUREMENTS_FILE),
         "page": str(folder / PAGE_FILE),
     }

@@ -20,13 +20,18 @@ _THUMBNAIL = (1000, 700)
 
 @dataclass(frozen=True)
 class Outcome:
-    """`measurements` has a row for each label, or one for a reconstruction."""
+    """`measurements` has a row for each label, or one for a mesh. `corrected` lists "labels" and "mesh"."""
 
     case: Case
     status: Literal["done", "skipped", "failed"]
     measurements: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    corrected: list[str] = field(default_factory=list)
     error: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for row in self.measurements for column in row))
 
 
 def _rounded(value: Any) -> Any:
@@ -35,11 +40,11 @@ def _rounded(value: Any) -> Any:
 
 def _table_rows(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     """The same whether a case was run now or before."""
-    columns = dict.fromkeys(column for outcome in outcomes for row in outcome.measurements for column in row)
+    columns = dict.fromkeys(column for outcome in outcomes for column in outcome.columns)
     return [
         {"case": outcome.case.name, "status": "failed" if outcome.error else "ok"}
         | {column: _rounded(row.get(column)) for column in columns}
-        | {"error": outcome.error}
+        | {"corrected": " and ".join(outcome.corrected) or None, "error": outcome.error}
         for outcome in outcomes
         for row in outcome.measurements or [{}]
     ]

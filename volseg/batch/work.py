@@ -5,15 +5,16 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from volseg.batch.cases import LABELS_FILE, PREVIEW_FILE, REPORT_FILE, Case
-from volseg.batch.fingerprint import companion_digests, fingerprint
+from volseg.batch.cases import PREVIEW_FILE, REPORT_FILE, Case
+from volseg.batch.fingerprint import companion_digests, fingerprint, result_digests
 from volseg.batch.summary import Outcome
 from volseg.errors import VolsegError
-from volseg.io.atomic import output_group
 from volseg.io.text import read_json, write_text
 from volseg.parallel import use_threads
 from volseg.progress import Observer, observed_by
@@ -25,7 +26,6 @@ _PROCESS_BYTES = 0.3e9
 _BYTES_PER_SCAN_VALUE = 20
 _BYTES_PER_GRID_VOXEL = 70
 _BYTES_PER_VIEW = 20e6
-_RECONSTRUCTION_FIGURES = ("views", "volume", "area", "unseen_share", "median_overlap")
 # These libraries size their own thread pools when they load.
 _THREAD_VARIABLES = ("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "OPENCV_FOR_THREADS_NUM")
 
@@ -45,19 +45,26 @@ def describe_failure(error: BaseException) -> str:
     return str(error) if isinstance(error, VolsegError | OSError) else f"{type(error).__name__}: {error}"
 
 
+def _earlier_report(case: Case) -> dict[str, Any]:
+    """The last run's report; empty if there is no sound one."""
+    with suppress(VolsegError, OSError, LookupError, TypeError):
+        if (report := read_json(case.folder / REPORT_FILE))["version"] == REPORT_VERSION:
+            return report
+    return {}
+
+
 def _earlier_outcome(case: Case, current: str) -> Outcome | None:
-    """The last run's outcome, if it finished and had the same inputs."""
-    with suppress(
-        VolsegError, OSError, LookupError, TypeError
-    ):  # Without a sound report, the case runs again.
-        report = read_json(case.folder / REPORT_FILE)
+    """The last run's outcome, if it had the same inputs, and measured the results that are there now."""
+    report = _earlier_report(case)
+    with suppress(OSError, LookupError, TypeError):
         companions = report["companions"]
         if (
-            (report["version"], report["fingerprint"]) == (REPORT_VERSION, current)
-            and all(path.stat().st_size for path in case.results)
+            report["fingerprint"] == current
+            and report["measured"] == result_digests(case)
+            and (case.folder / PREVIEW_FILE).stat().st_size
             and companions == companion_digests(case, (case.folder / name for name in companions))
         ):
-            return Outcome(case, "skipped", report["measurements"], report["notes"])
+            return Outcome(case, "skipped", report["measurements"], report["notes"], report["corrected"])
     return None
 
 
@@ -87,75 +94,31 @@ def survey_case(case: Case, threads: int) -> Plan | Outcome:
         return Plan(case, current, _estimate_memory(case))
 
 
-def _segment(case: Case) -> dict[str, Any]:
-    from volseg.jobs.segment import segment_files
-
-    image, seeds, labels = case.inputs["image"], case.inputs["seeds"], case.folder / LABELS_FILE
-    options = {column: value for column, value in case.options.items() if column != "pair"}
-    return segment_files(
-        image, seeds, labels, mesh=case.mesh_path, preview=case.folder / PREVIEW_FILE, **options
-    )
-
-
-def _reconstruct(case: Case) -> dict[str, Any]:
-    from volseg.jobs.reconstruct import reconstruct_files
-
-    folders: dict[str, Any] = {
-        column: case.inputs[column] for column in ("images", "masks") if column in case.inputs
-    }
-    preview = case.folder / PREVIEW_FILE
-    return reconstruct_files(case.inputs["views"], case.mesh_path, preview=preview, **folders, **case.options)
-
-
-def _read_truth(case: Case) -> Any:
-    from volseg.io.labels import read_labels
-    from volseg.io.meshes import read_mesh
-
-    if "truth" not in case.inputs:
-        return None
-    return (read_mesh if case.is_reconstruction else read_labels)(case.inputs["truth"])
-
-
-def _measurements(case: Case, report: dict[str, Any], truth: Any) -> list[dict[str, Any]]:
-    """A row for each label, or one for a reconstruction, with its scores if there is a truth."""
-    from volseg.io.labels import read_labels
-    from volseg.io.meshes import read_mesh
-    from volseg.metrics import compare_labels, compare_meshes
-
-    if case.is_reconstruction:
-        scores = compare_meshes(read_mesh(case.mesh_path), truth) if truth else {}
-        return [{figure: report[figure] for figure in _RECONSTRUCTION_FIGURES} | scores]
-    rows = (
-        compare_labels(read_labels(case.folder / LABELS_FILE), truth, pairs=case.options.get("pair"))
-        if truth
-        else []
-    )
-    by_label = {row["label"]: row for row in rows}
-    return [row | by_label.get(row["label"], {}) for row in report["labels"]]
-
-
 def run_case(plan: Plan, threads: int) -> Outcome:
-    """Run the case. Its report is removed first and written last, so it stands only beside whole results."""
+    """Run the case. Its report is written last, and names the results that it describes by their digests."""
+    from volseg.batch.results import make_results
+
     case = plan.case
-    (case.folder / REPORT_FILE).unlink(missing_ok=True)
+    case.folder.mkdir(parents=True, exist_ok=True)
     for draft in case.folder.glob(".volseg-*"):  # Left by a worker that was killed while writing.
         shutil.rmtree(draft, ignore_errors=True)
-    with use_threads(threads), threadpool_limits(threads), observed_by(Observer()) as observer:
-        with output_group(case.results, case.inputs.values()) as files_read:
-            truth = _read_truth(case)
-            job = _reconstruct(case) if case.is_reconstruction else _segment(case)
-        measurements = _measurements(case, job, truth)
+    with (
+        use_threads(threads),
+        threadpool_limits(threads),
+        observed_by(Observer()) as observer,
+        TemporaryDirectory(prefix=".volseg-", dir=case.folder) as drafts,
+    ):
+        results, files_read = make_results(case, _earlier_report(case), Path(drafts))
     notes = [text for text in observer.notes if not text.startswith("Compiling")]
     report = {
         "version": REPORT_VERSION,
         "case": case.name,
         "options": case.options,
-        "measurements": measurements,
-        "job": job,
+        **results,
         "seconds": observer.seconds,
         "notes": notes,
         "fingerprint": plan.fingerprint,
         "companions": companion_digests(case, files_read),
     }
     write_text(case.folder / REPORT_FILE, json.dumps(report, indent=2))
-    return Outcome(case, "done", measurements, notes)
+    return Outcome(case, "done", results["measurements"], notes, results["corrected"])
