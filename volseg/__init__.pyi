@@ -29,7 +29,9 @@ from .parallel import use_threads as use_threads
 from .progress import Cancelled as Cancelled
 from .progress import Observer as Observer
 from .progress import observed_by as observed_by
+from .reconstruct.hull import Hull as Hull
 from .reconstruct.hull import visual_hull as visual_hull
+from .reconstruct.refine import Reconstruction as Reconstruction
 from .reconstruct.refine import refine_hull as refine_hull
 from .resample import resample_labels as resample_labels
 from .resample import resample_volume as resample_volume
@@ -38,5 +40,6 @@ from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
 from .surface import extract_surface as extract_surface
 from .views import View as View
+from .views import Views as Views
 from .volume import LabelMap as LabelMap
 from .volume import Volume as Volume
