@@ -229,3 +229,16 @@ def test_a_seg_from_dcmqi(name):
     assert labels.names == {1: "Liver"}
     with pytest.raises(InputError, match="is a DICOM SEG"):
         read_volume(path)
+
+
+def test_a_label_map_takes_its_colours_from_its_palette(tmp_path):
+    slices, grid = scan(tmp_path / "ct", range(0, 12, 2))
+    palette = highdicom.PaletteColorLUTTransformation.from_colors(
+        ["black", "#c81e28"], palette_color_lut_uid="1.8"
+    )
+    path = foreign(
+        tmp_path / "a.dcm", slices, block([2]), "LABELMAP", palette_color_lut_transformation=palette
+    )
+    labels = read_labels(path, grid)
+    np.testing.assert_array_equal(labels.array, block([2]))
+    assert labels.colours == {1: (200, 30, 40)}

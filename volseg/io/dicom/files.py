@@ -31,6 +31,7 @@ class File:
     member: zipfile.ZipInfo | None = None
 
     def open(self) -> Any:
+        """A binary stream of its content."""
         if self.archive is None or self.member is None:
             return self.path.open("rb")
         return io.BufferedReader(self.archive.open(self.member))
@@ -87,6 +88,7 @@ def _limited(files: Iterator[File], path: Path) -> list[File]:
 
 @contextmanager
 def files_in(path: Path) -> Iterator[list[File]]:
+    """The files of a folder tree, a DICOMDIR's folder or a zip archive; or the one file given."""
     if path.is_dir() or path.name.upper() == "DICOMDIR":
         yield _limited(_walk(path if path.is_dir() else path.parent), path)
     elif has_suffix(path, ".zip"):

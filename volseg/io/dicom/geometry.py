@@ -55,6 +55,7 @@ def plane_axes(frame: Frame) -> np.ndarray:
 
 
 def positions(frames: list[Frame]) -> np.ndarray:
+    """The world position (n, 3) of each frame's first pixel."""
     return np.array([frame.get("ImagePositionPatient") for frame in frames], float)
 
 
@@ -80,6 +81,7 @@ def _misfit(levels: np.ndarray, steps: int) -> float:
 
 
 def is_even(levels: np.ndarray) -> bool:
+    """Whether increasing `levels` are equally far apart, but for rounding."""
     return len(levels) < 3 or _misfit(levels, len(levels) - 1) <= OFF_PLANE_GAPS
 
 
@@ -108,6 +110,7 @@ class Layout:
 
 
 def refuse_varying_pixels(frames: list[Frame]) -> None:
+    """Refuse, naming the odd file, frames whose pixel spacings differ."""
     steps = np.array([frame.get("PixelSpacing") for frame in frames], float)
     usual = np.median(steps, axis=0)
     drift = (np.abs(steps / usual - 1) * frames[0].shape[:2]).max(axis=1)
@@ -141,6 +144,7 @@ def lay_out(frames: list[Frame]) -> Layout:
 
 
 def report_resampling(frames: list[Frame], layout: Layout) -> None:
+    """Note a tilt or an uneven spacing that `layout` makes up for."""
     travel = (layout.corners[-1] - layout.corners[0]) * layout.grid.spacing
     if layout.corners[:, 1:].any():
         tilt = math.degrees(math.atan2(math.hypot(*travel[1:]), travel[0]))

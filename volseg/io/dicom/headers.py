@@ -92,6 +92,7 @@ class Frame:
     floating: bool = False
 
     def get(self, keyword: str) -> Any:
+        """An attribute's value; `None` if it is missing or empty."""
         return self.values.get(keyword)
 
     def numbers(self, keyword: str, count: int) -> np.ndarray | None:
@@ -104,10 +105,12 @@ class Frame:
         return np.array(items, float) if usable else None
 
     def number(self, keyword: str, default: float = 0.0) -> float:
+        """An attribute's one number, or else `default`."""
         value = self.numbers(keyword, 1)
         return default if value is None else float(value[0])
 
     def is_typed(self, word: str) -> bool:
+        """Whether the frame's or the image's type holds `word`."""
         return word in str(self.values.get("FrameType") or self.values.get("ImageType")).upper()
 
     @property
@@ -118,6 +121,7 @@ class Frame:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Rows and columns, and then samples if there are several."""
         samples = self.values.get("SamplesPerPixel") or 1
         return self.values["Rows"], self.values["Columns"], *([samples] if samples > 1 else [])
 

@@ -34,9 +34,11 @@ class Stack:
 
     @property
     def first(self) -> Frame:
+        """The frame whose attributes stand for the stack."""
         return self.frames[0]
 
     def describe(self) -> dict[str, Any]:
+        """A row for a listing, with no patient details."""
         values, (rows, columns, *_) = self.first.values, self.first.shape
         folder = f"{self.first.file.path.parent}{os.sep}"
         steps = self.first.numbers("PixelSpacing", 2)
@@ -67,6 +69,7 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> dict[
 
 
 def by_orientation(frames: list[Frame]) -> Iterator[list[Frame]]:
+    """The frames in groups that share their row and column directions."""
     axes = np.array([plane_axes(frame) for frame in frames])
     left = np.arange(len(frames))
     while left.size:
