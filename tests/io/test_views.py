@@ -122,6 +122,16 @@ def test_unnamed_cameras_are_not_guessed_at_when_a_picture_is_missing(tmp_path):
         vs.read_views(tmp_path)
 
 
+@pytest.mark.parametrize(("pattern", "count"), [("{}.png", 10), ("{:03}.png", 13)])
+def test_llff_rows_are_not_guessed_at_from_numbers(pattern, count, tmp_path):
+    files.llff(tmp_path)
+    (tmp_path / "images").mkdir()
+    for index in range(count):
+        Image.new("RGB", (32, 24)).save(tmp_path / "images" / pattern.format(index))
+    with pytest.raises(vs.InputError, match=f"12 cameras without names.*{count} pictures"):
+        vs.read_views(tmp_path)
+
+
 def test_a_rigs_pictures_of_one_name_are_told_apart_by_folder(tmp_path):
     path = files.colmap_text(tmp_path)
     text = path.read_text().replace("image_", "left/image_")

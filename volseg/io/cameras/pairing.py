@@ -96,8 +96,12 @@ def _pictures(
         if len(ordered) == len(keys):
             numbers = serial_numbers([bare_name(file.name).name for file in ordered])
             return [file if images else None for file in ordered], numbers
-        # With pictures missing, only their numbers can place them, and only if these run as the text does.
-        if calibration.as_text and len({len(file.stem) for file in ordered}) > 1:
+        # Numbers place the pictures that are left only if they are padded, and so run as the text does.
+        digits = rf"\d{{{len(str(len(keys)))}}}"
+        padded = all(
+            re.search(digits, file.stem) and len(file.stem) == len(ordered[0].stem) for file in ordered
+        )
+        if calibration.as_text and (len(album) > len(keys) or not padded):
             raise _unclear(len(keys), album)
     numbers = _renumbered(numbers, images, masks, calibration.by_position)
     return [images.numbered(number) for number in numbers], numbers
@@ -156,7 +160,7 @@ def _renumbered(
 def _unclear(count: int, album: Album) -> InputError:
     return InputError(
         f"There are {count} cameras without names, and {album.folder} holds {len(album)} pictures, so which "
-        "belongs to which is unclear. Give each camera its picture, or number them 000, 001 and so on."
+        "belongs to which is unclear. Give each camera one picture, and remove the others."
     )
 
 
