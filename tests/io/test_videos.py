@@ -55,6 +55,11 @@ def test_any_path_holds_a_video(name, tmp_path):
     assert (frames.shape, rate) == (FRAMES.shape, 10)
 
 
+def test_a_video_with_odd_sides_loses_no_pixels(tmp_path):
+    write_video(tmp_path / "odd.mp4", FRAMES[:, :47, :45])
+    assert read_video(tmp_path / "odd.mp4")[0].shape == (12, 48, 46, 3)
+
+
 def test_what_is_only_unsupported_is_not_called_damaged(tmp_path):
     write_video(path := tmp_path / "in.avi", FRAMES)
     path.write_bytes(path.read_bytes().replace(b"MJPG", b"ZZZZ").replace(b"\xff\xd8\xff", b"abc"))

@@ -58,6 +58,22 @@ def test_masks_are_saved_corrected_and_passed_back_but_never_overwritten(carve, 
     assert Image.open(tmp_path / "masks" / "view05.png").tobytes() == edited.tobytes()
 
 
+@pytest.mark.parametrize("calibrated", ["stored", "upright"])
+def test_half_turned_photographs_are_used_as_they_were_calibrated(calibrated, carve, photos):
+    volume = carve().report["volume"]
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    for path in sorted(photos.glob("*.png"))[::2]:
+        Image.open(path).rotate(180 * (calibrated == "upright")).save(path, exif=exif)
+    assert carve().report["volume"] == pytest.approx(volume, rel=0.01)
+
+
+def test_a_result_that_misfits_its_silhouettes_does_not_exit_0(carve):
+    outcome = carve("--bounds", "-200,-200,0,0,200,200")
+    assert outcome.status == 1
+    assert "do not trust it" in outcome.stderr
+
+
 def test_masks_are_saved_even_if_the_hull_fails(carve, tmp_path):
     outcome = carve("--bounds", "200,200,200,300,300,300", "--save-masks", tmp_path / "masks")
     assert outcome.status == 2

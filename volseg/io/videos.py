@@ -88,6 +88,10 @@ def _encode(path: Path, frames: np.ndarray, rate: float) -> None:
     import cv2
 
     codec = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()])
+    if frames.shape[1] % 2 or frames.shape[2] % 2:  # OpenCV would cut them off.
+        note(f"{path.name} needs even sides, so the last row or column is doubled.")
+        padding = [(0, side % 2 * (axis in (1, 2))) for axis, side in enumerate(frames.shape)]
+        frames = np.pad(frames, padding, mode="edge")
     with tempfile.TemporaryDirectory() as scratch:  # For a name that OpenCV can take.
         encoded = Path(scratch, f"video{path.suffix.lower()}")
         video = cv2.VideoWriter(str(encoded), codec, rate, frames.shape[2:0:-1])

@@ -158,6 +158,22 @@ def write_masks(folder: PathLike, views: Sequence[View]) -> None:
         map_threads(lambda entry: write(*entry), zip(names, views, strict=True))
 
 
+def turned_upright(views: Views) -> Views | None:
+    """The other reading of a set whose EXIF rotations keep the pictures' proportions, if any does."""
+
+    def upright(view: View) -> View:
+        original = views.originals.get(view.name)
+        if not original or original.orientation == 1 or (original.orientation > 4 and np.ptp(original.size)):
+            return view
+        parts = (
+            None if part is None else turn(part, original.orientation) for part in (view.image, view.mask)
+        )
+        return View(view.name, view.camera, *parts)
+
+    turned = views.replaced(map(upright, views))
+    return None if turned.views == views.views else turned
+
+
 def _png_names(view_names: Iterable[str]) -> list[str]:
     names = []
     for view_name in view_names:
@@ -196,11 +212,10 @@ def _load(shots: list[Shot], use_alpha: bool, longest_side: int | None) -> tuple
 
     def load(shot: Shot, orientation: int) -> tuple[View, Original]:
         view, original = load_shot(shot, use_alpha, orientation)
-        if longest_side and max(original.size) > longest_side:
-            note(f"The pictures are shrunk to {longest_side} pixels long.")
-            view = view.reduced(longest_side)
-        return view, original
+        return view.reduced(longest_side) if longest_side else view, original
 
     orientations = mask_orientations([(shot.mask, shot.image) for shot in shots])
     loaded = map_threads(lambda entry: load(*entry), zip(shots, orientations, strict=True))
+    if longest_side and any(max(original.size) > longest_side for _, original in loaded):
+        note(f"The pictures are shrunk to {longest_side} pixels long.")
     return [view for view, _ in loaded], [original for _, original in loaded]

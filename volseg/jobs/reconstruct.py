@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volseg.energy.neighbours import neighbour_offsets
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
 from volseg.io.inputs import has_suffix
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.pictures import write_picture
-from volseg.io.views import read_views, write_masks
-from volseg.progress import note, stage
+from volseg.io.views import read_views, turned_upright, write_masks
+from volseg.progress import Observer, note, observed_by, stage
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.hull import Hull, check_resolution, visual_hull
 from volseg.reconstruct.refine import Reconstruction, refine_hull, without_specks
 from volseg.reconstruct.report import disagreeing, draw_contact_sheet, measure_fits
 from volseg.reconstruct.silhouettes import with_silhouettes
+from volseg.views import Views
 
 LONGEST_SIDE = 2000
 _POOR_OVERLAP = 0.7
+_TRIAL_RESOLUTION = 48
+_CLEAR_GAIN = 0.01  # In mean overlap.
 
 
 def reconstruct_files(
@@ -72,7 +76,7 @@ def reconstruct_files(
         if save_masks is not None:
             write_masks(save_masks, views)
     with output_group([output, preview], inputs):
-        hull = visual_hull(views, resolution, bounds)
+        hull = visual_hull(_as_calibrated(views, bounds), resolution, bounds)
         return _deliver(_surface(hull, hull_only, connectivity), hull, output, preview, scale)
 
 
@@ -80,10 +84,26 @@ def _check_options(output: PathLike, preview: PathLike | None, connectivity: int
     check_mesh_path(output)
     if preview is not None and not has_suffix(preview, ".png", ".jpg", ".jpeg"):
         raise InputError(f"{preview} is not named as a picture. End the preview's name in .png.")
-    if connectivity not in (6, 18, 26):
-        raise InputError(f"Connectivity must be 6, 18 or 26, not {connectivity}.")
+    neighbour_offsets(connectivity)
     if not 0 < scale < 1e15:
         raise InputError(f"The scale must be a positive number, not {scale}.")
+
+
+def _as_calibrated(views: Views, bounds: ArrayLike | None) -> Views:
+    """COLMAP calibrates a picture's stored pixels and OpenCV the upright ones, and no file says which."""
+
+    def overlap(trial: Views) -> float:
+        try:
+            with observed_by(Observer()):
+                hull = visual_hull(trial, _TRIAL_RESOLUTION, bounds)
+                return float(np.mean([fit.overlap for fit in measure_fits(hull.mesh, hull.views)]))
+        except InputError:
+            return 0.0
+
+    if (upright := turned_upright(views)) is None or overlap(upright) < overlap(views) + _CLEAR_GAIN:
+        return views
+    note("Pictures with an EXIF rotation are turned upright, which fits their cameras.")
+    return upright
 
 
 def _surface(hull: Hull, hull_only: bool, connectivity: int) -> Reconstruction:
@@ -101,7 +121,8 @@ def _deliver(
         fits = measure_fits(result.mesh, hull.views)
         flagged = disagreeing(fits, hull.outvoted)
         median_overlap = float(np.median([fit.overlap for fit in fits]))
-        if len(flagged) > len(fits) / 3 or median_overlap < _POOR_OVERLAP:
+        agrees = len(flagged) <= len(fits) / 3 and median_overlap >= _POOR_OVERLAP
+        if not agrees:
             note(
                 "Many silhouettes disagree with the result: do not trust it. "
                 "Look at them with --preview, and correct them by way of --save-masks."
@@ -124,6 +145,7 @@ def _deliver(
             "volume": mesh.volume,
             "area": mesh.area,
             "unseen_share": result.unseen_share,
+            "fits_silhouettes": agrees,
             "median_overlap": median_overlap,
             "disagreeing_views": flagged,
             "least_overlap": {

@@ -27,7 +27,7 @@ def command(
             show_default="found",
         ),
     ] = None,
-    connectivity: Annotated[int, typer.Option(help="Neighbours of a voxel in the cut: 6 or 26.")] = 6,
+    connectivity: Annotated[int, typer.Option(help="Neighbours of a voxel in the cut: 6, 18 or 26.")] = 6,
     scale: Annotated[float, typer.Option(help="Multiply the result by this: 1000 for metres to mm.")] = 1.0,
     preview: Annotated[Path | None, typer.Option(help="A PNG of the outline over each photograph.")] = None,
     save_masks: Annotated[
@@ -91,3 +91,5 @@ def command(
     if not as_json:
         del report["overlap"]
     print_report(report, as_json, observer)
+    if not report["fits_silhouettes"]:
+        raise typer.Exit(1)

@@ -62,7 +62,7 @@ def mask_orientations(pairs: Sequence[tuple[Path | None, Path | None]]) -> list[
         lambda files: _lean(files[0], files[1]) if files[0] and files[1] else (1, 0.0), pairs
     )
     folders = [mask and mask.parent for mask, _ in pairs]
-    leans = defaultdict(list)
+    leans: dict[Path | None, list[float]] = defaultdict(list)
     for folder, (orientation, lean) in zip(folders, trials, strict=True):
         leans[folder] += [lean] * (orientation != 1)
     stored = {folder for folder, own in leans.items() if own and np.mean(own) > _CLEAR_TOGETHER}

@@ -47,7 +47,7 @@ def pair(calibration: Calibration, root: Path, images: Album, masks: Path | Lite
     pictures, numbers = _pictures(calibration, images, max(own, given, key=len), with_folder)
 
     def name_of(file: Path | None) -> str | None:
-        return file and (f"{file.parent.name}/{file.name}" if with_folder else file.name)
+        return f"{file.parent.name}/{file.name}" if file and with_folder else file.name if file else None
 
     names = [name_of(file) or key for key, file in zip(keys, pictures, strict=True)]
 

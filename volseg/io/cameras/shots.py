@@ -28,9 +28,8 @@ def load_shot(shot: Shot, use_alpha: bool, mask_orientation: int) -> tuple[View,
     assert path is not None
     size, orientation = read_header(path)
     upright = orientation > 4 and _misfit(shot.frame, size[::-1]) < _misfit(shot.frame, size)
-    if orientation != 1:
-        how = "turned upright, which fits" if upright else "used as stored, unturned, for"
-        note(f"Pictures with an EXIF rotation are {how} their cameras.")
+    if upright:
+        note("Pictures with an EXIF rotation are turned upright, which fits their cameras.")
     camera = _fit_camera(shot.frame, size[::-1] if upright else size, path)
     original = Original((camera.width, camera.height), 1 if upright else orientation, shot.mask)
     image = mask = None
