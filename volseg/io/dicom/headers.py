@@ -148,10 +148,10 @@ def open_body(stream: Any) -> tuple[Any, uid.UID, str]:
 
 
 def _plain(value: Any) -> Any:
-    for kind in (int, float, str, bytes):
+    for kind in (int, float, str):
         if isinstance(value, kind):
             return kind(value)
-    return value if value is None or isinstance(value, Sequence) else tuple(map(_plain, value))
+    return value if value is None or isinstance(value, bytes | Sequence) else tuple(map(_plain, value))
 
 
 def _plain_values(dataset: Any, known: dict[Any, Any]) -> dict[str, Any]:

@@ -197,8 +197,8 @@ def _decode(frame: Frame, pixels: bytes) -> np.ndarray:
         elif len(frame.shape) > 2:
             return get_decoder(frame.syntax).as_array(_bare_dataset(frame, pixels))[0]
         else:
-            order = "<" if frame.syntax.is_little_endian else ">"
-            values = np.frombuffer(pixels, dtype.newbyteorder(order)).reshape(frame.shape)
+            ordered = dtype.newbyteorder("<" if frame.syntax.is_little_endian else ">")
+            values = np.frombuffer(pixels, ordered).reshape(frame.shape)
         width, stored = 8 * values.itemsize, _bits_stored(frame)
         if stored >= width or frame.floating:
             return values

@@ -76,7 +76,7 @@ def _paint_segments(planes: dict[Frame, np.ndarray], labels: np.ndarray, names: 
         mask, number, plane = _mask(frame, values), frame.get("ReferencedSegmentNumber"), planes[frame]
         with lock:
             np.copyto(plane, plane.dtype.type(number), where=mask if on_top else mask & (plane < number))
-            sizes[number] += 0 if on_top else np.count_nonzero(mask)
+            sizes[number] += 0 if on_top else int(np.count_nonzero(mask))
 
     def kept() -> Counter[int]:
         return Counter(dict(enumerate(np.bincount(labels[labels != 0]))))
