@@ -94,7 +94,7 @@ def colmap_binary(folder):
     return model / "images.bin"
 
 
-def nerf(folder, world=np.eye(4), **fields):  # noqa: B008
+def nerf(folder, world=np.eye(4), **fields):
     write_pictures(folder / "train", "r_{}.png")
     frames = [
         {
