@@ -5,7 +5,11 @@ from itertools import product
 import maxflow
 import numpy as np
 
-from volseg.cut import forward_offsets
+from volseg.energy.neighbours import neighbour_offsets
+
+
+def forward_offsets(connectivity):
+    return neighbour_offsets(connectivity, (1 if connectivity in (4, 8) else 2, 2, 2))
 
 
 def edges_of(shape, offsets):

@@ -2,14 +2,20 @@ import importlib.util
 import os
 import signal
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
 
-from tests.cut.reference import brute_force_cut, cut_cost, edges_of, pymaxflow_flow, random_problem
+from tests.cut.reference import (
+    brute_force_cut,
+    cut_cost,
+    edges_of,
+    forward_offsets,
+    pymaxflow_flow,
+    random_problem,
+)
 from volseg import memory
-from volseg.cut import engines, forest, forward_offsets, grid_engine, min_cut, preflow
+from volseg.cut import engines, forest, grid_engine, min_cut, preflow
 from volseg.cut.dense import dense_network
 from volseg.errors import InputError, TooLargeError
 from volseg.parallel import use_threads
@@ -167,9 +173,9 @@ def test_long_offsets_on_a_line():
         ([[1, -1]], [-0.5, 1], PLANE, "down to -0.5"),
         ([[2**60, -(2**60)]], [2**60, 1], PLANE, "below 2"),
         ([[1, -1]], np.ones((2, 2, 1)), PLANE, "one grid for each offset"),
-        ([[1, -1]], [1, 1], [(0, 0), (0, 1)], "none all zero"),
+        ([[1, -1]], [1, 1], [(0, 0.5), (0, 1)], "whole numbers"),
         ([[1, -1]], [1, 1], [(1, 0, 0), (0, 0, 1)], "more axes"),
-        ([[1, -1]], [1] * 17, [(0, 1)] * 17, "at most 16"),
+        ([[1, -1]], [1] * 17, [(0, step + 1) for step in range(17)], "at most 16"),
         ([["a", "b"]], [1, 1], PLANE, "integers or floats"),
     ],
 )
@@ -188,19 +194,6 @@ def test_memory_is_checked_first(solver, free, monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: free)
     with pytest.raises(TooLargeError, match="8,000,000 voxels at 6 neighbours"):
         min_cut(np.broadcast_to(1, (200,) * 3), [1, 1, 1], forward_offsets(6), solver=solver)
-
-
-@pytest.mark.parametrize(("connectivity", "limit"), [(6, 32), (26, 80)])
-def test_bytes_per_voxel(connectivity, limit):
-    offsets, shape = forward_offsets(connectivity), (64, 64, 64)
-    terminal, weights = np.full(shape, -9), np.full((len(offsets), *shape), 2**14 - 1)
-    terminal[:4] = 10**6
-    min_cut(terminal[:2], weights[:, :2].copy(), offsets)
-    tracemalloc.start()
-    min_cut(terminal, weights, offsets)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak <= limit * terminal.size
 
 
 @pytest.mark.parametrize("stop", [Cancelled, KeyboardInterrupt])

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.cut.reference import edges_of, every_labelling, potts_energy, random_problem
+from tests.cut.reference import edges_of, every_labelling, forward_offsets, potts_energy, random_problem
 from volseg import memory
-from volseg.cut import DensePottsCut, PottsCut, engines, forward_offsets, grid_engine, min_cut, minimise_potts
+from volseg.cut import DensePottsCut, PottsCut, engines, grid_engine, min_cut, minimise_potts
 from volseg.errors import InputError, TooLargeError
 from volseg.parallel import use_threads
 

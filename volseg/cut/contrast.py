@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.compiled import kernel
-from volseg.cut.values import checked_offsets
+from volseg.cut.offsets import checked_offsets
 from volseg.errors import InputError
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges

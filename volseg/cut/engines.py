@@ -28,8 +28,7 @@ def require_room(engine: ModuleType, nodes: int, offsets: int, edge_capacity: in
     """Refuse a cut that is past the solver's limits or that, with `other_bytes`, would not fit in memory."""
     if offsets > MAX_OFFSETS:
         raise InputError(
-            f"A cut takes at most {MAX_OFFSETS} offsets, not {offsets}. "
-            "Give one for each pair of opposite neighbours: an edge joins its voxels both ways."
+            f"A cut takes at most {MAX_OFFSETS} offsets and their opposites, not {offsets}. Use fewer."
         )
     needed = network_bytes(nodes, offsets, edge_capacity) + engine.working_bytes(nodes, offsets) + other_bytes
     cheaper = "use fewer neighbours" if engine is grid_engine else "use the grid solver"

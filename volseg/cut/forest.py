@@ -157,7 +157,7 @@ def _cross(search: Search, node: int, side: int, bridges: int) -> int:
     while bridges and spare:
         arc = lowest_bit(bridges)
         far = arc_end(search, node, arc)
-        if search.places[far] == FREE:
+        if _place(search, far, 1 - side) >= FREE:
             break
         amount = _bottleneck(search, far, 1 - side, min(spare, capacity(search, node, far, arc, side)))
         spare -= amount
@@ -183,6 +183,8 @@ def _scan(search: Search, node: int, side: int, depth: int) -> None:
         if search.places[neighbour] == FREE:
             search.places[neighbour] = side << _SIDE_SHIFT | (depth + 1) << _DEPTH_SHIFT | arc ^ 1
             wake(search, neighbour, side)
+            outside &= outside - 1
+        elif _place(search, neighbour, side) < FREE:  # It has just been claimed over a parallel arc.
             outside &= outside - 1
         else:
             outside = _cross(search, node, side, outside)

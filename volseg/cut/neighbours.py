@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut.values import checked_offsets
+from volseg.cut.offsets import checked_offsets
 from volseg.errors import InputError
 
 _AXES_STEPPED = {4: 1, 8: 2, 6: 1, 18: 2, 26: 3}

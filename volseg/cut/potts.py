@@ -8,14 +8,17 @@ from numpy.typing import ArrayLike
 from volseg.cut.engines import engine_named, require_room, threads_for
 from volseg.cut.expansion import Expansion, PottsEnergy
 from volseg.cut.network import MAX_WEIGHT, float_scale
+from volseg.cut.offsets import checked_offsets, edge_ends, merge_offsets
+from volseg.cut.scaling import coarsest_step
 from volseg.cut.sparse import Flow, Links, flat_arcs, link
-from volseg.cut.values import checked_offsets, edge_weights, is_whole, largest_weight, quantise, real_array
+from volseg.cut.values import edge_weights, is_whole, largest_weight, quantise, real_array
 from volseg.errors import InputError
 from volseg.parallel import map_ranges
 
 HEAVIEST_EDGE = 2**14 - 1  # The fastest and smallest path takes whole weights up to this.
 
 _COSTS_PER_CHUNK = 2**17
+_LARGEST_FLOAT = 2.0**1016  # A voxel's edges can still be added up.
 
 
 def _weight_type(largest: int) -> np.dtype:
@@ -28,6 +31,15 @@ class PottsCut:
 
     Two labels are solved exactly, with ties going to label 0, and more by alpha-expansion. A result depends
     only on its call's arguments, but the flow is kept, so a call that is much like the last is faster.
+
+    Parameters
+    ----------
+    shape
+        The grid's.
+    offsets
+        (K, axis) steps in array order, at most 16. They may repeat, oppose each other or be zero.
+    solver
+        "grid" or "pymaxflow". They give the same labels.
     """
 
     def __init__(self, shape: tuple[int, ...], offsets: ArrayLike, solver: str = "grid") -> None:
@@ -47,13 +59,24 @@ class PottsCut:
     ) -> np.ndarray:
         """A label for each voxel. All arguments are integers, and none is negative.
 
-        Args:
-            voxels: (n,) ascending flat indices.
-            costs: (n, L), the cost of each label at each voxel.
-            weights: (n, K), paid when a voxel and its neighbour at offset k differ; ignored if that
-                neighbour is not listed, and 0 if it is outside the grid. Below 2**14 is fastest.
-            initial: Where expansion starts. By default, each voxel's cheapest label.
-            label_costs: (L,), paid once for each label in use.
+        Parameters
+        ----------
+        voxels
+            (n,) ascending flat indices.
+        costs
+            (n, L), the cost of each label at each voxel.
+        weights
+            (n, K), paid when a voxel and its neighbour at offset k differ; ignored if that neighbour is not
+            listed, and 0 if it is outside the grid. Below 2**14 is fastest.
+        initial
+            (n,) where expansion starts. By default, each voxel's cheapest label.
+        label_costs
+            (L,), paid once for each label in use.
+
+        Returns
+        -------
+        ndarray
+            (n,) labels from 0.
         """
         voxels, costs, weights = np.asarray(voxels), np.asarray(costs), np.asarray(weights)
         count, offsets = len(voxels), len(self._arcs) // 2
@@ -115,47 +138,77 @@ class DensePottsCut:
         if weights.ndim < 2:
             raise InputError(f"The weights have shape {weights.shape}. Give one grid for each offset.")
         self._shape = weights.shape[1:]
-        self._offsets = checked_offsets(offsets, len(self._shape))
-        self._weights = edge_weights(weights, len(self._offsets), self._shape)
-        self._largest, self._is_whole = largest_weight(weights), is_whole(weights)
+        offsets = checked_offsets(offsets, len(self._shape))
+        weights = edge_weights(weights, len(offsets), self._shape)
+        self._offsets, (self._weights,) = merge_offsets(offsets, [weights])
+        self._largest, self._is_whole = largest_weight(self._weights), is_whole(self._weights)
         self._cut = PottsCut(self._shape, self._offsets, solver)
-        self._listed_weights: dict[float, np.ndarray] = {}
+        self._listed_weights: dict[tuple[float, int], np.ndarray] = {}
 
     def minimise(
         self, costs: ArrayLike, *, label_costs: ArrayLike | None = None, initial: ArrayLike | None = None
     ) -> np.ndarray:
+        """The labels of least energy. The arguments and the result are those of `minimise_potts`."""
         costs = real_array(costs, "costs")
         if costs.shape[1:] != self._shape or not len(costs):
             raise InputError(
                 f"The costs have shape {costs.shape}. Give one {self._shape} grid for each label."
             )
         label_costs = _label_costs(label_costs, len(costs))
+        labels, step = self._minimise_below(_LARGEST_FLOAT, costs, label_costs, initial)
+        # A huge weight leaves no digits for the rest. No better labelling pays more than this one in all.
+        while step and (energy := self._energy(labels, costs, label_costs)) and step > coarsest_step(energy):
+            coarser = step
+            labels, step = self._minimise_below(2 * energy, costs, label_costs, labels)
+            if step >= coarser:
+                break
+        return labels
+
+    def _energy(self, labels: np.ndarray, costs: np.ndarray, label_costs: np.ndarray) -> float:
+        """What `labels` cost, beyond each voxel's cheapest label."""
+        with np.errstate(over="ignore"):
+            energy = np.subtract(
+                np.take_along_axis(costs, labels[None], 0), costs.min(axis=0), dtype=float
+            ).sum()
+            for weights, offset in zip(self._weights, self._offsets, strict=True):
+                tails, heads = edge_ends(offset, self._shape)
+                energy += weights[tails][labels[tails] != labels[heads]].sum(dtype=float)
+            return float(energy + label_costs[np.unique(labels)].sum(dtype=float))
+
+    def _minimise_below(
+        self, ceiling: float, costs: np.ndarray, label_costs: np.ndarray, initial: ArrayLike | None
+    ) -> tuple[np.ndarray, float]:
+        """The labels with weights and label costs clamped to `ceiling`, and the step of any rounding."""
+        heaviest, dearest = (
+            min(self._largest, ceiling),
+            min(largest_weight(label_costs, "label costs"), ceiling),
+        )
         # A label that costs a voxel this much more than its cheapest is never the answer there.
-        ample = 2 * (2 * len(self._offsets) * self._largest + largest_weight(label_costs, "label costs"))
+        ample = 2 * (2 * len(self._offsets) * heaviest + dearest)
         is_exact = self._is_whole and ample < MAX_WEIGHT - 1 and is_whole(label_costs) and is_whole(costs)
         scale = 1 if is_exact else float_scale(ample)
-        largest, limit = round(self._largest * scale), int(ample * scale) + 1
+        largest, limit = round(heaviest * scale), int(ample * scale) + 1
         count, cost_type = costs[0].size, np.dtype(np.int32 if limit < 2**31 else np.int64)
         copies = 8 + len(costs) * cost_type.itemsize + len(self._offsets) * _weight_type(largest).itemsize
         self._cut.require_room(count, len(costs), largest, count * copies)
 
         listed_costs = np.empty((count, len(costs)), cost_type)
         map_ranges(_list_costs, count, costs.reshape(len(costs), count), scale, limit, listed_costs)
-        if scale not in self._listed_weights:
-            self._listed_weights = {scale: self._list_weights(scale, largest)}
+        if (scale, largest) not in self._listed_weights:
+            self._listed_weights = {(scale, largest): self._list_weights(scale, largest)}
         labels = self._cut.minimise(
             np.arange(count),
             listed_costs,
-            self._listed_weights[scale],
+            self._listed_weights[scale, largest],
             None if initial is None else np.ravel(initial),
-            label_costs=quantise(label_costs, scale, limit, np.empty(len(costs), np.int64)),
+            label_costs=quantise(label_costs, scale, round(dearest * scale), np.empty(len(costs), np.int64)),
         )
-        return labels.reshape(self._shape)
+        return labels.reshape(self._shape), 0 if is_exact else 1 / scale
 
     def _list_weights(self, scale: float, largest: int) -> np.ndarray:
         listed = np.zeros((*self._shape, len(self._offsets)), _weight_type(largest))
         for k, offset in enumerate(self._offsets):
-            inside = tuple(slice(max(0, -d), max(0, n - d)) for d, n in zip(offset, self._shape, strict=True))
+            inside, _ = edge_ends(offset, self._shape)
             quantise(self._weights[k][inside], scale, largest, listed[..., k][inside])
         return listed.reshape(-1, len(self._offsets))
 
@@ -171,13 +224,25 @@ def minimise_potts(
 ) -> np.ndarray:
     """Label a grid: exactly for two labels, and else by alpha-expansion, in which each move is exact.
 
-    Args:
-        costs: One grid for each label. Infinity forbids a label at a voxel.
-        weights: One grid for each offset, paid where a voxel and its neighbour at that offset differ.
-        offsets: Steps in array order, one for each pair of opposite neighbours.
-        label_costs: Paid once for each label in use: one number, or one for each label.
-        initial: Where expansion starts. By default, each voxel's cheapest label.
-        solver: "grid" or "pymaxflow". They give the same labels.
+    Parameters
+    ----------
+    costs
+        One grid for each label. Infinity forbids a label at a voxel.
+    weights
+        One grid for each offset, paid where a voxel and its neighbour at that offset differ.
+    offsets
+        (offset, axis) steps in array order. The edges of repeated and opposite ones add up.
+    label_costs
+        Paid once for each label in use: one number, or one for each label.
+    initial
+        The grid of labels where expansion starts. By default, each voxel's cheapest label.
+    solver
+        "grid" or "pymaxflow". They give the same labels.
+
+    Returns
+    -------
+    ndarray
+        A grid of labels from 0.
     """
     return DensePottsCut(weights, offsets, solver).minimise(costs, label_costs=label_costs, initial=initial)
 

@@ -42,8 +42,9 @@ def _measure_heights(search: Search, side: int, order: Any) -> int:
         fresh = _arcs_to_height(search, node, _UNREACHED) & usable_arcs(search, node, 1 - side)
         while fresh:
             order[count] = arc_end(search, node, lowest_bit(fresh))
+            is_new = search.places[order[count]] == _UNREACHED  # Parallel arcs reach it twice.
             search.places[order[count]] = search.places[node] + 1
-            count += 1
+            count += is_new
             fresh &= fresh - 1
         done += 1
     return count

@@ -1,7 +1,4 @@
-"""What both max-flow algorithms work on: a range of the network, and a queue of nodes for each side.
-
-Numba's cache does not see changes here from the kernels that inline these steps: clear it after an edit.
-"""
+"""What both max-flow algorithms work on: a range of the network, and a queue of nodes for each side."""
 
 from collections import namedtuple
 from typing import Any

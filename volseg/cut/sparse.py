@@ -10,7 +10,7 @@ from volseg.cut.intrinsics import loop, pointer, step
 from volseg.cut.network import Network, terminal_limit
 from volseg.parallel import map_ranges
 
-_NOWHERE = 2**60  # The flat step of an offset that is too long for the grid.
+_NOWHERE = 2**60  # The flat step of an offset that is zero, or too long for the grid.
 _START, _END, _INDEX = range(3)  # A run's first voxel, the one after its last, and its place in the list.
 
 
@@ -39,7 +39,9 @@ class Flow:
 def flat_arcs(shape: tuple[int, ...], offsets: np.ndarray) -> np.ndarray:
     """The change in flat index along each arc."""
     strides = np.cumprod((1, *shape[:0:-1]))[::-1]
-    forward = np.where((np.abs(offsets) < shape).all(axis=1), offsets @ strides, _NOWHERE)
+    forward = np.where(
+        (np.abs(offsets) < shape).all(axis=1) & offsets.any(axis=1), offsets @ strides, _NOWHERE
+    )
     return np.stack([forward, -forward], axis=1).ravel()
 
 

@@ -22,22 +22,6 @@ def real_array(values: ArrayLike, name: str) -> np.ndarray:
     return array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="), copy=False)
 
 
-def checked_offsets(offsets: ArrayLike, dimensions: int) -> np.ndarray:
-    """`offsets` as a (K, dimensions) integer array, with leading zeros added or dropped to fit."""
-    try:
-        table = np.array(offsets, float, ndmin=2)
-    except (TypeError, ValueError) as error:
-        raise InputError("Offsets must be rows of whole numbers, such as [(0, 1), (1, 0)].") from error
-    if table.ndim != 2 or not np.isfinite(table).all() or (table % 1).any() or not table.any(axis=1).all():
-        raise InputError("Offsets must be rows of whole numbers, none all zero, such as [(0, 1), (1, 0)].")
-    table = np.pad(table.astype(np.int64), ((0, 0), (max(0, dimensions - table.shape[1]), 0)))
-    if table[:, :-dimensions].any():
-        raise InputError(
-            f"The offsets step along more axes than the grid's {dimensions}. Give one step an axis."
-        )
-    return np.ascontiguousarray(table[:, -dimensions:])
-
-
 def edge_weights(values: ArrayLike, offsets: int, shape: tuple[int, ...]) -> np.ndarray:
     """A (K, *shape) array from one grid of weights for each offset, or one number for each."""
     weights = real_array(values, "weights")

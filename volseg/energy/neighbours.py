@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.cut.values import checked_offsets
+from volseg.cut.offsets import checked_offsets
 from volseg.errors import InputError
 
 _AXES_STEPPED = {4: 1, 8: 2, 6: 1, 18: 2, 26: 3}
@@ -60,6 +60,8 @@ def crofton_weights(offsets: ArrayLike, spacing: ArrayLike) -> np.ndarray:
     if spacing.ndim != 1 or not (np.isfinite(spacing) & (spacing > 0)).all():
         raise InputError(f"Spacing must be one positive number for each axis, not {spacing.tolist()}.")
     edges = checked_offsets(offsets, len(spacing)) * spacing
+    if not edges.any(axis=1).all():
+        raise InputError("An offset of zero stands for no surface. Leave it out.")
     axes = edges.any(axis=0)
     lengths = np.linalg.norm(edges, axis=1)
     cosine = np.clip(edges @ edges.T / np.outer(lengths, lengths), -1, 1)

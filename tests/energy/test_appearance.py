@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from volseg.appearance import Mixture, Palette, histogram_costs
+from volseg.energy.appearance import Mixture, Palette, histogram_costs
 
 
 def test_a_palette_keeps_sixteen_bit_grey_exact():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from volseg.cut import forward_offsets
-from volseg.cut.contrast import contrast_weights
+from tests.cut.reference import forward_offsets
+from volseg.energy.boundary import contrast_weights
 from volseg.errors import InputError
 from volseg.parallel import use_threads
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.cut.reference import edges_of
-from volseg.cut import crofton_weights, forward_offsets
+from tests.cut.reference import edges_of, forward_offsets
+from volseg.energy.neighbours import crofton_weights
 from volseg.errors import InputError
 
 SPACINGS = [(1, 1, 1), (2.5, 0.8, 0.8), (10, 1.5, 1.5)]
