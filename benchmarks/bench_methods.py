@@ -1,6 +1,8 @@
 """The classic methods beside their peers, and at full size.
 
 python -m benchmarks.bench_methods [grabcut] [chan_vese] [live_wire] [scan] [photo]
+
+It needs the GrabCut photographs (photos/) and the abdominal CT with its liver seeds (medical/).
 """
 
 import tempfile
@@ -46,8 +48,8 @@ def grabcut() -> None:
     for folder in sorted(path.parent for path in (DATA / "photos").glob("*/box.txt")):
         image, truth = read_picture(folder / "image.jpg"), read_picture(folder / "truth.png") > 127
         box = [int(word) for word in (folder / "box.txt").read_text().split()]
-        if not rows:
-            _our_grabcut(image, box, "mixture")
+        for way in () if rows else ways.values():  # Each has one untimed run.
+            way(image, box)
         rows.append({"photograph": folder.name})
         for name, way in ways.items():
             found, seconds = timed(partial(way, image, box))
@@ -59,11 +61,13 @@ def grabcut() -> None:
 
 
 def chan_vese() -> None:
-    rows = []
+    rows, warm_up = [], np.eye(40)
+    methods.chan_vese(warm_up)
+    segmentation.chan_vese(warm_up)
     for name, noise in (("teddy", 0.3), ("bush", 0.5), ("banana1", 1.0)):
         truth = read_picture(DATA / "photos" / name / "truth.png") > 127
         image = truth + np.random.default_rng(0).normal(0, noise, truth.shape)
-        ours, our_seconds = timed(partial(methods.chan_vese, image), repeats=2)
+        ours, our_seconds = timed(partial(methods.chan_vese, image))
         # The peer gets the best of three smoothness weights, and either side as the object.
         tries = [timed(partial(segmentation.chan_vese, image, mu=mu)) for mu in (0.03, 0.1, 0.25)]
         score, seconds = max((max(dice(found, truth), dice(~found, truth)), spent) for found, spent in tries)

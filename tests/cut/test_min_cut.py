@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import signal
 import threading
@@ -6,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 
+from benchmarks.cut_problems import scan_problem
 from tests.cut.reference import (
     brute_force_cut,
     cut_cost,
@@ -218,8 +218,5 @@ def test_a_solve_can_be_stopped(stop, monkeypatch):
 
 
 def test_a_real_scan_matches_pymaxflow(shared):
-    spec = importlib.util.spec_from_file_location("cut_problems", shared / "cut_problems.py")
-    problems = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(problems)
-    problem = problems.segmentation(problems.MEDICAL / "labelled/mr_glioma_brats_0006", 18, 0.3, 100, step=3)
+    problem = scan_problem("mr_glioma_brats_0006", 18, 0.3, 100, step=3)
     assert min_cut(*problem).flow == pymaxflow_flow(*problem)

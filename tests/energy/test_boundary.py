@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.cut.reference import forward_offsets
-from volseg.energy.boundary import contrast_weights
+from volseg.energy.boundary import NEAREST, boundary_weights, contrast_weights
 from volseg.errors import InputError
 from volseg.parallel import use_threads
 
@@ -36,3 +36,9 @@ def test_threads_change_nothing():
 def test_sigma_must_be_positive():
     with pytest.raises(InputError, match="Sigma"):
         contrast_weights(np.ones((1, 2, 2, 1)), [(0, 1)], sigma=0)
+
+
+def test_whole_weights_are_rounded_down_or_to_the_nearest():
+    likeness = np.array([[0, 0.26, 1], [0, 0.5, 1]])
+    assert boundary_weights(likeness, [10, 4], floor=0.5).tolist() == [[5, 7, 15], [2, 4, 6]]
+    assert boundary_weights(likeness, 10, extra=NEAREST).tolist() == [[0, 3, 10], [0, 5, 10]]

@@ -8,7 +8,7 @@ from tests.methods.scenes import agreement, ball, four_regions, labellings, leng
 from volseg.cut import PottsCut
 from volseg.errors import InputError
 from volseg.methods import chan_vese, describe_regions, kernel_cut, kmeans
-from volseg.methods.kernels import tangent_costs
+from volseg.methods._kernel_cut import tangent_costs
 from volseg.parallel import use_threads
 
 COLOURS = [(40, 40, 40), (200, 60, 60), (60, 200, 90), (130, 130, 230)]

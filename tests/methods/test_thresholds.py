@@ -114,3 +114,77 @@ def test_bytes_are_probabilities_and_logits_are_not():
     assert dice(clean_probabilities((100 + 100 * DISC).astype(np.uint8)).labels.array[0], DISC) > 0.98
     with pytest.raises(InputError, match="sigmoid"):
         clean_probabilities(4.0 * DISC - 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "level"),
+    [
+        ((0, 1), 1),
+        ((0, 1), 1e-6),
+        ((0, 255), 255),
+        ((3, 2), (1, 2)),
+        ((0, 0.7), (0.7, 0.7)),
+        ((1, 0), (None, 0)),
+    ],
+)
+def test_a_mask_at_a_limit_comes_back_whole(values, level):
+    mask = ball((20, 20, 20), 6)
+    mask[range(20), range(20), 0] = True
+    assert np.array_equal(threshold(np.take(values, mask.astype(int)), level).labels, mask)
+
+
+@pytest.mark.parametrize("truth", [DISC, ball((20, 20, 20), 6)])
+@pytest.mark.parametrize("level", [255, 254, (200, 255)])
+def test_a_saturated_object_in_noise_is_kept(truth, level):
+    image = np.where(truth, 255, painted(truth, [100, 100], 20))
+    assert np.array_equal(threshold(image, level).labels.array.squeeze(), truth)
+
+
+def test_a_change_of_exactly_the_level_counts():
+    assert dice(subtract_background(DISC, np.zeros(DISC.shape), 1).labels.array[0], DISC) > 0.99
+
+
+@pytest.mark.parametrize("radius", [0, 1, 2])
+@pytest.mark.parametrize(("chance", "noise"), [(0.7, 0), (0.8, 0), (0.9, 0.4), (0.99, 1)])
+@pytest.mark.parametrize("slope", [0, 1])
+def test_a_confident_vessel_survives_and_a_speck_does_not(radius, chance, noise, slope):
+    z, y, x = np.indices((30, 40, 20))
+    vessel, odds = (y - slope * z - 5) ** 2 + (x - 8) ** 2 <= radius**2, np.log(chance / (1 - chance))
+    speck = (z // 2 == 2) & (y // 2 == 15) & (x // 2 == 8)
+    logits = painted(vessel, [-odds, odds], noise) + speck * (odds + 1)
+    labels = clean_probabilities(1 / (1 + np.exp(-logits))).labels.array
+    assert dice(labels, vessel) > 0.97
+    assert not labels[speck].any()
+
+
+def test_a_thin_class_survives_inside_another():
+    regions = DISC.astype(int)
+    regions[30, 25:45] = 2
+    assert np.array_equal(
+        clean_probabilities(0.1 + 0.7 * np.eye(3)[regions]).labels.array[0][20:40, 25:45],
+        regions[20:40, 25:45],
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 4, 7])
+@pytest.mark.parametrize("truth", [DISC, ball((12, 14, 16), 5)])
+def test_the_class_axis_is_the_one_that_adds_up_to_one(truth, classes):
+    regions = truth * (classes - 1)
+    last = 0.01 / classes + 0.99 * np.eye(classes)[regions]
+    first = np.moveaxis(last, -1, 0)
+    for given in (last, first, first[None], (255 * first).astype(np.uint8), Volume.of(first)):
+        assert np.array_equal(clean_probabilities(given).labels.array.squeeze(), regions)
+
+
+def test_an_unclear_class_axis_is_refused_until_it_is_named():
+    sigmoids = np.stack([0.6 - 0.59 * DISC, 0.01 + 0.98 * DISC, 0.01 + 0 * DISC], axis=-1)
+    with pytest.raises(InputError, match="class_axis"):
+        clean_probabilities(sigmoids)
+    assert np.array_equal(clean_probabilities(sigmoids, class_axis=-1).labels.array[0], DISC)
+    assert np.array_equal(clean_probabilities(sigmoids.T, class_axis=0).labels.array[0], DISC.T)
+
+
+def test_a_short_confident_neck_still_joins_two_bodies():
+    truth = ball((20, 20, 39), 8, (10, 10, 9)) | ball((20, 20, 39), 8, (10, 10, 28))
+    truth[10, 10, 9:28] = True
+    assert np.array_equal(clean_probabilities(0.1 + 0.8 * truth).labels, truth)

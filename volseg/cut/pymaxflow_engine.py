@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from volseg.cut.network import Network, positive_total
-from volseg.errors import InputError
+from volseg.errors import InputError, VolsegError
 from volseg.progress import checkpoint
 
 
@@ -26,7 +26,12 @@ def _edges(network: Network) -> Iterator[tuple[np.ndarray, ...]]:
 
 
 def source_side(network: Network) -> np.ndarray:
-    import maxflow
+    try:
+        import maxflow
+    except ImportError as error:
+        raise VolsegError(
+            "PyMaxflow is not installed. Use the grid solver, which gives the same cut."
+        ) from error
 
     excess = network.excess
     if np.abs(excess).max() + network.residual.shape[1] * int(network.residual.max()) > np.iinfo("long").max:

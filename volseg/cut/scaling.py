@@ -10,9 +10,7 @@ from volseg.cut import grid_engine
 from volseg.cut.network import Network, float_scale
 
 _VALUE_PRECISION, _TOTAL_PRECISION = 2.0**-24, 2.0**-36
-_SMALL_SHARE = (
-    0.05  # Gaussian weights tail off to 1e-300, and resolving the last would take dozens of rounds.
-)
+_SMALL_SHARE = 0.05  # Gaussian weights tail off to 1e-300, which would take dozens of rounds.
 _SAMPLES = 10_007
 
 

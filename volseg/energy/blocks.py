@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from volseg.compiled import kernel
+from volseg.grid import Grid
 from volseg.parallel import map_ranges
 
 
@@ -46,3 +47,24 @@ def block_means(voxels: np.ndarray, edges: Sequence[np.ndarray]) -> np.ndarray:
         map_ranges(_average_runs, len(runs) * means.shape[1], runs, along, means)
         voxels = means.reshape(*shape[:axis], -1, *shape[axis + 1 :])
     return voxels
+
+
+def block_shape(grid: Grid, limit: int) -> np.ndarray:
+    """The smallest block of voxels, near to a cube in space, of which the grid holds at most `limit`."""
+    block, shape = np.ones(3, int), np.array(grid.shape)
+    while np.prod(-(-shape // block)) > limit:
+        sides = np.where(block < shape, block * grid.spacing, np.inf)
+        block += sides <= 1.01 * sides.min()
+    return block
+
+
+def every(block: np.ndarray) -> tuple[slice, ...]:
+    """Picks the first voxel of each block."""
+    return tuple(slice(None, None, int(step)) for step in block)
+
+
+def enlarged(array: np.ndarray, block: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Repeats each element of a 3D array over its block, to fill `shape`."""
+    for axis in (2, 1, 0):
+        array = array.take((np.arange(shape[axis]) // block[axis]).astype(int), axis, mode="clip")
+    return array

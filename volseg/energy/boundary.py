@@ -4,16 +4,22 @@
 outline in the image, and `floor` is what even the sharpest outline costs.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.compiled import kernel
 from volseg.cut import HEAVIEST_EDGE
 from volseg.cut.offsets import checked_offsets
+from volseg.energy.inputs import LARGEST_VALUE
+from volseg.energy.neighbours import crofton_weights, neighbour_offsets
 from volseg.errors import InputError
+from volseg.grid import Grid
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges
 
+FORBIDDEN = 2**28  # More than all of a voxel's edges together.
 NEAREST = 0.5  # The `extra` that rounds a weight to the nearest whole number, and not down.
 
 _REMEDY = "Crop or shrink the image, or use fewer neighbours."
@@ -161,3 +167,65 @@ def contrast_weights(channels: np.ndarray, offsets: ArrayLike, *, sigma: float |
     variance = sigma**2 if sigma else totals.sum() / max(pairs, 1) or 1.0
     map_ranges(_fade, squares.size, squares.reshape(-1), np.clip(0.5 / variance, 1e-37, 1e37))
     return squares
+
+
+@kernel
+def _add_cut_edges(
+    start: int, stop: int, labels: np.ndarray, weights: np.ndarray, offsets: np.ndarray, totals: np.ndarray
+) -> None:
+    depth, height, width = labels.shape
+    for row in range(start, stop):
+        z, y = row // height, row % height
+        for k in range(len(offsets)):
+            other_z, other_y, dx = z + offsets[k, 0], y + offsets[k, 1], offsets[k, 2]
+            if 0 <= other_z < depth and 0 <= other_y < height:
+                here, there = labels[z, y], labels[other_z, other_y]
+                for x in range(max(0, -dx), min(width, width - dx)):
+                    if here[np.uintp(x)] != there[np.uintp(x + dx)]:
+                        totals[row] += weights[k, z, y, x]
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """Cutting the edge from a voxel along `offsets[k]` costs `weights[k]` there, times `unit`."""
+
+    weights: np.ndarray
+    offsets: np.ndarray
+    unit: float = 1.0
+
+    @classmethod
+    def of(
+        cls, grid: Grid, smoothness: float, connectivity: int | None, guide: np.ndarray | None = None
+    ) -> "Boundary":
+        """`smoothness` for each voxel's side of length or area, less where the `guide` channels change.
+
+        By default there are 8 neighbours in a picture and 6 in a volume. The weights have 14 bits.
+        """
+        if not 0 <= smoothness < LARGEST_VALUE:
+            raise InputError(f"The smoothness must be zero or a positive number, not {smoothness}.")
+        usual = 8 if min(grid.shape) == 1 else 6
+        offsets = neighbour_offsets(usual if connectivity is None else connectivity, grid.shape)
+        side = np.exp(np.log(grid.spacing[offsets.any(axis=0)]).mean())
+        areas = crofton_weights(offsets, grid.spacing / side)
+        likeness = np.ones((len(offsets), 1, 1, 1)) if guide is None else contrast_weights(guide, offsets)
+        weights = boundary_weights(
+            likeness, areas / areas.max() * HEAVIEST_EDGE * (smoothness > 0), extra=NEAREST
+        )
+        require_memory(2 * len(offsets) * grid.size, "Weighing the edges", _REMEDY)
+        weights = np.require(np.broadcast_to(weights, (len(offsets), *grid.shape)), requirements="C")
+        # With no smoothness, the unit only rounds the costs.
+        return cls(weights, offsets, (smoothness * areas.max() or 1) / HEAVIEST_EDGE)
+
+    def cost(self, labels: np.ndarray) -> float:
+        """The total weight of the edges between different `labels` (z, y, x)."""
+        totals = np.zeros(labels.shape[0] * labels.shape[1])
+        map_ranges(_add_cut_edges, len(totals), labels, self.weights, self.offsets, totals)
+        return float(totals.sum() * self.unit)
+
+    def in_units(self, costs: np.ndarray, limit: int = FORBIDDEN) -> np.ndarray:
+        """`costs` on the scale of the weights: rounded, if those are, and at most `limit` in size."""
+        with np.errstate(over="ignore"):
+            scaled = costs / costs.dtype.type(self.unit)
+        if self.weights.dtype.kind == "f":
+            return scaled
+        return np.rint(np.clip(scaled, -limit, limit, out=scaled), out=scaled).astype(np.int32)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from volseg import methods
+from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
 from volseg.io.labels import check_labels_path, read_labels, write_labels
@@ -42,7 +43,7 @@ def _flag(option: str) -> str:
     return "--threshold" if option == "level" else f"--{option.replace('_', '-')}"
 
 
-def _function_of(method: str) -> Callable[..., Any]:
+def _function_of(method: str) -> Callable[..., Result]:
     if method == DEFAULT_METHOD:
         from volseg.segment.segmenter import segment_volume
 
@@ -138,23 +139,24 @@ class _Outputs:
         return rows
 
 
-def _describe_seeded(result: Any, seeds: LabelMap) -> dict[str, Any]:
+def _describe(result: Result, seeds: LabelMap | None) -> dict[str, Any]:
+    report = dict(result.details)
+    if seeds is not None and result.background is not None:
+        name = seeds.name_of(result.background)
+        report["background"] = {"label": result.background, "name": name, "reason": result.background_reason}
     with stage("suggest"):
-        suggestions = result.suggest_strokes()
-    return {
-        "background": {
-            "label": result.background,
-            "name": seeds.name_of(result.background),
-            "reason": result.background_reason,
-        },
-        "suggested_strokes": [
+        report["suggested_strokes"] = [
             {
                 "voxel_xyz": list(place.index[::-1]),
                 "position_mm": [round(value, 1) for value in place.position],
                 "doubt_ml": place.doubt_ml,
             }
-            for place in suggestions
-        ],
+            for place in result.suggest_strokes()
+        ]
+    return report | {
+        "energy_by_round": result.energies,
+        "energy": result.energy,
+        "energy_parts": result.energy_parts,
     }
 
 
@@ -176,10 +178,31 @@ def segment_files(
     spacing: Sequence[float] | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Do what `volseg segment` does, and return its report. Either every output appears, or none does.
+    """Do what `volseg segment` does. Either every output appears, or none does.
 
-    Several images are the channels of one. `options` go to the method's function, unless they are `None`;
-    `within`, `reference` and `guide` are paths.
+    Parameters
+    ----------
+    image
+        A scan or picture. Several are the channels of one.
+    seeds
+        The strokes, for methods that take them.
+    output, mesh, preview, measurements
+        Where the labels, their surface, a picture of them and a table go. At least one is needed.
+    space, max_faces
+        The mesh's frame (LPS or RAS), and its greatest number of triangles.
+    method
+        Its name on the command line. By default, the one that the options imply.
+    background, label_file
+        The seeds' background label, and an ITK-SNAP file of their names.
+    series, frame, spacing
+        As for `read_volume`.
+    **options
+        They go to the method's function, unless they are `None`. `within`, `reference` and `guide` are paths.
+
+    Returns
+    -------
+    dict
+        The command's report.
     """
     images = [image] if isinstance(image, str | os.PathLike) else list(image)
     options = {name: value for name, value in {"seeds": seeds, **options}.items() if value is not None}
@@ -199,10 +222,6 @@ def segment_files(
             for name in options.keys() & {"reference", "guide"}:
                 options[name] = read_volume(options[name], spacing=spacing)
         result = _function_of(method)(volume, **options)
-        if method == DEFAULT_METHOD:
-            details = _describe_seeded(result, options["seeds"])
-        else:
-            details = {**result.details, "energy_by_round": result.energies}
+        details = _describe(result, options.get("seeds"))
         rows = outputs.write(volume, result.labels, options.get("seeds"))
-    energy = {"energy": result.energy, "energy_parts": result.energy_parts}
-    return {"labels": rows, "method": method, **details, **energy, **outputs.paths}
+    return {"labels": rows, "method": method, **details, **outputs.paths}

@@ -1,4 +1,7 @@
-"""The classic graph-cut methods, for pictures and volumes of any number of channels."""
+"""Published methods, for pictures and volumes of any number of channels.
+
+A method's module starts with an underscore, since importing it would otherwise hide a function of its name.
+"""
 
 import lazy_loader
 

@@ -2,70 +2,64 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from volseg.energy.inputs import LARGEST_VALUE, finite_channels, image_of
 from volseg.errors import InputError
-from volseg.grid import Grid
 from volseg.memory import require_memory
 from volseg.progress import note
-from volseg.seeds import Seeds
-from volseg.volume import LabelMap, Volume
+from volseg.resample import resample_volume
+from volseg.volume import Volume
 
 MAX_REGIONS = 255
 SMALLER_IMAGE = "Crop or shrink the image."
 
 _NOISE_PAIRS = 500_000
-_LEAST_NOISE = 0.02  # Of the image's spread, so that smoothness still acts on a clean image.
-_LARGEST_VALUE = 1e17  # Squares must fit in 32 bits.
 
 
-def as_channels(image: Any) -> Volume:
-    """`image` as finite float32 (z, y, x, channel)."""
-    volume = Volume.of(image)
-    require_memory(5 * volume.array.size, "Preparing the image", SMALLER_IMAGE)
-    with np.errstate(over="ignore"):
-        channels = np.ascontiguousarray(volume.channels, np.float32)
-    if volume.array.dtype.kind == "f" and not max(channels.max(), -channels.min()) < _LARGEST_VALUE:
-        usable = np.abs(channels) < _LARGEST_VALUE
-        if not usable.any():
-            raise InputError("Every voxel is NaN or infinite. Check how the image was made.")
-        note("Voxels that are NaN or infinite are given the image's lowest value.")
-        channels = np.where(usable, channels, channels[usable].min())
-    return Volume(channels, volume.grid)
+@dataclass(frozen=True, eq=False)
+class Image(Volume):
+    """Finite float32 (z, y, x, channel), and the voxels that had no data, if any."""
 
+    missing: np.ndarray | None = None
 
-def _require_grid(name: str, given: Grid, grid: Grid) -> None:
-    if not given.matches(grid):
-        raise InputError(
-            f"The {name} ({given}) and the image ({grid}) are on different grids. Resample one of them."
-        )
+    @classmethod
+    def read(cls, image: Any, spacing: ArrayLike | None = None, *marks: Any) -> "Image":
+        """From anything that `image_of` takes."""
+        volume = image_of(image, spacing, *marks)
+        require_memory(5 * volume.array.size, "Preparing the image", SMALLER_IMAGE)
+        channels, missing = finite_channels(volume.channels)
+        if missing is not None:
+            if missing.all():
+                raise InputError("Every voxel is NaN, infinite or padding. Check how the image was made.")
+            note("Voxels with no data (NaN, infinity or padding) are left out.")
+        return cls(channels, volume.grid, missing)
 
+    def extended(self) -> "Image":
+        """With the nearest data in place of the missing, which then make no edge or colour of their own."""
+        if self.missing is None:
+            return self
+        from scipy.ndimage import distance_transform_edt
 
-def channels_on(grid: Grid, image: Any, name: str) -> np.ndarray:
-    """The channels of a second image, which must lie on `grid`. A plain array needs only the shape."""
-    volume = as_channels(image)
-    if not (isinstance(image, np.ndarray) and volume.grid.shape == grid.shape):
-        _require_grid(name, volume.grid, grid)
-    return volume.array
+        require_memory(5 * self.array.size + 30 * self.grid.size, "Filling the padding", SMALLER_IMAGE)
+        nearest = distance_transform_edt(self.missing, return_distances=False, return_indices=True)
+        return replace(self, array=self.array[*nearest])
 
+    def companion(self, image: Any, name: str) -> np.ndarray:
+        """The channels of a second image, on this one's grid."""
+        return Image.read(resample_volume(image, self.grid, name=name)).extended().array
 
-def seeds_on(grid: Grid, seeds: Any) -> Seeds:
-    marked = Seeds.of(seeds, grid)
-    _require_grid("seeds", marked.grid, grid)
-    return replace(marked, grid=grid)
-
-
-def labels_on(grid: Grid, labels: Any, name: str) -> np.ndarray:
-    placed = LabelMap.of(labels, grid)
-    _require_grid(name, placed.grid, grid)
-    return placed.array
+    def labelled(self, labels: np.ndarray) -> np.ndarray:
+        """`labels`, with 0 where there was no data."""
+        return labels if self.missing is None else labels * ~self.missing
 
 
 def require_amount(name: str, value: float) -> None:
-    if not 0 <= value < _LARGEST_VALUE:
+    if not 0 <= value < LARGEST_VALUE:
         raise InputError(f"The {name} must be zero or a positive number, not {value}.")
 
 
@@ -101,47 +95,10 @@ def spread_of(channels: np.ndarray) -> float:
 
 
 def noise_of(values: np.ndarray) -> float:
-    """The standard deviation of the noise in a 3D array, from the differences of neighbours along x."""
-    rows = values.reshape(-1, values.shape[-1])
-    rows = sample_rows(rows, _NOISE_PAIRS // rows.shape[1] + 1)
+    """The standard deviation of the noise in a 3D array, from the steps along its rows; 0 if it has none."""
+    rows = np.atleast_1d(values.squeeze())
+    rows = sample_rows(rows.reshape(-1, rows.shape[-1]), _NOISE_PAIRS // rows.shape[-1] + 1)
     # Padding and saturated voxels have no noise to measure.
     measured = (rows > rows.min()) & (rows < rows.max())
     steps = np.abs(np.diff(rows))[measured[:, 1:] & measured[:, :-1]]
-    noise = float(np.median(steps)) / (0.6745 * math.sqrt(2)) if steps.size else 0.0
-    return max(noise, _LEAST_NOISE * spread_of(rows[..., None]))
-
-
-def block_shape(grid: Grid, limit: int) -> np.ndarray:
-    """The smallest block of voxels, near to a cube in space, of which the grid holds at most `limit`."""
-    block, shape = np.ones(3, int), np.array(grid.shape)
-    while np.prod(-(-shape // block)) > limit:
-        sides = np.where(block < shape, block * grid.spacing, np.inf)
-        block += sides <= 1.01 * sides.min()
-    return block
-
-
-def every(block: np.ndarray) -> tuple[slice, ...]:
-    """Picks the first voxel of each block."""
-    return tuple(slice(None, None, int(step)) for step in block)
-
-
-def block_means(volume: Volume, block: np.ndarray) -> Volume:
-    """A smaller volume that holds the mean of each block."""
-    grid = volume.grid.crop(every(block))
-    sums, counts = (
-        np.zeros((*grid.shape, volume.array.shape[3]), np.float32),
-        np.zeros(grid.shape, np.float32),
-    )
-    for corner in np.ndindex(*block):
-        part = volume.array[tuple(map(slice, corner, volume.grid.shape, block))]
-        reached = tuple(map(slice, part.shape[:3]))
-        sums[reached] += part
-        counts[reached] += 1
-    return Volume(sums / counts[..., None], grid)
-
-
-def enlarged(array: np.ndarray, block: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Repeats each element of a 3D array over its block, to fill `shape`."""
-    for axis in (2, 1, 0):
-        array = array.take((np.arange(shape[axis]) // block[axis]).astype(int), axis, mode="clip")
-    return array
+    return float(np.median(steps)) / (0.6745 * math.sqrt(2)) if steps.size else 0.0

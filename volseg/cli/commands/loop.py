@@ -19,18 +19,8 @@ def command(
 ) -> None:
     """Make a video loop, with a seam through space and time."""
     from volseg.cli.console import print_report, running
-    from volseg.io.atomic import output_group
-    from volseg.io.videos import check_video_path, read_video, write_video
-    from volseg.methods import loop_video
-    from volseg.progress import stage
+    from volseg.jobs.seams import loop_file
 
-    check_video_path(output)
-    with running(threads) as observer, output_group([output], [video]):
-        with stage("read"):
-            frames, rate = read_video(video)
-        check_video_path(output, frames)
-        loop = loop_video(frames, overlap=overlap)
-        with stage("write"):
-            write_video(output, loop.frames, rate)
-    report = {"output": str(output), "frames": len(loop.frames), "overlap": len(loop.from_end)}
-    print_report(report | {"energy": loop.energy}, as_json, observer)
+    with running(threads) as observer:
+        report = loop_file(video, output, overlap=overlap)
+    print_report(report, as_json, observer)

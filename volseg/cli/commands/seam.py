@@ -31,27 +31,9 @@ def command(
 ) -> None:
     """Join two overlapping pictures or scans where they differ least."""
     from volseg.cli.console import print_report, running
-    from volseg.io.atomic import output_group
-    from volseg.io.formats import check_image_path
-    from volseg.io.labels import check_labels_path, write_labels
-    from volseg.io.seeds import read_seeds
-    from volseg.io.volumes import read_volume, write_volume
-    from volseg.methods import join_images
-    from volseg.progress import stage
+    from volseg.jobs.seams import join_files
 
     steps = None if offset is None else numbers(offset, "--offset", 2, 3)[::-1]
-    check_image_path(output)
-    if sources is not None:
-        check_labels_path(sources)
-    with running(threads) as observer, output_group([output, sources], [first, second, seeds]):
-        with stage("read"):
-            images = read_volume(first), read_volume(second)
-            check_image_path(output, images[0].grid)
-            marks = None if seeds is None else read_seeds(seeds, images[0])
-        joined = join_images(*images, steps, seeds=marks)
-        with stage("write"):
-            write_volume(output, joined.volume)
-            if sources is not None:
-                write_labels(sources, joined.sources)
-    report = {"output": str(output), "size": list(joined.volume.grid.shape[::-1]), "energy": joined.energy}
+    with running(threads) as observer:
+        report = join_files(first, second, output, offset=steps, seeds=seeds, sources=sources)
     print_report(report, as_json, observer)

@@ -107,6 +107,9 @@ def command(
     means: Annotated[str | None, _other("boykov-jolly: each seed label's mean.", metavar="X,...")] = None,
     sigma: Annotated[float | None, _other("boykov-jolly: the edges' contrast scale.", metavar="X")] = None,
     guide: Annotated[Path | None, _other("probability: follow this image's edges.", metavar="IMAGE")] = None,
+    class_axis: Annotated[
+        int | None, _other("probability: the array's axis of classes.", metavar="N")
+    ] = None,
     position: Annotated[float | None, _other("kmeans, kernel-cut: weight of position.", metavar="X")] = None,
     objective: Annotated[str | None, _other("kernel-cut: normalised or association.", metavar="NAME")] = None,
     label_cost: Annotated[float | None, _other("label-costs: the price of a region.", metavar="X")] = None,
@@ -148,6 +151,7 @@ def command(
             means=_number_list(means, "--means"),
             sigma=sigma,
             guide=guide,
+            class_axis=class_axis,
             position=position,
             objective=objective,
             label_cost=label_cost,

@@ -8,13 +8,10 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box
-from volseg.progress import note
+from volseg.methods._grabcut.tuning import GrabCutTuning
 from volseg.seeds import Seeds
 
 FREE, BACKGROUND, OBJECT = 0, 1, 2
-
-_MARGIN = 0.1  # Of the box's side. Background further away than this says little about what is in the box.
-_OPEN_SIDE = 0.02  # A side this near the image's edge has no background behind it: the object may run off.
 
 
 def _slices(ends: np.ndarray, shape: tuple[int, ...]) -> Box:
@@ -43,25 +40,24 @@ def _checked_box(box: Sequence[Any], grid: Grid) -> Box:
     return _slices(np.array([low, high + 1]), grid.shape)
 
 
-def _stroke_roles(seeds: Seeds) -> tuple[int | None, int]:
-    """The seed value of the background, if it has strokes, and that of the object."""
-    values = list(seeds.counts)
+def _stroke_roles(seeds: Seeds, box: Box) -> tuple[int | None, int]:
+    """The seed value of the background, if it is known, and that of the object."""
+    (indices, marked), (low, high) = seeds.marks, _ends(box)
+    values, is_boxed = np.unique(marked).tolist(), ((indices >= low) & (indices < high)).all(axis=1)
     if len(values) > 2:
         raise InputError(
             "GrabCut finds one object. Give seeds with at most two labels: it and the background."
         )
-    if len(values) == 2:
-        background, _ = seeds.choose_background()
-        return background, sum(values) - background
-    if not values:
-        return None, 1
-    wanted = "background" if seeds.background is None else str(seeds.background).strip().casefold()
-    if wanted in (str(values[0]), seeds.name_of(values[0]).strip().casefold()):
-        return values[0], 2 if values[0] == 1 else 1
-    note(
-        f"The only seed label, {values[0]}, is taken as the object. If it is not, name it with --background."
-    )
-    return None, values[0]
+    background, outside = seeds.stated_background, np.unique(marked[~is_boxed]).tolist()
+    if background is None and len(values) == 1 and is_boxed.mean() < 0.5:
+        raise InputError(
+            f"The only seed label, {values[0]}, lies mostly outside the box. If it is the background, name "
+            "it with --background. If it is the object, widen the box."
+        )
+    if len(values) == 2 and background not in values:
+        is_plain = background is None and len(outside) == 1 and is_boxed[marked == outside[0]].mean() < 0.5
+        background = outside[0] if is_plain else seeds.choose_background()[0]
+    return background, next(value for value in (*values, 1, 2) if value != background)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +74,13 @@ class Framing:
     object_value: int
 
     @classmethod
-    def of(cls, box: Sequence[Any], seeds: Seeds, within: np.ndarray | None) -> "Framing":
+    def of(
+        cls, box: Sequence[Any], seeds: Seeds, within: np.ndarray | None, tuning: GrabCutTuning
+    ) -> "Framing":
         """The box grows to take in the object's strokes."""
         grid, (indices, values) = seeds.grid, seeds.marks
-        box, (background, value) = _checked_box(box, grid), _stroke_roles(seeds)
+        box = _checked_box(box, grid)
+        background, value = _stroke_roles(seeds, box)
         strokes = np.zeros(grid.shape, np.uint8)
         strokes[*indices.T] = np.where(values == background, BACKGROUND, OBJECT)
         if within is not None:
@@ -89,10 +88,10 @@ class Framing:
         both = np.vstack([_ends(box), _ends(bounding_box(strokes == OBJECT) or box)])
         ends, shape = np.array([both.min(axis=0), both.max(axis=0)]), np.array(grid.shape)
         longest = ((ends[1] - ends[0]) * grid.spacing * (shape > 1)).max()
-        margin = np.ceil(_MARGIN * longest / grid.spacing)
+        margin = np.ceil(tuning.margin * longest / grid.spacing)
         window = _slices(ends + np.array([-margin, margin]), grid.shape)
         edges = np.array([0 * shape, shape])
-        opened = np.where(np.abs(ends - edges) <= _OPEN_SIDE * shape, edges, ends)
+        opened = np.where(np.abs(ends - edges) <= tuning.open_side * shape, edges, ends)
         corner, strokes = _ends(window)[0], strokes[window]
         boxes = (_slices(each - corner, strokes.shape) for each in (ends, opened))
         return cls(window, next(boxes), next(boxes), strokes, value)

@@ -3,9 +3,12 @@ import pytest
 
 from tests.methods.scenes import ball, contrast, cut_cost, labellings, painted
 from volseg.errors import InputError
+from volseg.grid import Grid
 from volseg.methods import boykov_jolly, boykov_jolly_energy
+from volseg.seeds import Seeds
 
 SEEDS = np.array([[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 2, 2]])
+STROKES = Seeds(SEEDS[None], Grid.regular((1, 3, 4)), background=2)
 
 
 def _published_costs(image, appearance):
@@ -32,14 +35,14 @@ def test_the_result_is_the_least_of_all_labellings(appearance, seed):
     background, foreground = _published_costs(image, appearance)
     energies = (np.where(every, foreground, background) * (SEEDS == 0)).sum(axis=(1, 2))
     energies = energies + 0.8 * cut_cost(every, *contrast(image))
-    result = boykov_jolly(image, SEEDS, **options)
+    result = boykov_jolly(image, STROKES, **options)
     assert result.energy == pytest.approx(energies.min(), rel=1e-5)
-    assert boykov_jolly_energy(image, SEEDS, result.labels, **options) == pytest.approx(result.energy)
-    assert boykov_jolly_energy(image, SEEDS, every[77], **options) == pytest.approx(energies[77], rel=1e-5)
+    assert boykov_jolly_energy(image, STROKES, result.labels, **options) == pytest.approx(result.energy)
+    assert boykov_jolly_energy(image, STROKES, every[77], **options) == pytest.approx(energies[77], rel=1e-5)
 
 
 def test_a_labelling_that_defies_a_seed_has_infinite_energy():
-    assert boykov_jolly_energy(SEEDS * 1.0, SEEDS, np.zeros_like(SEEDS)) == np.inf
+    assert boykov_jolly_energy(SEEDS * 1.0, STROKES, np.zeros_like(SEEDS)) == np.inf
 
 
 @pytest.mark.parametrize("appearance", ["means", "histogram", "mixture"])
@@ -63,4 +66,4 @@ def test_two_objects_in_a_colour_volume_keep_their_values(appearance):
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
-        boykov_jolly(SEEDS * 1.0, SEEDS, **options)
+        boykov_jolly(SEEDS * 1.0, STROKES, **options)

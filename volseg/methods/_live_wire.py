@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.compiled import kernel
+from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.memory import require_memory
-from volseg.methods.inputs import SMALLER_IMAGE, as_channels
-from volseg.methods.result import Result
+from volseg.methods.inputs import SMALLER_IMAGE, Image
 from volseg.progress import checkpoint, stage
-from volseg.volume import LabelMap, Volume
+from volseg.volume import LabelMap
 
 _STEPS = np.array([(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)])
 _FLAT_COST = 500  # Of half a step across a flat patch. Whole costs let the queue be a ring of buckets.
@@ -113,7 +113,15 @@ def _pixel_at(point: ArrayLike, shape: tuple[int, ...]) -> int:
 
 
 class AnchoredWire:
-    """The cheapest paths from one anchor. The search spreads only as far as it is asked to."""
+    """The cheapest paths from one anchor. The search spreads only as far as it is asked to.
+
+    Parameters
+    ----------
+    costs
+        (y, x, 4), which `LiveWire.from_anchor` supplies.
+    anchor
+        The pixel (y, x).
+    """
 
     def __init__(self, costs: np.ndarray, anchor: ArrayLike) -> None:
         self._costs = costs
@@ -138,24 +146,51 @@ class AnchoredWire:
         return pixel
 
     def path_to(self, point: ArrayLike) -> np.ndarray:
-        """The pixels (n, 2), as y and x, from the anchor to `point`, both included."""
+        """The cheapest path from the anchor to a pixel.
+
+        Parameters
+        ----------
+        point
+            (y, x).
+
+        Returns
+        -------
+        ndarray
+            Its pixels (n, 2), as y and x, with both ends.
+        """
         width = self._costs.shape[1]
         pixels = _walk_back(self._distances, self._arrivals, width, self._reach(point))
         return np.column_stack(np.divmod(pixels[::-1], width))
 
     def cost_to(self, point: ArrayLike) -> float:
-        """The path's cost, where a step to the side across a flat patch costs about 1."""
+        """The cost of the cheapest path from the anchor to a pixel.
+
+        Parameters
+        ----------
+        point
+            (y, x).
+
+        Returns
+        -------
+        float
+            A step to the side across a flat patch costs about 1.
+        """
         return float(self._distances[self._reach(point)]) / (2 * _FLAT_COST)
 
 
 class LiveWire:
-    """Shortest paths on the 8-connected grid of a picture (y, x) or (y, x, channel).
+    """Shortest paths on the 8-connected grid of a picture.
 
     A step costs its length times 0.01 + 1 / (1 + g^2 / mean g^2), where g is the gradient across the step.
+
+    Parameters
+    ----------
+    picture
+        An array (y, x) or (y, x, channel), or a `Volume` or SimpleITK image of one slice.
     """
 
     def __init__(self, picture: Any) -> None:
-        volume = as_channels(picture)
+        volume = Image.read(picture).extended()
         if not volume.grid.is_picture:
             raise InputError(
                 "Live-wire works on one picture or slice. For a volume, use it in `volseg edit`."
@@ -164,19 +199,45 @@ class LiveWire:
         self._costs = _half_step_costs(volume.array[0])
 
     def from_anchor(self, anchor: ArrayLike) -> AnchoredWire:
-        """Start from the pixel (y, x). Call `path_to` on the result for each move of the pointer."""
+        """Start a path, as on a click.
+
+        Parameters
+        ----------
+        anchor
+            The pixel (y, x).
+
+        Returns
+        -------
+        AnchoredWire
+            Call its `path_to` for each move of the pointer.
+        """
         return AnchoredWire(self._costs, anchor)
 
 
-def trace_outline(image: Any, points: ArrayLike) -> Result:
-    """Label 1 on and inside the closed live-wire through `points` (y, x), given in order round the object."""
+def trace_outline(image: Any, points: ArrayLike, *, spacing: ArrayLike | None = None) -> Result:
+    """Label what lies on and inside a closed live-wire.
+
+    Parameters
+    ----------
+    image
+        A picture, as for `LiveWire`.
+    points
+        (n, 2) pixels as y and x, in order round the object.
+    spacing
+        The voxel size of a plain array, in its axis order.
+
+    Returns
+    -------
+    Result
+        Labels (1, y, x) of 0 and 1. The energy is the outline's cost.
+    """
     import cv2
 
-    volume, anchors = Volume.of(image), np.asarray(points, float)
+    volume, anchors = Image.read(image, spacing), np.asarray(points, float)
     if anchors.ndim != 2 or anchors.shape[1] != 2 or len(anchors) < 3:
         raise InputError("An outline needs at least three points, each of two numbers.")
     with stage("edge costs"):
-        wire = LiveWire(volume)
+        wire = LiveWire(volume.extended())
     _, height, width = volume.grid.shape
     if not ((anchors >= 0) & (anchors <= (height, width))).all():
         raise InputError(f"A point lies outside the picture, which is {width} wide and {height} high.")
@@ -189,4 +250,4 @@ def trace_outline(image: Any, points: ArrayLike) -> Result:
             advance()
     inside = np.zeros(volume.grid.shape, np.uint8)
     cv2.fillPoly(inside[0], [np.concatenate(paths)[:, ::-1].astype(np.int32)], 1)
-    return Result(LabelMap(inside, volume.grid), {"boundary": cost})
+    return Result(LabelMap(volume.labelled(inside), volume.grid), {"boundary": cost})

@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.appearance import Mixture, Palette, histogram_costs
-from volseg.cut.contrast import contrast_weights
+from volseg.energy.appearance import Mixture, Palette, histogram_costs
+from volseg.energy.boundary import Boundary, contrast_weights
+from volseg.energy.inputs import placed
+from volseg.energy.minimise import cut_once, energy_parts
+from volseg.energy.neighbours import neighbour_offsets
+from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.memory import require_memory
-from volseg.methods.energy import Boundary, cut_once, energy_parts, neighbour_offsets
 from volseg.methods.inputs import (
     MAX_REGIONS,
     SMALLER_IMAGE,
-    as_channels,
-    labels_on,
+    Image,
     require_amount,
     require_choice,
     require_count,
     require_seed,
-    seeds_on,
 )
-from volseg.methods.result import Result, seeded_labels
 from volseg.progress import stage
 from volseg.seeds import Seeds
+from volseg.volume import LabelMap
 
 _MAX_BINS = 4096
 
@@ -37,6 +38,7 @@ class _Energy:
     boundary: Boundary
     seeds: Seeds
     values: list[int]
+    background_reason: str
 
 
 def _squared_errors(
@@ -79,6 +81,7 @@ def _build_energy(
     bins: int = 32,
     connectivity: int | None = None,
     random_seed: int = 0,
+    spacing: ArrayLike | None = None,
 ) -> _Energy:
     appearance = appearance or ("histogram" if means is None else "means")
     require_choice("appearance", appearance, ["none", "means", "histogram", "mixture"])
@@ -87,9 +90,9 @@ def _build_energy(
     require_seed(random_seed)
     if means is not None and appearance != "means":
         raise InputError(f'Means do not apply to the appearance "{appearance}". Leave one of the two out.')
-    volume = as_channels(image)
-    grid, marked = volume.grid, seeds_on(volume.grid, seeds)
-    background, _ = marked.choose_background()
+    volume = Image.read(image, spacing, seeds).extended()
+    grid, marked = volume.grid, placed(Seeds, seeds, volume.grid)
+    background, reason = marked.choose_background(volume)
     values = [background, *(value for value in marked.counts if value != background)]
     require_count("number of seed labels", len(values), most=MAX_REGIONS)
     require_memory(8 * len(values) * grid.size, "The labels' costs", SMALLER_IMAGE)
@@ -101,12 +104,14 @@ def _build_energy(
         costs = _likelihood_costs(
             volume.array, marked, values, bins if appearance == "histogram" else None, random_seed
         )
+    if volume.missing is not None:
+        costs[0, volume.missing], costs[1:, volume.missing] = 0, np.inf
     indices, seeded = marked.marks
     costs[:, *indices.T] = np.where(np.equal.outer(values, seeded), 0, np.inf)
-    offsets = neighbour_offsets(grid, connectivity or 6)
+    offsets = neighbour_offsets(connectivity or 6, grid.shape)
     weights = contrast_weights(volume.array, offsets, sigma=sigma)
     weights *= (smoothness / np.linalg.norm(offsets, axis=1)).astype(np.float32)[:, None, None, None]
-    return _Energy(costs, Boundary(weights, offsets), marked, values)
+    return _Energy(costs, Boundary(weights, offsets), marked, values, reason)
 
 
 def boykov_jolly(
@@ -118,32 +123,77 @@ def boykov_jolly(
     sigma: float | None = None,
     means: ArrayLike | None = None,
     bins: int = 32,
+    spacing: ArrayLike | None = None,
     connectivity: int | None = None,
     random_seed: int = 0,
     solver: str = "grid",
 ) -> Result:
-    """Hard seeds, plus edges of `smoothness` * exp(-|Ip - Iq|^2 / (2 sigma^2)) / distance, plus `appearance`.
+    """Hard seeds, edges of `smoothness` * exp(-|Ip - Iq|^2 / (2 sigma^2)) / distance, and an appearance term.
 
-    By default sigma^2 is the mean squared difference of neighbours, of which there are 4 or 6. Distance is in
-    voxels. An unmarked voxel pays, by `appearance`: "none", nothing; "means", its squared distance from its
-    label's mean, taken from `means` (by increasing seed value) or from the seeds; "histogram" (the default),
-    -log of its share in the seeds' add-one-smoothed histogram over `bins` k-means colours; "mixture", -log of
-    its density in a mixture of five Gaussians. Two labels give the exact minimum; more use expansion moves.
+    Distance is in voxels. Two labels give the exact minimum; more use expansion moves.
+
+    Parameters
+    ----------
+    image
+        A `Volume`, a SimpleITK image, or an array (y, x) or (z, y, x), with or without channels last.
+    seeds
+        Strokes on each object and on the background: `Seeds` or a SimpleITK image on any grid, or an array.
+    appearance
+        What an unmarked voxel pays. "none": nothing. "means": its squared distance from its label's mean.
+        "histogram" (the default): -log of its share in the seeds' add-one-smoothed histogram. "mixture": -log
+        of its density in five Gaussians.
+    smoothness
+        The weight of the edges.
+    sigma
+        In the image's unit. By default, the root mean square difference of neighbours.
+    means
+        Each label's mean, by increasing seed value. By default, that of its seeds.
+    bins
+        How many k-means colours the histograms have.
+    spacing
+        The voxel size of a plain array, in its axis order.
+    connectivity
+        6, 18 or 26 neighbours; in a picture 4 or 8. The default is 6 (4).
+    random_seed
+        Chooses the random start.
+    solver
+        "grid", or "pymaxflow", which gives the same labels more slowly.
+
+    Returns
+    -------
+    Result
+        Labels (z, y, x) with the seeds' values and names, and 0 for the background.
     """
     with stage("energy"):
         energy = _build_energy(
-            image, seeds, appearance, smoothness, sigma, means, bins, connectivity, random_seed
+            image, seeds, appearance, smoothness, sigma, means, bins, connectivity, random_seed, spacing
         )
-    labels, parts = cut_once(energy.costs, energy.boundary, solver)
-    value, reason = energy.seeds.choose_background()
-    details = {"background": {"label": value, "name": energy.seeds.name_of(value), "reason": reason}}
-    return Result(seeded_labels(labels, energy.values[1:], energy.seeds), parts, details=details)
+    labels = cut_once(energy.costs, energy.boundary, solver)
+    parts = energy_parts(energy.costs, energy.boundary, labels)
+    marked, (background, *objects) = energy.seeds, energy.values
+    found = marked.as_labels(np.array([0, *objects], marked.array.dtype)[labels], marked.grid, objects)
+    return Result(found, parts, background=background, background_reason=energy.background_reason)
 
 
 def boykov_jolly_energy(image: Any, seeds: Any, labels: Any, **options: Any) -> float:
-    """The energy of any `labels` (background 0) with `boykov_jolly`'s options; inf if one defies a seed."""
+    """The energy that `boykov_jolly` gives to any labels.
+
+    Parameters
+    ----------
+    image, seeds
+        As for `boykov_jolly`.
+    labels
+        With the seeds' values, and 0 for the background; on any grid.
+    **options
+        Those of `boykov_jolly`, but for `solver`.
+
+    Returns
+    -------
+    float
+        Infinite if a label defies a seed.
+    """
     energy = _build_energy(image, seeds, **options)
-    given = labels_on(energy.seeds.grid, labels, "labels")
+    given = placed(LabelMap, labels, energy.seeds.grid).array
     if strangers := set(np.unique(given).tolist()) - {0, *energy.values}:
         raise InputError(f"The labels hold the value {min(strangers)}, which no seed has.")
     rows = np.zeros(max(energy.values) + 1, np.uint8)

@@ -6,22 +6,40 @@ semi-definite, both objectives are concave. Their tangent is thus an upper bound
 """
 
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from volseg.appearance import Palette, nearest_centre
-from volseg.methods.energy import Boundary
-from volseg.methods.features import Features
-from volseg.methods.inputs import as_channels, channels_on, require_choice, require_count, require_seed
-from volseg.methods.result import Result, numbered_regions
-from volseg.methods.rounds import alternate
+from volseg.energy.appearance import (
+    Palette,
+    nearest_centre,
+)
+from volseg.energy.boundary import Boundary
+from volseg.energy.minimise import alternate
+from volseg.energy.result import Result
+from volseg.methods.inputs import Image, require_choice, require_count, require_seed
+from volseg.methods.regions import Features, numbered_regions
 from volseg.progress import stage
 
-_LANDMARKS = 2000
 _PALETTE_CHANNELS = 3  # Up to here a palette is fine enough to stand for the voxels.
-_LINKS = 20
-_LEAST_LINKS = 3
+
+
+@dataclass(frozen=True)
+class KernelCutTuning:
+    """The constants of `kernel_cut`.
+
+    Parameters
+    ----------
+    landmarks
+        How many voxels are drawn to stand for the rest.
+    links
+        The least and most landmarks that each is linked to; between these, a tenth of them.
+    """
+
+    landmarks: int = 2000
+    links: tuple[int, int] = (3, 20)
 
 
 def _nearest_landmarks(points: Features, landmarks: np.ndarray) -> np.ndarray:
@@ -31,12 +49,12 @@ def _nearest_landmarks(points: Features, landmarks: np.ndarray) -> np.ndarray:
     return nearest_centre(palette.colours, landmarks).take(palette.index)
 
 
-def _links(landmarks: np.ndarray) -> Any:
+def _links(landmarks: np.ndarray, limits: tuple[int, int]) -> Any:
     """B: Gaussian weights, each row's as wide as its neighbours are far, and adding up to 1."""
     from scipy import sparse
     from scipy.spatial import KDTree
 
-    count = min(len(landmarks), int(np.clip(len(landmarks) // 10, _LEAST_LINKS, _LINKS)))
+    count = min(len(landmarks), int(np.clip(len(landmarks) // 10, *limits)))
     distances, others = KDTree(landmarks).query(landmarks, range(1, count + 1))
     weights = np.exp(-2 * (distances / np.maximum(distances[:, -1:], 1e-30)) ** 2)
     weights /= weights.sum(axis=1, keepdims=True)
@@ -75,34 +93,64 @@ def kernel_cut(
     position: float = 0.0,
     features: Any = None,
     smoothness: float = 2.0,
+    spacing: ArrayLike | None = None,
     connectivity: int | None = None,
     random_seed: int = 0,
     solver: str = "grid",
+    tuning: KernelCutTuning = KernelCutTuning(),
 ) -> Result:
-    """Cluster the voxels by colour, `position` (a weight) and further `features`, such as motion.
+    """Cluster the voxels by colour, position and further features. Clusters may have any shape.
 
-    The energy is -S'AS / w'S summed over the regions S, times voxels / `regions`, plus `smoothness` times the
-    contrast-weighted outlines. For the "normalised" cut w is each voxel's total affinity; for average
-    "association" it is the mean of those. Unlike with k-means, clusters may have any shape.
+    The energy is -S'AS / w'S summed over the regions S, times voxels / `regions`, plus the contrast-weighted
+    outlines.
+
+    Parameters
+    ----------
+    image
+        A `Volume`, a SimpleITK image, or an array (y, x) or (z, y, x), with or without channels last.
+    regions
+        The most regions to find.
+    objective
+        For the "normalised" cut, w is each voxel's total affinity; for average "association" it is the mean
+        of those.
+    position
+        The weight of position against colour. At 1 the two count equally.
+    features
+        Further channels, such as motion, in any form that `image` may have.
+    smoothness
+        The cost of one voxel's side of outline where the image is flat.
+    spacing
+        The voxel size of a plain array, in its axis order.
+    connectivity
+        6, 18 or 26 neighbours; in a picture 4 or 8. The default is 6 (8).
+    random_seed
+        Chooses the random start.
+    solver
+        "grid", or "pymaxflow", which gives the same labels more slowly.
+    tuning
+        The constants that shape the result.
+
+    Returns
+    -------
+    Result
+        Labels (z, y, x): 0 for the region that holds most of the rim, and the others from dark to bright.
+        `details` has the number of `regions` and their `means`.
     """
     require_count("number of regions", regions)
     require_choice("objective", objective, ["normalised", "association"])
     require_seed(random_seed)
     with stage("affinities"):
-        volume = as_channels(image)
-        extra = None if features is None else channels_on(volume.grid, features, "features")
+        volume = Image.read(image, spacing).extended()
+        extra = None if features is None else volume.companion(features, "the features")
         points = Features.of(volume, position, extra)
-        landmarks = np.unique(points.sample(_LANDMARKS, random_seed), axis=0)
+        landmarks = np.unique(points.sample(tuning.landmarks, random_seed), axis=0)
         index = _nearest_landmarks(points, landmarks)
         totals = np.maximum(np.bincount(index.ravel(), minlength=len(landmarks)), 1)
-        links = _links(landmarks)
+        links = _links(landmarks, tuning.links)
         affinity = links @ links.T
-        degrees = affinity @ totals
-        weights = (
-            degrees
-            if objective == "normalised"
-            else np.full(len(totals), np.average(degrees, weights=totals))
-        )
+        weights = affinity @ totals
+        if objective == "association":
+            weights[:] = np.average(weights, weights=totals)
     with stage("start"):
         start = _spectral_start(affinity, totals, regions, random_seed)
         boundary = Boundary.of(volume.grid, smoothness, connectivity, volume.array)

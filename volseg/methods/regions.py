@@ -1,12 +1,14 @@
-"""Each voxel as a point: its colour, and optionally its position and further channels such as motion."""
+"""What the methods that need no marks share: voxels as points to cluster, and the numbering of regions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from volseg.methods.inputs import require_amount, sample_indices, spread_of
+from volseg.energy.appearance import group_sums
+from volseg.methods.inputs import Image, require_amount, sample_indices, spread_of
 from volseg.parallel import map_threads
-from volseg.volume import Volume
+from volseg.volume import LabelMap, Volume
 
 _VOXELS_AT_ONCE = 2**18
 
@@ -59,3 +61,21 @@ class Features:
 
         squares = map_threads(assign, range(0, self.size, _VOXELS_AT_ONCE))
         return rows.reshape(self.channels.shape[:3]), sum(squares)
+
+
+def numbered_regions(image: Image, labels: np.ndarray) -> tuple[LabelMap, dict[str, Any]]:
+    """Labels and their means. 0 is the commonest region on the rim; the rest go from dark to bright."""
+    unused = int(labels.max()) + 1
+    measured = labels if image.missing is None else np.where(image.missing, unused, labels)
+    sums, counts = (totals[:unused] for totals in group_sums(image.array, measured, unused + 1))
+    means = sums / np.maximum(counts, 1)[:, None]
+    faces = [labels.take([0, -1], axis).ravel() for axis in range(3) if labels.shape[axis] > 1]
+    background = np.bincount(np.concatenate(faces or [labels.ravel()])).argmax()
+    order = sorted(np.flatnonzero(counts), key=lambda region: (region != background, means[region].sum()))
+    values = np.zeros(len(counts), np.uint8)
+    values[order] = np.arange(len(order))
+    details = {
+        "regions": len(order),
+        "means": (means[order, 0] if means.shape[1] == 1 else means[order]).tolist(),
+    }
+    return LabelMap(image.labelled(values[labels]), image.grid), details

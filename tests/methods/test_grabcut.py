@@ -4,12 +4,12 @@ from PIL import Image
 from scipy.stats import entropy
 
 from tests.methods.scenes import ball, contrast, cut_cost, labellings, painted
+from volseg.energy.boundary import Boundary
+from volseg.energy.minimise import alternate
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.methods import grabcut
-from volseg.methods.barrier import barrier_distance
-from volseg.methods.energy import Boundary
-from volseg.methods.rounds import alternate
+from volseg.methods._grabcut.barrier import barrier_distance
 from volseg.metrics import dice
 from volseg.seeds import Seeds
 
@@ -85,20 +85,18 @@ def test_the_barrier_is_the_range_along_the_best_path():
     assert barriers[0].tolist() == [[0, 9, 3, 3], [1, 9, 9, 3], [1, 3, 3, 3]]
 
 
-def test_a_round_with_fixed_voxels_and_a_surcharge_is_the_least_of_all_labellings():
+def test_a_round_with_fixed_voxels_and_a_prior_is_the_least_of_all_labellings():
     random = np.random.default_rng(0)
-    image, costs, surcharge = random.random((3, 4)), random.random((2, 12)), random.random((3, 4)) / 4
+    image, costs, prior = random.random((3, 4)), random.random((2, 12)), random.random((3, 4)) / 4
     fixed = np.zeros((1, 3, 4), np.uint8)
     fixed[0, 0, 0], fixed[0, 2, 3] = 1, 2
     every = labellings((3, 4))
     every = every[(every[:, 0, 0] == 0) & (every[:, 2, 3] == 1)]
-    energies = np.where(every, costs[1].reshape(3, 4) + surcharge, costs[0].reshape(3, 4)).sum(axis=(1, 2))
+    energies = np.where(every, costs[1].reshape(3, 4) + prior, costs[0].reshape(3, 4)).sum(axis=(1, 2))
     energies += 0.3 * np.pi / 4 * cut_cost(every, *contrast(image))
     boundary = Boundary.of(Grid.regular((1, 3, 4)), 0.3, 4, image[None, ..., None])
     index = np.arange(12, dtype=np.int32).reshape(1, 3, 4)
-    descent = alternate(
-        boundary, index, costs, lambda _: costs, "grid", fixed=fixed, surcharge=surcharge[None]
-    )
+    descent = alternate(boundary, index, costs, lambda _: costs, "grid", fixed=fixed, prior=prior[None])
     assert np.array_equal(descent.labels[0], every[energies.argmin()])
     assert descent.energies == pytest.approx([energies.min()], rel=1e-4)
 
@@ -115,3 +113,12 @@ def test_in_a_scan_the_organ_in_the_middle_is_chosen_over_brighter_bone():
     organ, bone = ball((30, 30, 30), 8), ball((30, 30, 30), 4, (7, 7, 7))
     labels = grabcut(painted(organ + 2 * bone, [0, 60, 900], 12), (4, 4, 4, 25, 25, 25)).labels.array
     assert dice(labels * ~bone, organ) > 0.95
+
+
+def test_the_box_tells_which_unnamed_strokes_are_the_background():
+    marks = np.zeros(DISC.shape, np.uint8)
+    marks[2, 2:9] = 1
+    with pytest.raises(InputError, match="--background"):
+        grabcut(PHOTO, BOX, marks)
+    marks[30, 38:42] = 2
+    assert dice(grabcut(PHOTO, BOX, marks).labels.array[0] == 2, DISC) > 0.97

@@ -1,4 +1,4 @@
-"""Cuts and refits in turn. The solver keeps its flow from round to round."""
+"""The least of an energy: by one cut, or by cuts and refits in turn, between which the flow is kept."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,14 +6,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from volseg.compiled import kernel
-from volseg.cut import PottsCut
+from volseg.cut import PottsCut, min_cut, minimise_potts
+from volseg.cut.offsets import edge_ends
+from volseg.energy.boundary import FORBIDDEN, Boundary
 from volseg.memory import require_memory
-from volseg.methods.energy import FORBIDDEN, Boundary
-from volseg.methods.inputs import SMALLER_IMAGE
 from volseg.progress import stage
 
 _MAX_ROUNDS = 30
 _SETTLED_GAIN = 1e-3  # A refit that gains less than this for each voxel ends the rounds.
+
+
+def cut_once(costs: np.ndarray, boundary: Boundary, solver: str) -> np.ndarray:
+    """The labels that minimise `costs` (label, z, y, x) plus the boundary: uint8 (z, y, x)."""
+    with stage("cut"):
+        weights, offsets = boundary.weights, boundary.offsets
+        if not weights.any():
+            return costs.argmin(axis=0).astype(np.uint8)
+        if len(costs) > 2:
+            return minimise_potts(boundary.in_units(costs), weights, offsets, solver=solver)
+        cut = min_cut(boundary.in_units(costs[0] - costs[1]), weights, offsets, solver=solver)
+        return cut.source_side.view(np.uint8)
+
+
+@kernel
+def _add_costs(costs: np.ndarray, labels: np.ndarray) -> float:
+    total = 0.0
+    for voxel in range(len(labels)):
+        total += costs[labels[voxel], voxel]
+    return total
+
+
+def energy_parts(costs: np.ndarray, boundary: Boundary, labels: np.ndarray) -> dict[str, float]:
+    """What `labels` pay of `costs` (label, z, y, x), and for their outlines."""
+    regions = _add_costs(costs.reshape(len(costs), -1), labels.ravel())
+    return {"regions": regions, "boundary": boundary.cost(labels)}
 
 
 @kernel
@@ -29,7 +55,7 @@ def colour_counts(labels: np.ndarray, index: np.ndarray, regions: int, colours: 
     return counts
 
 
-def total_cost(counts: np.ndarray, costs: np.ndarray) -> float:
+def _total_cost(counts: np.ndarray, costs: np.ndarray) -> float:
     used = counts > 0  # A colour that a region lacks may cost it infinitely much.
     return float((counts[used] * costs[used]).sum())
 
@@ -53,10 +79,10 @@ def fixed_inside(labels: np.ndarray, reach: int) -> np.ndarray:
 
 def _weights_among(boundary: Boundary, listed: np.ndarray) -> np.ndarray:
     """(listed voxel, offset): the weights of the edges whose ends are both listed."""
-    padded = np.pad(listed, 1)
     weights = np.empty((np.count_nonzero(listed), len(boundary.offsets)), np.uint16)
     for k, offset in enumerate(boundary.offsets):
-        beside = padded[tuple(map(slice, offset + 1, offset + 1 + listed.shape))]
+        (tails, heads), beside = edge_ends(offset, listed.shape), np.zeros_like(listed)
+        beside[tails] = listed[heads]
         weights[:, k] = boundary.weights[k][listed] * beside[listed]
     return weights
 
@@ -69,7 +95,7 @@ class _Labeller:
         boundary: Boundary,
         index: np.ndarray,
         fixed: np.ndarray,
-        surcharge: np.ndarray | None,
+        prior: np.ndarray | None,
         solver: str,
     ) -> None:
         self._boundary, self._cut = boundary, PottsCut(index.shape, boundary.offsets, solver)
@@ -84,18 +110,16 @@ class _Labeller:
         self._colours = np.where(
             fixed[self._listed], -fixed[self._listed].astype(np.int32), index[self._listed]
         )
-        self._surcharge = (
-            None if surcharge is None else boundary.in_units(surcharge[self._listed], FORBIDDEN // 2)
-        )
+        self._prior = None if prior is None else boundary.in_units(prior[self._listed], FORBIDDEN // 2)
 
     def minimise(self, costs: np.ndarray, initial: np.ndarray | None, label_cost: float) -> np.ndarray:
-        require_memory(4 * len(costs) * len(self._voxels), "The labels' costs", SMALLER_IMAGE)
+        require_memory(4 * len(costs) * len(self._voxels), "The labels' costs", "Crop or shrink the image.")
         only = np.where(np.eye(len(costs))[::-1], 0, np.inf)
         table = self._boundary.in_units(np.vstack([(costs - costs.min(axis=0)).T, only]))
         listed_costs = table.take(self._colours, axis=0)
-        if self._surcharge is not None:
-            listed_costs[:, 0] += np.maximum(-self._surcharge, 0)
-            listed_costs[:, 1] += np.maximum(self._surcharge, 0)
+        if self._prior is not None:
+            listed_costs[:, 0] += np.maximum(-self._prior, 0)
+            listed_costs[:, 1] += np.maximum(self._prior, 0)
         labels = self._fixed.copy()
         labels[self._listed] = self._cut.minimise(
             self._voxels,
@@ -116,7 +140,7 @@ def alternate(
     *,
     labels: np.ndarray | None = None,
     fixed: np.ndarray | None = None,
-    surcharge: np.ndarray | None = None,
+    prior: np.ndarray | None = None,
     label_cost: float = 0.0,
     settled_gain: float = _SETTLED_GAIN,
 ) -> Descent:
@@ -124,31 +148,28 @@ def alternate(
 
     `refit` takes each region's count of each colour, and gives the costs that suit them best. A region that
     loses every voxel is dropped. `fixed` is 1 + the label of each voxel that may not change, and 0 elsewhere.
-    `surcharge` is what each voxel pays on top for label 1, and `label_cost` what each region pays.
+    `prior` is what each voxel pays on top for label 1, and `label_cost` what each region pays.
     """
     # No move can drop a label that holds fixed voxels, so the solver need not try.
     drop_gain = label_cost if fixed is None else 0.0
     fixed = np.zeros(index.shape, np.uint8) if fixed is None else fixed
     descent, energies = None, list[float]()
     with stage("cut and refit") as advance:
-        labeller = _Labeller(boundary, index, fixed, surcharge, solver)
+        labeller = _Labeller(boundary, index, fixed, prior, solver)
         for _ in range(_MAX_ROUNDS):
             labels = labeller.minimise(costs, labels, drop_gain)
             counts = colour_counts(labels, index, *costs.shape)
-            before, alive = total_cost(counts, costs), counts.any(axis=1)
+            before, alive = _total_cost(counts, costs), counts.any(axis=1)
             if not alive.all():
                 renumbered = np.r_[0, np.cumsum(alive)].astype(np.uint8)
                 labels, counts = renumbered[labels], counts[alive]
                 if fixed.any():
                     fixed = renumbered[fixed]
-                    labeller = _Labeller(boundary, index, fixed, surcharge, solver)
+                    labeller = _Labeller(boundary, index, fixed, prior, solver)
             costs = refit(counts)
-            parts = {"regions": total_cost(counts, costs), "boundary": boundary.cost(labels)}
-            parts |= (
-                {}
-                if surcharge is None
-                else {"surcharge": float(surcharge.sum(where=labels == 1, dtype=float))}
-            )
+            parts = {"regions": _total_cost(counts, costs), "boundary": boundary.cost(labels)}
+            if prior is not None:
+                parts["prior"] = float(prior.sum(where=labels == 1, dtype=float))
             parts |= {"labels": label_cost * len(costs)} if label_cost else {}
             if energies and 0 <= sum(parts.values()) - energies[-1] <= 2 * boundary.unit * index.size:
                 break  # Only the rounding of the costs is left.

@@ -9,81 +9,108 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.cut import HEAVIEST_EDGE, min_cut
+from volseg.cut.offsets import edge_ends
+from volseg.energy.boundary import FORBIDDEN, NEAREST, Boundary, boundary_weights
+from volseg.energy.inputs import finite_channels, has_data, image_of, placed
+from volseg.energy.neighbours import neighbour_offsets
+from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box, transform_points
 from volseg.memory import require_memory
-from volseg.methods.energy import FORBIDDEN
-from volseg.methods.inputs import SMALLER_IMAGE, as_channels, labels_on, require_count, sample_indices
+from volseg.methods.inputs import (
+    SMALLER_IMAGE,
+    Image,
+    require_count,
+    sample_indices,
+)
 from volseg.progress import note, stage
+from volseg.seeds import Seeds
 from volseg.volume import LabelMap, Volume
 
 FIRST, SECOND = 1, 2
 
-_AXES = np.eye(3, dtype=int)
+_NO_OVERLAP = "The images do not overlap, so there is no seam. Check the offset or their positions."
 _ON_LATTICE_VOXELS = 0.01
 _LEAST_OVERLAP, _USUAL_OVERLAP = 2, 30
 _MATCHED_PIXELS = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Joined:
-    """The joined `volume`; the input that each voxel is from, 1 or 2 (0: neither); and the seam's cost."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Joined(Result):
+    """A `Result` whose `labels` say which input each voxel is from: 1, 2, or 0 for neither.
+
+    Attributes
+    ----------
+    volume
+        The joined image.
+    """
 
     volume: Volume
-    sources: LabelMap
-    energy: float
+
+    @property
+    def sources(self) -> LabelMap:
+        """The `labels`."""
+        return self.labels
 
 
-@dataclass(frozen=True, eq=False)
-class Loop:
-    """The looping `frames`. Where `from_end` is set, the first of them show the video's end."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Loop(Result):
+    """A `Result` whose `labels` (time, y, x) are 1 where the loop's first frames show the video's end.
+
+    Attributes
+    ----------
+    frames
+        The loop, with the video's axes.
+    """
 
     frames: np.ndarray
-    from_end: np.ndarray
-    energy: float
 
-
-def _pairs(axis: int) -> tuple[Box, Box]:
-    """Each voxel that has a next one along `axis`, and that next one."""
-    return (*[slice(None)] * axis, slice(None, -1)), (*[slice(None)] * axis, slice(1, None))
+    @property
+    def from_end(self) -> np.ndarray:
+        """The `labels`, as booleans."""
+        return self.labels.array.view(bool)
 
 
 def _cut_seam(
     first: np.ndarray, second: np.ndarray, shared: np.ndarray, pins: np.ndarray, solver: str
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, dict[str, float]]:
     """Which `shared` voxels to take from `second`, given some `pins`, and the cost of the seam.
 
     A seam between neighbours s and t costs |A(s) - B(s)| + |A(t) - B(t)|.
     """
     with stage("seam"):
-        difference = as_channels(Volume(first, grid := Grid.regular(shared.shape))).array
-        difference = difference - as_channels(Volume(second, grid)).array
+        (one, _), (other, _) = (finite_channels(each.reshape(*shared.shape, -1)) for each in (first, second))
+        difference = one - other
         mismatch = np.sqrt(np.einsum("...c,...c", difference, difference)) * shared
-        scale = (HEAVIEST_EDGE - 1) / 2 / (mismatch.max() or 1)
-        axes = [axis for axis in range(3) if shared.shape[axis] > 1] or [0]
-        weights = np.zeros((len(axes), *shared.shape), np.int16)
-        for out, (here, there) in zip(weights, map(_pairs, axes), strict=True):
-            # The 1 picks a short seam where the images agree exactly.
-            out[here] = (np.rint((mismatch[here] + mismatch[there]) * scale) + 1) * (
-                shared[here] & shared[there]
-            )
+        offsets = neighbour_offsets(6, shared.shape)
+        costs, exists = (
+            np.zeros((len(offsets), *shared.shape), np.float32),
+            np.zeros((len(offsets), *shared.shape), bool),
+        )
+        ends = [edge_ends(offset, shared.shape) for offset in offsets]
+        for k, (here, there) in enumerate(ends):
+            costs[k][here], exists[k][here] = mismatch[here] + mismatch[there], shared[here] & shared[there]
+        # The extra step picks a short seam where the images agree exactly.
+        weights = (
+            boundary_weights(costs, (HEAVIEST_EDGE - 1) / (costs.max() or 1), extra=1 + NEAREST) * exists
+        )
         terminal = np.array([0, -FORBIDDEN, FORBIDDEN], np.int32)[pins]
-        chosen = min_cut(terminal, weights, _AXES[axes], solver=solver).source_side & shared
-        energy = 0.0
-        for here, there in map(_pairs, axes):
-            parted = (chosen[here] != chosen[there]) & shared[here] & shared[there]
-            energy += float(
-                mismatch[here][parted].sum(dtype=float) + mismatch[there][parted].sum(dtype=float)
-            )
-    return chosen, energy
+        chosen = min_cut(terminal, weights, offsets, solver=solver).source_side & shared
+    return chosen, {
+        "boundary": Boundary(np.multiply(costs, exists, out=costs), offsets).cost(chosen.view(np.uint8))
+    }
 
 
 def _beside(mask: np.ndarray) -> np.ndarray:
     near = np.zeros_like(mask)
-    for here, there in map(_pairs, range(3)):
+    for here, there in (edge_ends(offset, mask.shape) for offset in neighbour_offsets(6)):
         near[here] |= mask[there]
         near[there] |= mask[here]
     return near
+
+
+def _covered(channels: np.ndarray) -> np.ndarray:
+    return has_data(channels).all(axis=3) if channels.dtype.kind == "f" else np.ones(channels.shape[:3], bool)
 
 
 def _first_from_second(first: Volume, second: Volume, offset: ArrayLike | None) -> np.ndarray:
@@ -101,21 +128,23 @@ def _first_from_second(first: Volume, second: Volume, offset: ArrayLike | None) 
 def _on_lattice(image: Volume, lattice_from_index: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The image's channels on another lattice, which of those voxels it covers, and the first one's index."""
     corners = np.array(list(itertools.product(*((0, size - 1) for size in image.grid.shape))))
-    placed = transform_points(lattice_from_index, corners)
-    corner = np.rint(placed[0])
-    if np.abs(placed - corners - corner).max() < _ON_LATTICE_VOXELS:
-        return image.channels, np.ones(image.grid.shape, bool), corner
+    landed = transform_points(lattice_from_index, corners)
+    corner = np.rint(landed[0])
+    if np.abs(landed - corners - corner).max() < _ON_LATTICE_VOXELS:
+        return image.channels, _covered(image.channels), corner
     from scipy.ndimage import affine_transform
 
     note("The second image was resampled onto the first one's voxels.")
-    corner = np.rint(placed.min(axis=0))
-    extent = np.rint(placed.max(axis=0)) - corner + 1
+    corner = np.rint(landed.min(axis=0))
+    extent = np.rint(landed.max(axis=0)) - corner + 1
     require_memory(extent.prod() * (8 * image.channels.shape[3] + 1), "Resampling", SMALLER_IMAGE)
     index_from_new = np.linalg.inv(lattice_from_index)
     index_from_new[:3, 3] = transform_points(index_from_new, corner)
     resample = partial(affine_transform, matrix=index_from_new, output_shape=tuple(extent.astype(int)))
-    covered = resample(np.ones(image.grid.shape, bool), order=0, mode="grid-constant")
-    parts = [resample(channel, order=1, mode="nearest") for channel in np.moveaxis(image.channels, 3, 0)]
+    known = _covered(image.channels)
+    covered = resample(known, order=0, mode="grid-constant")
+    filled = image.channels if known.all() else Image.read(image).extended().array
+    parts = [resample(channel, order=1, mode="nearest") for channel in np.moveaxis(filled, 3, 0)]
     return np.stack(parts, axis=3), covered, corner
 
 
@@ -136,22 +165,43 @@ def _pins(coverage: np.ndarray, box: Box, marks: np.ndarray | None) -> np.ndarra
 
 
 def join_images(
-    first: Any, second: Any, offset: ArrayLike | None = None, *, seeds: Any = None, solver: str = "grid"
+    first: Any,
+    second: Any,
+    offset: ArrayLike | None = None,
+    *,
+    seeds: Any = None,
+    spacing: ArrayLike | None = None,
+    solver: str = "grid",
 ) -> Joined:
     """Join two overlapping pictures or volumes along the seam where they differ least.
 
-    `offset` is the index of the second's first voxel in the first, in array order. Without it, the images are
-    placed by their positions in space. `seeds`, on the first's grid, are 1 or 2 where that image must show.
+    Parameters
+    ----------
+    first, second
+        Each a `Volume`, a SimpleITK image or an array. Where one has no data, the other shows.
+    offset
+        The index of the second's first voxel in the first, in array order. Without it, the images are placed
+        by their positions in space.
+    seeds
+        On the first image: 1 or 2 where that image must show.
+    spacing
+        The voxel size of a plain array, in its axis order.
+    solver
+        "grid", or "pymaxflow", which gives the same labels more slowly.
+
+    Returns
+    -------
+    Joined
+        The joined `volume`, the `sources` of its voxels, and the seam's `energy`.
     """
-    first, second = Volume.of(first), Volume.of(second)
+    first = image_of(first, spacing, seeds)
+    second = image_of(second, spacing, second if first.array.ndim == 3 and np.ndim(second) == 3 else None)
     if first.channels.shape[3] != second.channels.shape[3]:
         raise InputError("The two images have different numbers of channels. Save both in the same way.")
     with stage("place"):
         moved, covered, corner = _on_lattice(second, _first_from_second(first, second, offset))
         if (corner >= first.grid.shape).any() or (corner + covered.shape <= 0).any():
-            raise InputError(
-                "The images do not overlap, so there is no seam. Check the offset or their positions."
-            )
+            raise InputError(_NO_OVERLAP)
         start = np.minimum(corner, 0).astype(int)
         shape = np.maximum(first.grid.shape, corner + covered.shape).astype(int) - start
         kind = np.result_type(first.array, second.array)
@@ -160,21 +210,19 @@ def join_images(
         in_first = tuple(map(slice, -start, first.grid.shape - start))
         in_second = tuple(map(slice, corner.astype(int) - start, corner.astype(int) + covered.shape - start))
         canvases[0][in_first], canvases[1][in_second] = first.channels, moved
-        coverage[in_first] = FIRST
+        coverage[in_first] = _covered(first.channels) * np.uint8(FIRST)
         coverage[in_second] |= covered * np.uint8(SECOND)
         shared, marks = coverage == FIRST | SECOND, None
         if (box := bounding_box(shared)) is None:
-            raise InputError(
-                "The images do not overlap, so there is no seam. Check the offset or their positions."
-            )
+            raise InputError(_NO_OVERLAP)
         if seeds is not None:
             marks = np.zeros(shape, np.uint16)
-            marks[in_first] = labels_on(first.grid, seeds, "seeds")
+            marks[in_first] = placed(Seeds, seeds, first.grid).array
             if marks.max() > SECOND:
                 raise InputError(
                     "Seeds for a seam are 1 for the first image and 2 for the second, and no more."
                 )
-    chosen, energy = _cut_seam(
+    chosen, parts = _cut_seam(
         canvases[0][box], canvases[1][box], shared[box], _pins(coverage, box, marks), solver
     )
     coverage[shared] = FIRST
@@ -184,13 +232,13 @@ def join_images(
     world_from_index[:3, 3] = first.grid.to_world(start)
     grid = Grid(tuple(shape), world_from_index)
     volume = Volume(joined if first.array.ndim == 4 else joined[..., 0], grid)
-    return Joined(volume, LabelMap(coverage, grid, {FIRST: "first", SECOND: "second"}), energy)
+    return Joined(LabelMap(coverage, grid, {FIRST: "first", SECOND: "second"}), parts, volume=volume)
 
 
 def _best_period(frames: np.ndarray, overlap: int) -> int:
     """The delay, of at least half the video, after which `overlap` frames are most like the first ones."""
     pixels = frames.reshape(len(frames), -1)
-    pixels = np.nan_to_num(pixels[:, sample_indices(pixels.shape[1], _MATCHED_PIXELS)].astype(np.float32))
+    pixels = finite_channels(pixels[None, :, sample_indices(pixels.shape[1], _MATCHED_PIXELS), None])[0][0]
     periods = range(max(overlap, len(frames) // 2), len(frames) - overlap + 1)
     return min(
         periods[::-1], key=lambda period: np.abs(pixels[period : period + overlap] - pixels[:overlap]).mean()
@@ -198,11 +246,23 @@ def _best_period(frames: np.ndarray, overlap: int) -> int:
 
 
 def loop_video(frames: Any, *, overlap: int | None = None, solver: str = "grid") -> Loop:
-    """Make `frames` (time, y, x[, channel]) loop: each pixel jumps back to the start at its own best moment.
+    """Make a video loop: each pixel jumps back to the start at its own best moment.
 
-    The jumps lie within `overlap` frames, by default a fifth of the video and at most 30.
+    Parameters
+    ----------
+    frames
+        (time, y, x) or (time, y, x, channel): an array, a `Volume` or a SimpleITK image.
+    overlap
+        The jumps lie within this many frames. By default a fifth of the video, and at most 30.
+    solver
+        "grid", or "pymaxflow", which gives the same labels more slowly.
+
+    Returns
+    -------
+    Loop
+        The looping `frames`, and the seam's `energy`.
     """
-    video = np.asarray(frames.array if isinstance(frames, Volume) else frames)
+    video = np.asarray(Volume.of(frames) if hasattr(frames, "GetSize") else frames)
     if video.ndim not in (3, 4) or len(video) < 2 * _LEAST_OVERLAP:
         raise InputError(
             f"A video is (time, y, x) or (time, y, x, channel), with {2 * _LEAST_OVERLAP} frames or more."
@@ -214,7 +274,7 @@ def loop_video(frames: Any, *, overlap: int | None = None, solver: str = "grid")
     start, end = video[:overlap], video[period : period + overlap]
     pins = np.zeros(start.shape[:3], np.uint8)
     pins[0], pins[-1] = SECOND, FIRST
-    from_end, energy = _cut_seam(start, end, np.ones(pins.shape, bool), pins, solver)
+    from_end, parts = _cut_seam(start, end, np.ones(pins.shape, bool), pins, solver)
     looped = video[:period].copy()
     looped[:overlap][from_end] = end[from_end]
-    return Loop(looped, from_end, energy)
+    return Loop(LabelMap.of(from_end), parts, frames=looped)

@@ -4,17 +4,17 @@ from scipy.sparse.csgraph import dijkstra
 
 from tests.methods.scenes import ball, painted
 from volseg.errors import InputError
-from volseg.methods import LiveWire, scissors, trace_outline
+from volseg.methods import LiveWire, _live_wire, trace_outline
 from volseg.metrics import dice
 
 
 @pytest.mark.parametrize("at_once", [3, 1000])
 def test_paths_are_as_short_as_scipy_finds(at_once, monkeypatch):
-    monkeypatch.setattr(scissors, "_PIXELS_AT_ONCE", at_once)
+    monkeypatch.setattr(_live_wire, "_PIXELS_AT_ONCE", at_once)
     wire, shape = LiveWire(np.random.default_rng(0).random((9, 11, 3))), (9, 11)
     graph = np.zeros((*shape, *shape))
     for y, x, k in np.ndindex(*shape, 4):
-        to_y, to_x = (y, x) + scissors._STEPS[k]
+        to_y, to_x = (y, x) + _live_wire._STEPS[k]
         if to_y < 9 and 0 <= to_x < 11:
             graph[y, x, to_y, to_x] = graph[to_y, to_x, y, x] = (
                 wire._costs[y, x, k] + wire._costs[to_y, to_x, k]

@@ -1,0 +1,1 @@
+"""GrabCut (Rother, Kolmogorov and Blake 2004): the object in a box."""
