@@ -150,6 +150,6 @@ from volseg.jobs.segment import segment_files
 segment_files("ct.nii.gz", "seeds.nii.gz", "out.nii.gz", mesh="out.stl")
 print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"sklearn", "cv2", "vtkmodules", "trimesh", "maxflow", "volseg.methods.energy"} & set(
+    assert not {"sklearn", "cv2", "vtkmodules", "trimesh", "maxflow", "volseg.methods.inputs"} & set(
         loaded.split()
     )

@@ -1,7 +1,6 @@
 """Minimum cuts and expansion moves on grids."""
 
 from volseg.cut.binary import Cut, min_cut
-from volseg.cut.neighbours import crofton_weights, forward_offsets
 from volseg.cut.potts import HEAVIEST_EDGE, DensePottsCut, PottsCut, minimise_potts
 
 __all__ = [
@@ -9,8 +8,6 @@ __all__ = [
     "Cut",
     "DensePottsCut",
     "PottsCut",
-    "crofton_weights",
-    "forward_offsets",
     "min_cut",
     "minimise_potts",
 ]
