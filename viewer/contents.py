@@ -32,7 +32,7 @@ class Item:
     @property
     def is_anatomical(self) -> bool:
         if isinstance(self.value, Volume | LabelMap):
-            return not self.value.grid.is_picture
+            return self.value.source.measured and not self.value.grid.is_picture
         return self.mesh is not None and self.mesh.space == "LPS"
 
     @property
@@ -125,7 +125,8 @@ def _item(name: str, value: Any, over_picture: bool, taken: set[Colour]) -> Item
         return Item(name, value if over_picture else Volume(value.array, value.grid))
     from volseg.surface import extract_surface
 
-    return Item(name, value, extract_surface(value, smooth=not isinstance(value, Seeds)))
+    mesh = extract_surface(value, smooth=not isinstance(value, Seeds))
+    return Item(name, value, mesh if value.source.measured else replace(mesh, space=None))
 
 
 def load(sources: Sequence[Any], reading: dict[str, Any]) -> list[Item]:

@@ -290,6 +290,7 @@ def test_files_with_no_position_follow_the_first_and_get_no_anatomical_marks(obl
         np.save(path, value.array)
     items = load(paths, {"spacing": (3, 2, 1)})
     assert [item.value.grid.spacing.tolist() for item in items] == [[3, 2, 1]] * 3
+    assert items[0].is_anatomical and not load(paths[:1], {})[0].is_anatomical, "no size, so no millilitres"
     for source, is_oriented in ((paths[1], False), (oblique[0].array, False), (oblique[0], True)):
         plotter = show(source, window=False, size=SIZE)
         assert (getattr(plotter.renderer, "axes_widget", None) is not None) == is_oriented
