@@ -6,7 +6,7 @@ from volseg import Grid, InputError, LabelMap, Volume
 from volseg.preview import draw_preview
 
 RED, GREEN = (255, 0, 0), (0, 255, 0)
-GRID = Grid.regular((20, 80, 80), (4, 1, 1))
+GRID = Grid.regular((20, 80, 80), (4, 1, 1), origin=(5, 6, 7))
 
 
 def balls(*centres, radius=12):
@@ -72,6 +72,8 @@ def test_a_blank_scan_without_labels_is_drawn(value):
     assert draw_preview(np.full((5, 6, 7), value), np.zeros((5, 6, 7))).shape[2] == 3
 
 
-def test_labels_on_another_grid_are_refused():
-    with pytest.raises(InputError, match="onto its grid"):
-        draw_preview(balls((40, 40, 40))[0], LabelMap.of(np.zeros(GRID.shape)))
+def test_labels_of_another_scan_are_refused():
+    with pytest.raises(InputError, match="lie outside"):
+        draw_preview(
+            balls((40, 40, 40))[0], LabelMap(np.ones((5, 5, 5)), Grid.regular((5, 5, 5), origin=999))
+        )

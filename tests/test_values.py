@@ -70,12 +70,6 @@ def framed(outer, inner):
     return marks
 
 
-def side_by_side():
-    marks = np.zeros((20, 20), np.uint8)
-    marks[3:17, 3], marks[8:12, 15] = 1, 4
-    return marks
-
-
 @pytest.mark.parametrize(
     ("marks", "options", "value", "reason"),
     [
@@ -84,7 +78,6 @@ def side_by_side():
         (framed(1, 2), {"names": {2: " Background"}}, 2, "named"),
         (framed(1, 2), {"names": {1: "background", 2: "Air"}, "background": "air"}, 2, "chosen"),
         (framed(1, 2), {"background": 2}, 2, "chosen"),
-        (side_by_side(), {}, 4, "highest"),
     ],
 )
 def test_the_choice_of_background(marks, options, value, reason):

@@ -87,8 +87,14 @@ class Source:
 class Grid:
     """A lattice of voxel centres. A picture is a grid one slice thick.
 
-    `shape` is z, y, x, as arrays are indexed. `world_from_index` is the 4x4 matrix from an array index
-    (z, y, x, 1) to a world point (x, y, z, 1), which for scans is in LPS millimetres.
+    Parameters
+    ----------
+    shape : tuple of three ints
+        Along z, y and x, as arrays are indexed.
+    world_from_index : ndarray of shape (4, 4)
+        From an array index (z, y, x, 1) to a world point (x, y, z, 1), which for scans is in LPS millimetres.
+    source : Source, optional
+        The file that the grid was read from.
     """
 
     shape: tuple[int, ...]
@@ -120,9 +126,22 @@ class Grid:
         origin: ArrayLike = 0.0,
         direction: ArrayLike | None = None,
     ) -> "Grid":
-        """`shape` and `spacing` are in array order (z, y, x); `origin` is the first voxel's world x, y, z.
+        """Make a grid from its voxel size and position.
 
-        The columns of `direction` are the world directions of the x, y and z axes, as in SimpleITK.
+        Parameters
+        ----------
+        shape : sequence of three ints
+            Along z, y and x.
+        spacing : float or sequence of three floats
+            The step in mm along z, y and x.
+        origin : float or sequence of three floats
+            The world x, y and z of the first voxel's centre.
+        direction : array_like of shape (3, 3), optional
+            Its columns are the world directions of the x, y and z axes, as in SimpleITK.
+
+        Returns
+        -------
+        Grid
         """
         steps = np.asarray(spacing, float)
         if steps.shape not in ((), (3,)) or not (steps > 0).all():
@@ -175,18 +194,22 @@ class Grid:
 
     @property
     def index_from_world(self) -> np.ndarray:
+        """The 4x4 matrix from a world point (x, y, z, 1) to an array index (z, y, x, 1)."""
         return np.linalg.inv(self.world_from_index)
 
     @property
     def size(self) -> int:
+        """The number of voxels."""
         return math.prod(self.shape)
 
     @property
     def voxel_volume(self) -> float:
+        """In cubic millimetres."""
         return abs(float(np.linalg.det(self.world_from_index[:3, :3])))
 
     @property
     def is_picture(self) -> bool:
+        """Whether the grid is one slice thick."""
         return self.shape[0] == 1
 
     @property
@@ -196,15 +219,48 @@ class Grid:
         return self.source.placed and self.source.anatomical and not is_plain
 
     def to_world(self, indices: ArrayLike) -> np.ndarray:
-        """World x, y, z of array indices (..., 3)."""
+        """Find where voxels are.
+
+        Parameters
+        ----------
+        indices : array_like of shape (..., 3)
+            Array indices z, y, x, which may be fractions.
+
+        Returns
+        -------
+        ndarray of shape (..., 3)
+            World x, y, z.
+        """
         return transform_points(self.world_from_index, indices)
 
     def to_index(self, points: ArrayLike) -> np.ndarray:
-        """Fractional array indices z, y, x of world points (..., 3)."""
+        """Find the voxels at world points.
+
+        Parameters
+        ----------
+        points : array_like of shape (..., 3)
+            World x, y, z.
+
+        Returns
+        -------
+        ndarray of shape (..., 3)
+            Fractional array indices z, y, x, which may lie outside the grid.
+        """
         return transform_points(self.index_from_world, points)
 
     def crop(self, box: Box) -> "Grid":
-        """The grid of `array[box]`. Steps, negative ones too, are allowed."""
+        """Find the grid of ``array[box]``.
+
+        Parameters
+        ----------
+        box : tuple of three slices
+            Along z, y and x. Steps, negative ones too, are allowed.
+
+        Returns
+        -------
+        Grid
+            With the same source.
+        """
         ranges = [range(*part.indices(size)) for part, size in zip(box, self.shape, strict=True)]
         old_from_new = np.diag([*(along.step for along in ranges), 1])
         old_from_new[:3, 3] = [along.start for along in ranges]

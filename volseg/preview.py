@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from volseg.errors import InputError
 from volseg.grid import Grid, Orientation
 from volseg.parallel import map_threads
 from volseg.progress import stage
+from volseg.resample import resample_labels
+from volseg.seeds import Seeds
 from volseg.surface.extents import Extent, label_extents
 from volseg.volume import MAX_LABEL, Colour, LabelMap, Volume
 
@@ -157,13 +158,16 @@ def _write(image: Image.Image, place: tuple[float, float], text: str, anchor: st
     ImageDraw.Draw(image).text(place, text, _INK, font, anchor, stroke_width=1, stroke_fill=_PAPER)
 
 
-def _annotate(panel: Image.Image, axis: int, pixel_mm: float) -> None:
-    name, marks = _PLANES[axis]
+def _annotate(panel: Image.Image, axis: int, pixel_mm: float, grid: Grid) -> None:
+    """Sides and sizes are marked only where the file states them."""
+    name, marks = _PLANES[axis] if grid.is_oriented else ("", "")
     near, right, bottom = 12, panel.width - 12, panel.height - 12
     x, y = panel.width / 2, panel.height / 2
-    for mark, place in zip(marks, [(near, y), (right, y), (x, near), (x, bottom)], strict=True):
+    for mark, place in zip(marks, [(near, y), (right, y), (x, near), (x, bottom)], strict=False):
         _write(panel, place, mark, "mm", 15)
     _write(panel, (near - 2, near), name, "lm")
+    if not grid.source.measured:
+        return
     longest = pixel_mm * panel.width / 4
     decade = 10 ** np.floor(np.log10(longest))
     length = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= longest)
@@ -197,7 +201,7 @@ def _legend(labels: LabelMap, extents: dict[int, Extent]) -> list[tuple[str, Col
     entries = []
     for value, (voxels, _) in list(extents.items())[:_MAX_LEGEND_ENTRIES]:
         text = " ".join(labels.name_of(value).split())[:40]
-        if not labels.grid.is_picture:
+        if labels.source.measured and not labels.grid.is_picture:
             millilitres = voxels * labels.grid.voxel_volume / 1000
             text += f"   {millilitres:,.0f} ml" if millilitres >= 100 else f"   {millilitres:.3g} ml"
         entries.append((text, labels.colour_of(value)))
@@ -224,23 +228,31 @@ def _panels(slices: list[_Slice], volume: Volume, colours: dict[int, Colour]) ->
 
 
 def draw_preview(volume: Any, labels: Any, seeds: Any = None) -> np.ndarray:
-    """An RGB array of the labels' outlines and the seeds, on three slices of a scan or on a whole picture."""
-    volume = Volume.of(volume)
-    labels = LabelMap.of(labels, volume.grid)
-    seeds = LabelMap.of(np.zeros(volume.grid.shape, np.uint8) if seeds is None else seeds, volume.grid)
-    for other in (labels, seeds):
-        if not other.grid.matches(volume.grid):
-            raise InputError(
-                f"The image has {volume.grid}, but its labels or seeds have {other.grid}. "
-                "Read them onto its grid."
-            )
+    """Draw the labels' outlines and the seeds, on three slices of a scan or on a whole picture.
+
+    Parameters
+    ----------
+    volume : Volume, SimpleITK.Image or array_like
+        The image.
+    labels, seeds : LabelMap, SimpleITK.Image or array_like
+        On any grid of the same scan. An array has the image's shape. `seeds` is optional.
+
+    Returns
+    -------
+    ndarray of uint8, shape (height, width, 3)
+        Red, green and blue.
+    """
+    volume = Volume.of(volume, like=labels)
+    labels = resample_labels(labels, volume.grid)
+    seeds = np.zeros(volume.grid.shape, np.uint8) if seeds is None else seeds
+    seeds = resample_labels(Seeds.of(seeds, volume.grid), volume.grid, name="the seeds")
     with stage("preview"):
         extents = label_extents(labels.array)
         slices = (_only_slice if volume.grid.is_picture else _three_slices)(volume, labels.array, seeds.array)
         panels = _panels(slices, volume, {value: labels.colour_of(value) for value in extents})
         for axis, (piece, panel) in enumerate(zip(slices, panels, strict=True)):
             if piece.pixel_mm:
-                _annotate(panel, axis, piece.pixel_mm)
+                _annotate(panel, axis, piece.pixel_mm, volume.grid)
         entries = _legend(labels, extents)
         if any(set(np.unique(piece.seeds).tolist()) - {0, *extents} for piece in slices):
             entries.append(("background seeds", _BACKGROUND_SEEDS))

@@ -15,6 +15,7 @@ Colour = tuple[int, int, int]
 
 MAX_LABEL = 65535
 _MAX_PICTURE_CHANNELS = 4
+_ROUNDING = 0.05  # How far from a whole number any label may be stored.
 
 
 def _is_sitk(data: Any) -> bool:
@@ -146,17 +147,25 @@ class Volume(_OnGrid):
         return self.array if self.array.ndim == 4 else self.array[..., None]
 
 
-def _whole_labels(array: np.ndarray) -> np.ndarray:
-    """`array` as uint8 or uint16."""
+def whole_labels(array: np.ndarray) -> np.ndarray | None:
+    """A 3D array as uint8 or uint16, or `None` if its values are no labels."""
     if array.dtype in (np.uint8, np.uint16):
         return array
-    if array.dtype.kind in "biuf" and array.min() >= 0 and (highest := array.max()) <= MAX_LABEL:
-        labels = array.astype(np.uint8 if highest < 256 else np.uint16)
-        if array.dtype.kind != "f" or np.array_equal(labels, array):
-            return labels
-    raise InputError(
-        f"Labels must be whole numbers from 0 to {MAX_LABEL}. Is this a scan, not a label image?"
-    )
+    if array.dtype.kind not in "biuf" or not (
+        array.min() > -0.5 and (top := float(array.max())) <= MAX_LABEL
+    ):
+        return None
+    dtype = np.uint8 if top < 255.5 else np.uint16
+    if array.dtype.kind != "f":
+        return array.astype(dtype)
+    # A file that scales its labels to fill 8 bits moves each by up to half of one of its steps.
+    tolerance = np.clip(top / 500, _ROUNDING, 0.45)
+    labels = np.empty(array.shape, dtype)
+    for target, plane in zip(labels, array, strict=True):
+        target[...] = np.rint(plane)
+        if np.abs(target - plane).max() > tolerance:
+            return None
+    return None if 0 < top < 0.5 else labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +175,8 @@ class LabelMap(_OnGrid):
     Parameters
     ----------
     array : ndarray of shape (z, y, x)
-        Whole numbers up to 65,535, and 0 for no label. They are kept as uint8 or uint16.
+        Whole numbers up to 65,535, and 0 for no label. They are kept as uint8 or uint16, and values that
+        a file's scale factor has moved slightly are rounded.
     grid : Grid
         Where the voxels are.
     names : mapping of int to str, optional
@@ -183,11 +193,27 @@ class LabelMap(_OnGrid):
             raise InputError(
                 f"Labels of shape {self.array.shape} do not fit a grid of shape {self.grid.shape}."
             )
-        object.__setattr__(self, "array", _whole_labels(self.array))
+        if (labels := whole_labels(self.array)) is None:
+            raise InputError(
+                f"Labels must be whole numbers from 0 to {MAX_LABEL}. Is this a scan, not a label image?"
+            )
+        object.__setattr__(self, "array", labels)
 
     @classmethod
     def of(cls, data: Any, grid: Grid | None = None) -> Self:
-        """Labels from a `LabelMap`, a SimpleITK image, or a 2D or 3D array that lies on `grid`."""
+        """Take any label image as this type, without moving it.
+
+        Parameters
+        ----------
+        data : LabelMap, Volume, SimpleITK.Image or array_like
+            An array is (z, y, x) or (y, x).
+        grid : Grid, optional
+            Where an array lies. By default its voxels are 1 mm, from the origin.
+
+        Returns
+        -------
+        LabelMap
+        """
         if isinstance(data, cls):
             return data
         if isinstance(data, LabelMap):
@@ -207,9 +233,11 @@ class LabelMap(_OnGrid):
         return {int(value): int(totals[value]) for value in np.flatnonzero(totals)}
 
     def name_of(self, value: int) -> str:
+        """The name of the label `value`, or "label 3" and the like if it has none."""
         return self.names.get(value, f"label {value}")
 
     def colour_of(self, value: int) -> Colour:
+        """The red, green and blue (0 to 255) of the label `value`: its own, or one that suits its value."""
         if value in self.colours:
             return self.colours[value]
         # Golden-ratio steps keep the hues of any run of values far apart.

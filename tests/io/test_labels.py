@@ -171,3 +171,13 @@ def test_real_slicer_files(shared):
         )
     layered = read_labels(medical / "formats/slicer/SegmentationOverlapping.seg.nrrd", truth.grid).array
     np.testing.assert_array_equal(layered[layered != 8], truth.array[layered != 8])
+
+
+def test_a_segment_inside_one_of_a_later_layer_is_not_hidden(tmp_path):
+    layers = np.zeros((2, 5, 4, 3), np.uint8)
+    layers[0, 2], layers[1, 1:] = 1, 1
+    header = segments(
+        {"Name": "tumour", "Layer": 0, "LabelValue": 1}, {"Name": "liver", "Layer": 1, "LabelValue": 1}
+    )
+    nrrd.write(str(tmp_path / "a.seg.nrrd"), layers, header | {"kinds": ["list", *["domain"] * 3]})
+    assert read_labels(tmp_path / "a.seg.nrrd").array[0, 0].tolist() == [0, 2, 1, 2, 2]

@@ -8,19 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.io.atomic import PathLike
-from volseg.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, is_dicom_file, measure, read_stored
+from volseg.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, format_of, frame_count, read_stored
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.labels import read_labels, spaced_labels
 from volseg.io.legend import legend_in
-from volseg.io.meshes import MESH_SUFFIXES
-from volseg.io.seeds import DRAWING_SUFFIXES
 from volseg.io.slicer import is_segmentation
 from volseg.io.slices import slice_files
 from volseg.io.stored import LEGEND_FIELD, Stored
 from volseg.io.volumes import read_volume, volume_in
-from volseg.volume import MAX_LABEL, LabelMap, Volume
+from volseg.volume import LabelMap, Volume, whole_labels
 
-Kind = Literal["volume", "labels", "seeds", "mesh", "views"]
+Kind = Literal["volume", "labels", "seeds", "names", "mesh", "views"]
 
 _SEED_WORDS = ("seed", "scribble", "strokes")
 _CAMERA_SUFFIXES = (".txt", ".bin", ".npz", ".mat", ".xml", ".yml", ".yaml")
@@ -30,53 +28,44 @@ _MAX_BORDER_SHARE = 0.25
 _MAX_STROKE_SHARE = 0.03
 
 
-def _has_cameras(path: Path) -> bool:
+def holds_views(path: Path) -> bool:
+    """Whether this is a file of cameras, or a folder of photographs."""
+    if not path.is_dir():
+        named_so = path.name.lower().startswith(("transforms", "turntable")) and not has_suffix(
+            path, *IMAGE_SUFFIXES
+        )
+        return named_so or has_suffix(path, *_CAMERA_SUFFIXES) or path.name.lower().startswith("poses_bounds")
     from volseg.io.cameras.formats import find_camera_files
 
-    return bool(find_camera_files(path))
-
-
-def _kind_of_folder(folder: Path) -> Kind:
-    files = list(islice(filter(Path.is_file, folder.rglob("*")), _MAX_SNIFFED))
-    if any(map(is_dicom_file, files)):
-        return "volume"
-    if any(has_suffix(path, ".mrk.json", ".fcsv") for path in folder.iterdir()):
-        return "seeds"
     # Pictures that are no stack are photographs whose cameras are missing, which reading them will say.
-    photographs = any(has_suffix(path, *PICTURE_SUFFIXES) for path in files) and not slice_files(folder)
-    return "views" if photographs or _has_cameras(folder) else "volume"
+    pictures = (has_suffix(each, *PICTURE_SUFFIXES) for each in islice(path.rglob("*"), _MAX_SNIFFED))
+    return (any(pictures) and not slice_files(path)) or bool(find_camera_files(path))
 
 
-def _kind_by_name(path: Path) -> Kind | None:
+def is_mesh(path: Path) -> bool:
+    from volseg.io.meshes import MESH_SUFFIXES
+
+    return has_suffix(path, *MESH_SUFFIXES)
+
+
+def _kind_by_format(path: Path) -> Kind | None:
     """`None` for an image file, whose voxels must tell."""
-    name = path.name.lower()
-    if path.is_dir():
-        return _kind_of_folder(path)
-    if is_dicom_file(path):
-        from volseg.io.dicom import segmentation
-
-        return "labels" if segmentation.is_segmentation(path) else "volume"
-    if has_suffix(path, *MESH_SUFFIXES):
-        return "mesh"
-    if has_suffix(path, *_CAMERA_SUFFIXES) or name.startswith(("transforms", "turntable", "poses_bounds")):
-        return "views"
-    if has_suffix(path, *DRAWING_SUFFIXES):
-        return "seeds"
-    return None if has_suffix(path, *IMAGE_SUFFIXES) else "volume"
+    row = format_of(path)
+    if row.holds != "voxels":
+        return row.holds
+    return None if row.reads else "volume"
 
 
 def _looks_labelled(array: np.ndarray) -> bool:
     """Labels are whole numbers in even patches, among zeros. A scan's neighbours mostly differ."""
-    sample = array[:: max(1, len(array) // _MAX_SAMPLED_SLICES)]
+    sample = whole_labels(array[:: max(1, len(array) // _MAX_SAMPLED_SLICES)])
+    if sample is None or array.ndim > 3:
+        return False
     left, right = sample[:, :, :-1], sample[:, :, 1:]
     pairs = (left != 0) & (right != 0)
-    if array.ndim > 3 or np.count_nonzero(pairs & (left != right)) > _MAX_BORDER_SHARE * np.count_nonzero(
-        pairs
-    ):
+    if np.count_nonzero(pairs & (left != right)) > _MAX_BORDER_SHARE * np.count_nonzero(pairs):
         return False
-    return (
-        array.min() == 0 and array.max() <= MAX_LABEL and (array.dtype.kind != "f" or not (array % 1).any())
-    )
+    return (labels := whole_labels(array)) is not None and labels.min() == 0
 
 
 def _are_thin_strokes(array: np.ndarray) -> bool:
@@ -104,16 +93,14 @@ def _kind_of_voxels(stored: Stored, path: Path) -> Kind:
 def kind_of(path: PathLike) -> Kind:
     """Labels count as seeds if they are thin strokes, name a background, or are in a file named for seeds."""
     source = input_path(path, folder_too=True)
-    if kind := _kind_by_name(source):
+    if kind := _kind_by_format(source):
         return kind
-    return (
-        "volume" if measure(source).frames > 1 else _kind_of_voxels(read_stored(source, indexed=True), source)
-    )
+    return "volume" if frame_count(source) > 1 else _kind_of_voxels(read_stored(source, indexed=True), source)
 
 
 def kind_without_voxels(path: Path) -> Kind | None:
-    """The kind of a mesh, an image set or a file of seed shapes; `None` for what `read_voxels` takes."""
-    kind = _kind_by_name(path)
+    """The kind of a mesh, an image set, seed shapes or names; `None` for what `read_voxels` takes."""
+    kind = _kind_by_format(path)
     return None if kind in ("volume", "labels") else kind
 
 
@@ -121,13 +108,15 @@ def read_voxels(
     path: Path, *, series: str | None = None, frame: int | None = None, spacing: ArrayLike | None = None
 ) -> Volume | LabelMap:
     """A `Volume`, `LabelMap` or `Seeds`, whichever the file holds, reading a scan only once."""
-    kind = _kind_by_name(path)
+    kind = _kind_by_format(path)
     if kind == "labels":
         return read_labels(path)
     if kind or series is not None:
         return read_volume(path, series=series, frame=frame, spacing=spacing)
     stored = read_stored(path, frame, indexed=True)
     if (kind := _kind_of_voxels(stored, path)) == "volume":
-        return volume_in(read_stored(path) if has_suffix(path, *PICTURE_SUFFIXES) else stored, path, spacing)
+        return volume_in(
+            read_stored(path, frame) if format_of(path).takes("indexed") else stored, path, spacing
+        )
     found = spaced_labels(stored, path, spacing)
     return found if kind == "seeds" else LabelMap(found.array, found.grid, found.names, found.colours)

@@ -11,17 +11,9 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io import slicer
 from volseg.io.atomic import PathLike
-from volseg.io.formats import check_image_path, is_dicom_file, read_stored, write_stored
-from volseg.io.inputs import has_suffix, input_path
-from volseg.io.legend import (
-    LABEL_FILE_SUFFIXES,
-    Legend,
-    label_file_beside,
-    legend_fields,
-    legend_in,
-    read_label_file,
-    write_label_file,
-)
+from volseg.io.formats import IMAGE_SUFFIXES, Format, format_of, output_format, read_stored, write_stored
+from volseg.io.inputs import input_path
+from volseg.io.legend import Legend, label_file_beside, legend_fields, legend_in, read_label_file
 from volseg.io.stored import Stored, spaced_grid
 from volseg.progress import note
 from volseg.resample import resample_labels
@@ -57,15 +49,19 @@ def labels_in(stored: Stored, path: Path) -> Seeds:
 def spaced_labels(stored: Stored, path: Path, spacing: ArrayLike | None) -> Seeds:
     """The labels of a file that belongs to no image."""
     found = labels_in(stored, path)
-    return replace(found, grid=spaced_grid(replace(stored, grid=found.grid), path, spacing))
+    return replace(found, grid=spaced_grid(found.grid, path, spacing))
 
 
 def read_label_image(path: Path, grid: Grid | None, spacing: ArrayLike | None = None) -> Seeds:
     """The labels on their own grid. `grid` is that of the image which they are for, if there is one."""
-    if has_suffix(path, ".dcm") or is_dicom_file(path):
-        from volseg.io.dicom.segmentation import read_segmentation
-
-        return Seeds.of(read_segmentation(path, grid))
+    row = format_of(path, "labels", "voxels")
+    if row.holds == "labels":
+        return Seeds.of(row.call("read", path, grid=grid))
+    if row.takes("series"):
+        raise InputError(
+            f"{path} is not a DICOM SEG, and is in no image format that volseg reads labels from. "
+            f"Give a segmentation, or one of: {', '.join(IMAGE_SUFFIXES)}."
+        )
     stored = read_stored(path, indexed=True)
     if grid is None or spacing is not None:
         return spaced_labels(stored, path, spacing)
@@ -79,11 +75,25 @@ def read_labels(
     label_file: PathLike | None = None,
     spacing: ArrayLike | None = None,
 ) -> LabelMap:
-    """Read a label image or a DICOM SEG; with `grid`, move it there by physical position.
+    """Read a label image, a Slicer segmentation or a DICOM SEG, with its names and colours.
 
-    `label_file` is an ITK-SNAP file of names and colours. `spacing` (z, y, x) is for files without one.
+    Parameters
+    ----------
+    path : str or path
+        The file, or a folder with a picture for each slice.
+    grid : Grid, optional
+        The scan's grid, on which the labels are put by `resample_labels`. By default they keep their own.
+    label_file : str or path, optional
+        An ITK-SNAP file of names and colours, to use in place of the file's own.
+    spacing : float or sequence of float, optional
+        The voxel size (z, y, x) in mm, for a file that states none.
+
+    Returns
+    -------
+    LabelMap
+        Its array is (z, y, x).
     """
-    source = input_path(path)
+    source = input_path(path, folder_too=True)
     found = read_label_image(source, grid, spacing)
     legend = found if label_file is None else read_label_file(label_file)
     labels = LabelMap(found.array, found.grid, legend.names, legend.colours)
@@ -94,35 +104,35 @@ def check_labels_path(
     path: PathLike, grid: Grid | None = None, *, source: PathLike | None = None, series: str | None = None
 ) -> None:
     """Refuse, before the work, an output that `write_labels` would refuse after it."""
-    check_image_path(path, grid, ".seg.nrrd", ".dcm", *LABEL_FILE_SUFFIXES)
-    if has_suffix(path, ".dcm"):
-        from volseg.io.dicom.segmentation_writer import check_segmentation
-
-        check_segmentation(path, grid, source, series)
+    row = output_format(path, grid, "voxels", "labels", "names")
+    if "check" in row.functions:
+        row.call("check", path, grid=grid, source=source, series=series)
 
 
-def write_label_image(path: PathLike, labels: LabelMap) -> None:
-    fields = legend_fields(labels)
-    if has_suffix(path, ".seg.nrrd"):
-        fields |= slicer.segmentation_fields(labels)
-    write_stored(path, Stored(labels.array, labels.grid, fields))
+def write_in_format(row: Format, path: PathLike, labels: LabelMap, **options: Any) -> None:
+    if row.holds == "voxels":
+        write_stored(path, Stored(labels.array, labels.grid, legend_fields(labels)))
+    else:
+        row.call("write", path, labels, **options)
 
 
 def write_labels(
     path: PathLike, labels: Any, *, source: PathLike | None = None, series: str | None = None
 ) -> None:
-    """Write labels, with their names and colours, in the format that the name's ending gives.
+    """Write labels, with their names and colours. The file appears whole or not at all.
 
-    A .dcm file is a DICOM SEG. It refers to the series that the labels' grid was read from, or else to
-    `series` of the DICOM folder `source`. A .label or .txt file is ITK-SNAP's list of names and colours.
+    Parameters
+    ----------
+    path : str or path
+        Its ending gives the format: any of `write_volume`, .seg.nrrd for Slicer, .dcm for a DICOM SEG, or
+        .label or .txt for ITK-SNAP's list of names and colours.
+    labels : LabelMap, SimpleITK.Image or array_like
+        An array is (z, y, x) or (y, x).
+    source : str or path, optional
+        The DICOM folder to which a DICOM SEG refers. By default, the one that the labels' grid was read from.
+    series : str, optional
+        Which series of `source`, where there are several.
     """
     label_map = LabelMap.of(labels)
-    if has_suffix(path, ".dcm"):
-        from volseg.io.dicom.segmentation_writer import write_segmentation
-
-        write_segmentation(path, label_map, source, series)
-    elif has_suffix(path, *LABEL_FILE_SUFFIXES):
-        write_label_file(path, label_map)
-    else:
-        check_labels_path(path, label_map.grid)
-        write_label_image(path, label_map)
+    row = output_format(path, label_map.grid, "voxels", "labels", "names")
+    write_in_format(row, path, label_map, source=source, series=series)

@@ -14,8 +14,7 @@ from volseg.io.text import parse_json, read_text, write_text
 from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL, Colour, LabelMap
 
-LABEL_FILE_SUFFIXES = (".label", ".txt")
-
+_SUFFIXES = (".label", ".txt")
 _VERSION = 1
 _SNAP_LINE = re.compile(r'(\d{1,9})\s+(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})(?:\s+[\d.,]+){3}\s+"(.*)"')
 _SNAP_HEADER = """\
@@ -98,7 +97,7 @@ def read_label_file(path: PathLike) -> Legend:
 
 def is_label_file(path: Path) -> bool:
     """A .label file, or a .txt file that ITK-SNAP wrote."""
-    if not path.is_file() or not has_suffix(path, *LABEL_FILE_SUFFIXES):
+    if not path.is_file() or not has_suffix(path, *_SUFFIXES):
         return False
     with path.open("rb") as stream:
         return has_suffix(path, ".label") or b"itk-snap label" in stream.read(200).lower()
@@ -107,7 +106,7 @@ def is_label_file(path: Path) -> bool:
 def label_file_beside(path: Path) -> Path | None:
     """`seeds.label` or `seeds.txt` beside `seeds.nii.gz`."""
     stem = path.with_suffix("") if has_suffix(path, ".gz") else path
-    return next(filter(is_label_file, map(stem.with_suffix, LABEL_FILE_SUFFIXES)), None)
+    return next(filter(is_label_file, map(stem.with_suffix, _SUFFIXES)), None)
 
 
 def write_label_file(path: PathLike, labels: LabelMap) -> None:

@@ -10,12 +10,13 @@ import numpy as np
 from isal import igzip
 
 from volseg.errors import InputError
+from volseg.grid import Grid
 from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.nifti_header import NIFTI_1, NIFTI_2, grid_of, place
-from volseg.io.packing import gzipped, write_planes
+from volseg.io.packing import fill, gzipped, in_native_order, write_planes
 from volseg.io.stored import LEGEND_FIELD, Extent, Stored, choose_frame, require_room, rescale
-from volseg.progress import checkpoint
+from volseg.progress import note
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
 _TYPES |= {1024: "i8", 1280: "u8"}
@@ -26,7 +27,6 @@ _LEGEND_PREFIX = f"{LEGEND_FIELD}=".encode()
 _MAX_EXTENSION_BYTES = 64 * 2**20
 _MAX_SIZE = 2**15 - 1
 _MAX_DEFLATE_RATIO = 1032
-_CHUNK_BYTES = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -66,8 +66,10 @@ def _read_fields(stream: IO[bytes], header: np.void) -> dict[str, str]:
 def _sizes(header: np.void) -> list[int]:
     """The sizes along x, y, z, time and channel."""
     count, *sizes = header["dim"].tolist()
-    if not 1 <= count <= 7 or min(sizes[:count]) < 1 or math.prod(sizes[5:count]) != 1:
+    if not 1 <= count <= 7 or min(sizes[:count]) < 1:
         raise ValueError(f"its sizes are {sizes[: max(count, 0)]}")
+    if math.prod(sizes[5:count]) != 1:
+        raise NotImplementedError(f"{count} dimensions")
     return [*sizes[:count], 1, 1, 1, 1][:5]
 
 
@@ -78,16 +80,6 @@ def _element(header: np.void, path: Path) -> np.dtype:
     if code not in _TYPES:
         raise InputError(f"{path} holds complex or unknown values (type {code}). Export a magnitude image.")
     return np.dtype(_byte_order(header) + _TYPES[code])
-
-
-def _fill(array: np.ndarray, stream: Any) -> None:
-    """Decompress in pieces, straight into the array, so that no second copy is ever held."""
-    target = array.reshape(-1).view(np.uint8)
-    for start in range(0, target.size, _CHUNK_BYTES):
-        checkpoint()
-        piece = target[start : start + _CHUNK_BYTES]
-        if stream.readinto(piece) < piece.size:
-            raise EOFError("the voxels end early")
 
 
 def _read_voxels(path: Path, stream: Any, header: np.void, frame: int | None) -> np.ndarray:
@@ -105,19 +97,23 @@ def _read_voxels(path: Path, stream: Any, header: np.void, frame: int | None) ->
     array = np.empty((channels, depth, height, width), element)
     for channel in range(channels):
         stream.seek(offset + frame_bytes * (channel * frames + chosen))
-        _fill(array[channel], stream)
+        fill(array[channel], stream)
     if frames == 1:
         stream.read(1)  # Reaching the end makes gzip verify its checksum.
-    if not array.dtype.isnative:
-        array = array.byteswap(inplace=True).view(array.dtype.newbyteorder())
+    array = in_native_order(array)
     return array[0] if channels == 1 else np.moveaxis(array, 0, -1)
 
 
-def _rescaled(array: np.ndarray, header: np.void, path: Path) -> np.ndarray:
-    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
-    if slope == 0 or not math.isfinite(slope) or header["datatype"] in _COLOUR_CHANNELS:
-        return array
-    return rescale(array, slope, intercept if math.isfinite(intercept) else 0.0, path)
+def _note_placement(grid: Grid, header: np.void, path: Path) -> None:
+    elsewhere = grid.source.elsewhere
+    if not grid.source.placed:
+        note(f"{path} holds no orientation, so left and right are unknown. It is placed as nibabel does.")
+    elif elsewhere is not None and header["sform_code"] > 0 and header["qform_code"] > 0:
+        mirrored = np.linalg.det(grid.direction) * np.linalg.det(elsewhere.direction) < 0
+        note(
+            f"The sform and qform of {path} disagree{', even on left and right' if mirrored else ''}. "
+            "The sform is used, as in nibabel; programs built on ITK may use the qform."
+        )
 
 
 def _pair(path: Path) -> tuple[Path, Path]:
@@ -143,7 +139,17 @@ def read(path: Path, frame: int | None) -> Stored:
             fields = _read_fields(stream, header)
         with _open(voxels_path) as stream:
             array = _read_voxels(voxels_path, stream, header, frame)
-        return Stored(_rescaled(array, header, path), grid_of(header, array.shape[:3], path), fields)
+        if header["magic"].startswith(b"n"):
+            grid = grid_of(header, array.shape[:3], path)
+            slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+            _note_placement(grid, header, path)
+        else:
+            from volseg.io import analyze
+
+            grid, slope, intercept = analyze.placement(header_path, array.shape[:3])
+        if slope != 0 and math.isfinite(slope) and header["datatype"] not in _COLOUR_CHANNELS:
+            array = rescale(array, slope, intercept if math.isfinite(intercept) else 0.0, path)
+        return Stored(array, grid, fields)
 
 
 def _extensions(stored: Stored) -> bytes:
@@ -176,4 +182,4 @@ def write(path: Path, stored: Stored) -> None:
     ):
         stream.write(header.base.tobytes() + extensions)
         for channel in np.moveaxis(array, -1, 0) if array.ndim == 4 else [array]:
-            write_planes(stream, channel)
+            write_planes(stream.write, channel)

@@ -74,11 +74,10 @@ def _qform(header: np.void) -> np.ndarray:
 def _placements(header: np.void, shape: tuple[int, ...]) -> list[np.ndarray]:
     """The matrices from x, y, z indices to RAS that the header offers, the one that counts first."""
     forms = []
-    if header["magic"].startswith(b"n"):  # An Analyze header has other things in these fields.
-        if header["sform_code"] > 0:
-            forms.append(np.vstack([header["srow"], [0, 0, 0, 1]]))
-        if header["qform_code"] > 0:
-            forms.append(_qform(header))
+    if header["sform_code"] > 0:
+        forms.append(np.vstack([header["srow"], [0, 0, 0, 1]]))
+    if header["qform_code"] > 0:
+        forms.append(_qform(header))
     if forms:
         return forms
     axes = np.diag(_steps(header) * [-1, 1, 1])
@@ -100,15 +99,7 @@ def grid_of(header: np.void, shape: tuple[int, ...], name: object) -> Grid:
     if others and np.isfinite(others[0]).all() and np.linalg.matrix_rank(others[0][:3, :3]) == 3:
         other = Grid(shape, others[0])
         elsewhere = None if other.matches(grid) else other
-    placed = header["magic"].startswith(b"n") and max(header["sform_code"], header["qform_code"]) > 0
-    if not placed:
-        note(f"{name} holds no orientation, so left and right are unknown. It is placed as nibabel does.")
-    elif elsewhere is not None:
-        mirrored = np.linalg.det(grid.direction) * np.linalg.det(elsewhere.direction) < 0
-        note(
-            f"The sform and qform of {name} disagree{', even on left and right' if mirrored else ''}. "
-            "The sform is used, as in nibabel; programs built on ITK may use the qform."
-        )
+    placed = max(header["sform_code"], header["qform_code"]) > 0
     if scale != 1:
         note(f"The header of {name} measures in units of {scale:g} mm. Results are in millimetres.")
     return grid.with_source(Source(placed=bool(placed), elsewhere=elsewhere, nifti_header=header))
@@ -126,7 +117,7 @@ def _quaternion(rotation: np.ndarray) -> np.ndarray:
 def place(header: np.void, grid: Grid) -> None:
     """Fill in the fields that put the voxels on `grid`, and the number of axes."""
     original, whole = grid.source.nifti_header, grid.source.whole
-    if original is not None and original["magic"].startswith(b"n") and whole and grid.matches(whole):
+    if original is not None and whole and grid.matches(whole):
         for name in _PLACEMENT_FIELDS:
             header[name] = original[name]
         header["pixdim"][:4] = original["pixdim"][:4]

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from volseg.grid import Box, Grid, bounding_box
+from volseg.io.formats import write_stored
 from volseg.io.inputs import decoding
-from volseg.io.legend import checked_colour, one_line
+from volseg.io.legend import checked_colour, legend_fields, one_line
 from volseg.io.stored import Stored
 from volseg.progress import note
 from volseg.volume import MAX_LABEL, Colour, LabelMap
+
+_LEAST_VISIBLE = 0.1  # A segment of which later layers leave a smaller share lies inside them.
 
 
 @dataclass(frozen=True)
@@ -61,44 +64,54 @@ def _values(segments: list[_Segment]) -> list[int]:
 
 
 def read_segmentation(stored: Stored, path: Path) -> LabelMap:
-    """One label a voxel. Where segments overlap, the later layer wins, as it is drawn on top."""
+    """One label a voxel. Where segments overlap, the later layer wins, unless it would hide one."""
     with decoding(path, "a Slicer segmentation"):
         segments = list(_segments(stored.fields))
         values = _values(segments)
         layers = stored.array if stored.array.ndim == 4 else stored.array[..., None]
         merged = np.zeros(stored.grid.shape, np.uint8 if max(values) < 256 else np.uint16)
-        # Slicer saves a segmentation with nothing in it as one voxel.
-        for layer in sorted({segment.layer for segment in segments}) if merged.size > 1 else []:
-            own = {
-                part.value: value for part, value in zip(segments, values, strict=True) if part.layer == layer
-            }
-            _merge_layer(merged, LabelMap(layers[..., layer], stored.grid).array, own, path)
+        if merged.size > 1:  # Slicer saves a segmentation with nothing in it as one voxel.
+            _merge_layers(merged, layers, dict(zip(values, segments, strict=True)), path)
         names = {value: segment.name for segment, value in zip(segments, values, strict=True)}
         colours = {value: part.colour for part, value in zip(segments, values, strict=True) if part.colour}
         return LabelMap(merged, _grid(stored), names, colours)
 
 
-def _merge_layer(merged: np.ndarray, layer: np.ndarray, values: dict[int | None, int], path: Path) -> None:
-    lookup = np.full(MAX_LABEL + 1, values.get(None, 0), merged.dtype)
-    lookup[0] = 0
-    for stored, value in values.items():
-        if stored:
-            lookup[stored] = value
-    overlap = 0
+def _paint(merged: np.ndarray, layer: np.ndarray, segments: Mapping[int, _Segment]) -> np.ndarray:
+    """Paint `segments`, which are of one layer, and count the voxels of each value."""
+    lookup, counts = np.zeros(MAX_LABEL + 1, merged.dtype), np.zeros(MAX_LABEL + 1, int)
+    for value, segment in sorted(segments.items(), key=lambda item: item[1].value is not None):
+        lookup[slice(1, None) if segment.value is None else segment.value or []] = value
+    layer = LabelMap.of(layer).array
     for z in np.flatnonzero(layer.any(axis=(1, 2))):
         plane = lookup[layer[z]]
-        overlap += int(np.count_nonzero(merged[z][plane != 0]))
+        counts += np.bincount(plane[plane != 0], minlength=len(counts))
         np.copyto(merged[z], plane, where=plane != 0)
-    if overlap:
-        note(f"Segments of {path} overlap in {overlap:,} voxels, which take the label of the later layer.")
+    return counts
+
+
+def _merge_layers(
+    merged: np.ndarray, layers: np.ndarray, segments: Mapping[int, _Segment], path: Path
+) -> None:
+    sizes = np.zeros(MAX_LABEL + 1, int)
+    for layer in sorted({segment.layer for segment in segments.values()}):
+        own = {value: segment for value, segment in segments.items() if segment.layer == layer}
+        sizes += _paint(merged, layers[..., layer], own)
+    if not (overlap := sizes.sum() - np.count_nonzero(merged)):
+        return
+    visible = LabelMap.of(merged).counts
+    for value in sorted(segments, key=lambda value: -sizes[value]):
+        if visible.get(value, 0) < _LEAST_VISIBLE * sizes[value]:
+            _paint(merged, layers[..., segments[value].layer], {value: segments[value]})
+    note(f"Segments of {path} overlap in {overlap:,} voxels, which take the inner or else the later segment.")
 
 
 def _extent(box: Box | None) -> str:
     return " ".join(f"{along.start} {along.stop - 1}" for along in box[::-1]) if box else "0 -1 0 -1 0 -1"
 
 
-def segmentation_fields(labels: LabelMap) -> dict[str, str]:
-    fields = {
+def write(path: Path, labels: LabelMap) -> None:
+    fields = legend_fields(labels) | {
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
@@ -116,4 +129,4 @@ def segmentation_fields(labels: LabelMap) -> dict[str, str]:
             "Extent": extent,
         }
         fields |= {f"Segment{number}_{key}": text for key, text in segment.items()}
-    return fields
+    write_stored(path, Stored(labels.array, labels.grid, fields))

@@ -1,6 +1,7 @@
 """A stack saved as a folder of pictures, one a slice."""
 
 import re
+from collections import Counter
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, is_dicom_file, read_stored
+from volseg.io import formats
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.stored import Stored, require_room
-from volseg.progress import checkpoint
+from volseg.io.stored import Extent, Stored, require_room
+from volseg.progress import checkpoint, note
+
+_LOG_BYTES = 2**16
+_LOGGED_PIXEL = re.compile(rb"^Pixel Size \(um\)=\s*(\d+(?:[.,]\d+)?)", re.MULTILINE)
 
 
 def _natural_order(path: Path) -> list[Any]:
@@ -23,19 +27,32 @@ def _natural_order(path: Path) -> list[Any]:
 
 
 def slice_files(folder: Path) -> list[Path]:
-    """The folder's pictures in order; none if they are only the previews or icons of a DICOM export."""
-    entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
-    pictures = {path for path in entries if has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES)}
-    others = set(entries) - pictures
-    if len(pictures) <= len(others) or any(not path.is_file() or is_dicom_file(path) for path in others):
-        return []
-    return sorted(pictures, key=_natural_order)
+    """The folder's pictures in order; none if they are only the previews or icons among other files."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")] if folder.is_dir() else []
+    pictures = [
+        path for path in entries if has_suffix(path, *formats.PICTURE_SUFFIXES, *formats.TIFF_SUFFIXES)
+    ]
+    return sorted(pictures, key=_natural_order) if len(pictures) > len(entries) / 2 else []
 
 
-def _check_numbering(files: list[Path]) -> None:
+def _run_of_slices(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The slices, and the previews: pictures that differ from most in both their name and their size."""
+    files = slice_files(folder)
+    patterns = [tuple(_natural_order(path)[::2]) for path in files]
+    usual, count = Counter(patterns).most_common(1)[0]
+    size = formats.measure(files[patterns.index(usual)])
+    previews = [
+        path
+        for path, pattern in zip(files, patterns, strict=True)
+        if pattern != usual and count > len(files) / 2 and formats.measure(path) != size
+    ]
+    return [path for path in files if path not in previews], previews
+
+
+def _numbering_step(files: list[Path]) -> int:
     """Only their names place the slices, so a stray or missing picture would shift the rest unseen."""
     names = list(map(_natural_order, files))
-    steps = []
+    steps: list[Any] = []
     for file, earlier, later in zip(files[1:], names, names[1:], strict=False):
         changed = [(a, b) for a, b in zip_longest(earlier, later) if a != b]
         counts = len(changed) == 1 and all(isinstance(part, int) for part in changed[0])
@@ -45,20 +62,40 @@ def _check_numbering(files: list[Path]) -> None:
                 f"The numbering of the slices breaks at {file}. "
                 "Add the missing slices, or move other pictures out of the folder."
             )
+    return steps[0] if steps else 1
 
 
-def read_slice_files(files: list[Path]) -> Stored:
-    _check_numbering(files)
-    first = read_stored(input_path(files[0])).array
-    require_room(files[0].parent, (len(files), *first.shape[1:]), first.itemsize)
-    stack = np.empty((len(files), *first.shape[1:]), first.dtype)
+def _logged_pixel(first: Path) -> float | None:
+    """The pixel size in mm, from the log that a SkyScan reconstruction leaves beside its slices."""
+    log = first.with_name(first.stem.rstrip("0123456789") + ".log")
+    if not log.is_file():
+        return None
+    with log.open("rb") as stream:
+        found = _LOGGED_PIXEL.search(stream.read(_LOG_BYTES))
+    return float(found[1].replace(b",", b".")) / 1000 if found else None
 
+
+def measure(folder: Path) -> Extent:
+    files, _ = _run_of_slices(folder)
+    return Extent(1, len(files) * formats.measure(files[0]).values)
+
+
+def read(folder: Path, indexed: bool = False) -> Stored:
+    files, previews = _run_of_slices(folder)
+    if previews:
+        note(f"Left out, as no slices of {folder}: {', '.join(path.name for path in previews[:5])}.")
+    step = _numbering_step(files)
+    first = formats.read_stored(input_path(files[0]), indexed=indexed)
+    require_room(folder, (len(files), *first.array.shape[1:]), first.array.itemsize)
+    stack = np.empty((len(files), *first.array.shape[1:]), first.array.dtype)
     for index, file in enumerate(files):
         checkpoint()
-        plane = read_stored(input_path(file)).array
-        if len(plane) > 1 or (plane.shape, plane.dtype) != (first.shape, first.dtype):
+        plane = formats.read_stored(input_path(file), indexed=indexed).array
+        if (plane.shape, plane.dtype) != (stack[:1].shape, stack.dtype):
             raise InputError(
                 f"{file} is not one slice of the size and type of {files[0].name}. Move it out of the folder."
             )
         stack[index] = plane[0]
-    return Stored.bare(stack)
+    if pixel := _logged_pixel(files[0]):
+        return Stored.bare(stack, spacing=(step * pixel, pixel, pixel))
+    return Stored.bare(stack, spacing=(None, *first.grid.spacing[1:]) if first.grid.source.measured else None)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
 from volseg.grid import Grid, Source
+from volseg.io.units import millimetres
 from volseg.memory import require_memory
 from volseg.progress import note
 
@@ -27,11 +28,16 @@ class Stored:
 
     @classmethod
     def bare(
-        cls, array: np.ndarray, fields: Mapping[str, str] | None = None, spacing: ArrayLike | None = None
+        cls, array: np.ndarray, fields: Mapping[str, str] | None = None, spacing: Sequence[Any] | None = None
     ) -> "Stored":
-        """What a file holds that states no position, and a voxel size only if `spacing` is given."""
-        grid = Grid.regular(array.shape[:3], 1.0 if spacing is None else spacing)
-        return cls(array, grid.with_source(Source(placed=False, measured=spacing is not None)), fields or {})
+        """What a file holds that states no position. `spacing` is z, y, x, with `None` where it is silent."""
+        depth, height, width = spacing or (None, None, None)
+        height, width = height or width, width or height
+        depth = depth or (1.0 if len(array) == 1 else None)
+        grid = Grid.regular(array.shape[:3], [step or width or 1.0 for step in (depth, height, width)])
+        return cls(
+            array, grid.with_source(Source(placed=False, measured=bool(depth and width))), fields or {}
+        )
 
 
 class Extent(NamedTuple):
@@ -41,18 +47,68 @@ class Extent(NamedTuple):
     values: int
 
 
-def spaced_grid(stored: Stored, path: Path, spacing: ArrayLike | None) -> Grid:
-    """The file's grid, with the user's `spacing` if the format cannot place it."""
-    grid, source = stored.grid, replace(stored.grid.source, path=path.absolute())
+class Layout(NamedTuple):
+    """A stored array's axes, by letter: T for frames, Z, Y and X, and C for channels. Letters may repeat."""
+
+    axes: str
+    shape: tuple[int, ...]
+
+    def size(self, letters: str) -> int:
+        return math.prod(size for axis, size in zip(self.axes, self.shape, strict=True) if axis in letters)
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.size("T"), self.size("ZYXC"))
+
+    def choose(self, name: object, frame: int | None) -> int:
+        return choose_frame(name, self.size("T"), frame)
+
+    def frame(self, array: np.ndarray, index: int) -> np.ndarray:
+        """One frame of the stored array, as (z, y, x) or (z, y, x, channel)."""
+        order = sorted(range(len(self.axes)), key=lambda axis: "TZYXC".index(self.axes[axis]))
+        frames = array.reshape(self.shape).transpose(order).reshape(list(map(self.size, "TZYXC")))
+        chosen = frames[index, ..., 0] if self.size("C") == 1 else frames[index]
+        return chosen.copy() if len(frames) > 1 else chosen
+
+
+def stated_grid(
+    shape: tuple[int, ...], steps: np.ndarray, origin: np.ndarray | None, units: list[str], source: Source
+) -> Grid:
+    """The grid whose x, y and perhaps z axes step by the rows of `steps`.
+
+    `units` are those of the world's axes, or one for all. A file that names none means millimetres.
+    """
+    steps, matrix = steps[:3, :3], np.eye(4)
+    matrix[:3, :3] = 0
+    matrix[: steps.shape[1], [2, 1, 0][: len(steps)]] = steps.T
+    if origin is not None:
+        matrix[: len(origin[:3]), 3] = np.nan_to_num(origin[:3])
+    lengths = [millimetres(unit) if unit.strip("? ") else 1.0 for unit in [*units, *units[-1:] * 2][:3]]
+    matrices = [np.diag([*(length or 1.0 for length in lengths), 1]) @ matrix, matrix]
+    for each in matrices if len(steps) == 2 else []:
+        normal = np.cross(each[:3, 2], each[:3, 1]) if steps.shape[1] == 3 else np.array([0, 0, 1])
+        each[:3, 0] = normal / (np.linalg.norm(normal) or 1)
+    # ITK, and so Slicer and ITK-SNAP, take every length in these formats as millimetres.
+    grid, as_itk = (Grid(shape, each) for each in matrices)
+    elsewhere = None if as_itk.matches(grid) else as_itk
+    return grid.with_source(replace(source, measured=source.measured and all(lengths), elsewhere=elsewhere))
+
+
+def spaced_grid(grid: Grid, path: Path, spacing: ArrayLike | None) -> Grid:
+    """The grid of the file at `path`, with the user's `spacing` if the file cannot place itself."""
+    source = replace(grid.source, path=path.absolute())
     if spacing is None:
         if not source.measured and not grid.is_picture:
-            note(f"{path} holds no voxel size, so 1 mm is assumed. Give the true size with --spacing.")
+            assumed = " x ".join(f"{step:g}" for step in grid.spacing[::-1])
+            note(f"{path} lacks a voxel size, so {assumed} mm is assumed. Give the true one with --spacing.")
         return grid.with_source(source)
-    if source.placed:
-        raise InputError(f"{path} has a voxel size of its own. Leave out --spacing.")
     steps = np.asarray(spacing, float)
     spaced = Grid.regular(grid.shape, np.r_[1.0, steps] if steps.shape == (2,) else steps, 0, grid.direction)
-    return spaced.with_source(replace(source, measured=True, elsewhere=grid, nifti_header=None))
+    if source.measured and np.allclose(spaced.spacing, grid.spacing, rtol=1e-4, atol=0):
+        return grid.with_source(source)
+    if source.measured and source.placed:
+        raise InputError(f"{path} has a voxel size of its own. Leave out --spacing.")
+    return spaced.with_source(replace(source, placed=False, measured=True, elsewhere=grid, nifti_header=None))
 
 
 def is_flat(grid: Grid) -> bool:
@@ -97,7 +153,8 @@ def rescale(array: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike, name: o
     dtype = np.result_type(array.dtype, np.float32)
     if array.dtype.kind in "iu" and not (slopes % 1).any() and not (intercepts % 1).any():
         extremes = np.outer([array.min(), array.max()], slopes) + intercepts
-        if np.abs([*extremes.ravel(), *slopes, *intercepts]).max() < 2**15:
+        involved = np.r_[extremes.ravel(), slopes, intercepts]
+        if involved.min() >= -(2**15) and involved.max() < 2**15:
             dtype = np.dtype(np.int16)  # Steps on the way may wrap around; the results do not.
     if dtype.itemsize == array.itemsize:
         scaled = array.view(dtype)

@@ -59,23 +59,27 @@ def _column_name(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
 
 
-def _find_header(text: str, headers: Sequence[Sequence[str]], name: object) -> tuple[str, int, list[str]]:
+def _find_header(
+    text: str, headers: Sequence[Sequence[str]], units: Sequence[str], name: object
+) -> tuple[str, int, list[str]]:
     for separator in _SEPARATORS:
         for line, cells in islice(split_lines(text, separator, name), _MAX_LINES_ABOVE_HEADER):
             columns = [_column_name(cell) for cell in cells]
-            if any(set(header) <= set(columns) for header in headers):
+            bare = {stem for stem, _, unit in (column.rpartition("_") for column in columns) if unit in units}
+            if any(set(header) <= {*columns, *bare} for header in headers):
                 return separator, line, columns
     wanted = "; or ".join(", ".join(header) for header in headers[:3])
     raise InputError(f"{name} has no header row with the columns {wanted}. Add one above the data.")
 
 
-def read_table(path: PathLike, *headers: Sequence[str]) -> list[Row]:
+def read_table(path: PathLike, *headers: Sequence[str], units: Sequence[str] = ()) -> list[Row]:
     """The rows below the first line that holds all the columns of one of `headers`.
 
-    Column names are lower case, with "_" between words. Commas, semicolons, tabs or bars separate the cells.
+    Column names are lower case, with "_" between words, and may end in one of `units`. Commas, semicolons,
+    tabs or bars separate the cells.
     """
     text = read_text(path)
-    separator, header_line, columns = _find_header(text, headers, path)
+    separator, header_line, columns = _find_header(text, headers, units, path)
     named = [column for column in columns if column]
     if len(set(named)) < len(named):
         raise InputError(f"{path}, line {header_line}: two columns have one name. Rename or remove one.")

@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
-from volseg.io.formats import PICTURE_SUFFIXES, is_image_file, measure, read_stored, write_stored
+from volseg.io.formats import PICTURE_SUFFIXES, measure, read_stored, write_stored
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.slices import read_slice_files, slice_files
-from volseg.io.stored import Stored, choose_frame, require_room, spaced_grid
+from volseg.io.stored import Stored, require_room, spaced_grid
 from volseg.progress import note
 from volseg.resample import is_sheared, resample_volume, skew, straightened
 from volseg.volume import Volume
@@ -24,27 +23,9 @@ from volseg.volume import Volume
 _NOTABLE_SKEW = 1e-4
 
 
-def _read_stored(path: Path, series: str | int | None, frame: int | None, has_spacing: bool) -> Stored:
-    files = slice_files(path) if path.is_dir() else []
-    if files or is_image_file(path):
-        if series is not None:
-            raise InputError(f"{path} is not DICOM, so it has no series. Leave out --series.")
-        if not files:
-            return read_stored(path, frame)
-        choose_frame(path, 1, frame)
-        return read_slice_files(files)
-    from volseg.io.dicom.series import read_series
-
-    if frame:
-        raise InputError(
-            f"{path} is read as DICOM, whose phases and echoes are chosen with --series, not --frame."
-        )
-    return read_series(path, series, as_stored=has_spacing)
-
-
 def volume_in(stored: Stored, path: Path, spacing: ArrayLike | None) -> Volume:
     """What a file holds, as a scan with perpendicular axes."""
-    volume = Volume(stored.array, spaced_grid(stored, path, spacing))
+    volume = Volume(stored.array, spaced_grid(stored.grid, path, spacing))
     if volume.array.shape[3:] == (4,) and has_suffix(path, *PICTURE_SUFFIXES):
         return Volume(np.ascontiguousarray(volume.array[..., :3]), volume.grid)  # Opacity is no colour.
     if not is_sheared(volume.grid):
@@ -74,17 +55,32 @@ def read_volume(
     frame: int | None = None,
     spacing: ArrayLike | None = None,
 ) -> Volume:
-    """Read a scan or picture: an image file, or a DICOM file, folder or zip archive.
+    """Read a scan or picture, in LPS millimetres and calibrated values.
 
-    Several paths become the channels of one volume, on the grid of the first. `series` chooses among DICOM
-    series, and `frame` among the volumes of a 4D file. `spacing` (z, y, x, in mm) is for files without one.
+    Parameters
+    ----------
+    path : str, path or sequence of them
+        An image file, a folder of slices, or a DICOM file, folder or zip archive. Several become the
+        channels of one volume, on the grid of the first.
+    series : str or int, optional
+        Which DICOM series, where there are several: its listed key, description, modality or UID.
+    frame : int, optional
+        Which volume of a 4D file, from 0.
+    spacing : float or sequence of float, optional
+        The voxel size (z, y, x) in mm, for a file that cannot place itself.
+
+    Returns
+    -------
+    Volume
+        Its array is (z, y, x), or (z, y, x, channel). A picture is one slice thick.
     """
     names = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not names:
         raise InputError("No image was given. Name at least one file.")
     paths = [input_path(name, folder_too=True) for name in names]
     first, *others = (
-        volume_in(_read_stored(each, series, frame, spacing is not None), each, spacing) for each in paths
+        volume_in(read_stored(each, frame, series, as_stored=spacing is not None), each, spacing)
+        for each in paths
     )
     if not others:
         return first
@@ -98,17 +94,18 @@ def read_volume(
 
 def value_count(path: PathLike) -> int:
     """Voxels times channels in one frame, from headers alone. Of several DICOM series, the largest counts."""
-    source = input_path(path, folder_too=True)
-    if is_image_file(source):
-        return measure(source).values
-    if source.is_dir() and (files := slice_files(source)):
-        return len(files) * measure(files[0]).values
-    from volseg.io.dicom.series import largest_series
-
-    return largest_series(source)
+    return measure(input_path(path, folder_too=True)).values
 
 
 def write_volume(path: PathLike, volume: Any) -> None:
-    """Write a `Volume`, SimpleITK image or array in the format that the name's ending gives."""
+    """Write a scan or picture. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    path : str or path
+        Its ending gives the format: .nii.gz, .nii, .nrrd, .mha, .mhd, .tif, .npy or .png.
+    volume : Volume, SimpleITK.Image or array_like
+        An array is taken as by `Volume.of`.
+    """
     image = Volume.of(volume)
     write_stored(path, Stored(image.array, image.grid))

@@ -7,11 +7,11 @@ from typing import Any
 
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
-from volseg.io.formats import check_image_path
+from volseg.io.formats import FORMATS, output_format
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.kinds import kind_of, kind_without_voxels, read_voxels
 from volseg.io.labels import read_labels, write_labels
-from volseg.io.legend import LABEL_FILE_SUFFIXES, read_label_file
+from volseg.io.legend import read_label_file
 from volseg.io.meshes import MESH_SUFFIXES, read_mesh, write_mesh
 from volseg.io.seeds import read_seeds, write_seeds
 from volseg.io.tables import write_table
@@ -21,7 +21,7 @@ from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.volume import LabelMap, Volume
 
-_ONLY_FOR_LABELS = (".seg.nrrd", ".dcm", ".json", ".csv", *LABEL_FILE_SUFFIXES)
+_ONLY_FOR_LABELS = (".csv", *(suffix for row in FORMATS if row.holds != "voxels" for suffix in row.writes))
 
 
 def _convert_views(source: Path, output: Path) -> dict[str, Any]:
@@ -78,7 +78,8 @@ def _convert_voxels(
 ) -> dict[str, Any]:
     if has_suffix(output, *MESH_SUFFIXES):
         raise InputError(f"{source} is not a mesh. To make one from labels, use `volseg mesh`.")
-    check_image_path(output, None, *_ONLY_FOR_LABELS)
+    if not has_suffix(output, ".csv"):
+        output_format(output, None, "voxels", "labels", "seeds", "names")
     if image is None and (has_shapes or has_suffix(output, ".dcm")):
         raise InputError(f"To write {output}, volseg needs the scan that {source} belongs to. Add --image.")
     with stage("read"):
@@ -106,9 +107,30 @@ def convert_file(
     frame: int | None = None,
     spacing: Sequence[float] | None = None,
 ) -> dict[str, Any]:
-    """Do what `volseg convert` does, and return its report. Reading options apply to `image`, if given."""
+    """Do what `volseg convert` does: write what volseg reads from a file or folder in another format.
+
+    Parameters
+    ----------
+    path, output : str or path
+        The input, and the new file, whose ending gives the format.
+    image : str or path, optional
+        A scan on whose grid labels or seeds are put.
+    label_file : str or path, optional
+        An ITK-SNAP file of names and colours.
+    space : {"LPS", "RAS"}, optional
+        The frame to write a mesh in.
+    series, frame, spacing : optional
+        As in `read_volume`. They apply to `image`, if that is given.
+
+    Returns
+    -------
+    dict
+        The command's report.
+    """
     source, target = input_path(path, folder_too=True), Path(output)
     kind = kind_without_voxels(source)
+    if kind == "names":
+        raise InputError(f"{source} holds only names. Give it as --label-file, with a label image.")
     if space is not None and kind != "mesh":
         raise InputError(f"--space applies to meshes, and {source} is not one. Leave it out.")
     reading = {"series": series, "frame": frame, "spacing": spacing}
@@ -120,9 +142,8 @@ def convert_file(
         if kind == "views":
             report = _convert_views(source, target)
         elif kind == "mesh":
-            mesh = read_mesh(source)
-            # An untagged mesh is LPS to Slicer, too.
-            write_mesh(target, replace(mesh, space="LPS") if space else mesh, space=space)
+            mesh = read_mesh(source, anatomy=space is not None)
+            write_mesh(target, mesh, space=space)
             report = {"kind": "mesh", "faces": len(mesh.faces)}
         else:
             report = _convert_voxels(source, target, image, label_file, kind == "seeds", **reading)

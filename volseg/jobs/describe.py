@@ -12,10 +12,10 @@ from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
 from volseg.io.dicom import SeveralSeriesError
-from volseg.io.formats import is_image_file, measure
+from volseg.io.formats import format_of, frame_count
 from volseg.io.inputs import input_path
 from volseg.io.kinds import kind_without_voxels, read_voxels
-from volseg.io.legend import is_label_file, read_label_file
+from volseg.io.legend import read_label_file
 from volseg.io.meshes import read_mesh
 from volseg.io.seeds import read_seeds
 from volseg.io.stored import is_flat
@@ -29,22 +29,26 @@ _TOWARDS = ("RL", "AP", "IS")  # Along each world axis: down it, and up it.
 
 
 def _rounded(values: np.ndarray) -> list[Any]:
-    return (values.round(6) + 0.0).tolist()
+    return (values.round(9 if np.abs(values).max() < 0.01 else 6) + 0.0).tolist()
 
 
 def describe_grid(grid: Grid) -> Report:
     """Sizes are in x, y, z order. `axes` names the side of the patient towards which each runs."""
     if is_flat(grid):
         return {"size": list(grid.shape[:0:-1]), "spacing_mm": _rounded(grid.spacing[:0:-1])}
+    sizes = {"size": list(grid.shape[::-1]), "spacing_mm": _rounded(grid.spacing[::-1])}
+    if not grid.source.placed:
+        return sizes
     nearest = np.abs(grid.direction).argmax(axis=0)
     cosines = grid.direction[nearest, range(3)]
     return {
-        "size": list(grid.shape[::-1]),
-        "spacing_mm": _rounded(grid.spacing[::-1]),
+        **sizes,
         "origin_mm": _rounded(grid.origin),
         "axes": "".join(
             _TOWARDS[axis][int(cosine > 0)] for axis, cosine in zip(nearest, cosines, strict=True)
-        ),
+        )
+        if grid.is_oriented
+        else None,
         "oblique_degrees": round(math.degrees(math.acos(min(1.0, np.abs(cosines).min()))), 1),
         "direction": _rounded(grid.direction.ravel()),
     }
@@ -65,21 +69,23 @@ def _describe_volume(volume: Volume) -> Report:
     }
 
 
-def _describe_labels(labels: LabelMap) -> Report:
+def _describe_labels(labels: LabelMap, image: Volume | None = None) -> Report:
     rows = [
         {
             "label": value,
             "name": labels.name_of(value),
             "colour": f"#{bytes(labels.colour_of(value)).hex()}",
             "voxels": count,
-            "volume_ml": None if labels.grid.is_picture else count * labels.grid.voxel_volume / 1000,
+            "volume_ml": None
+            if labels.grid.is_picture or not labels.source.measured
+            else count * labels.grid.voxel_volume / 1000,
         }
         for value, count in labels.counts.items()
     ]
     report = {"kind": "labels", **describe_grid(labels.grid), "labels": rows}
     if isinstance(labels, Seeds):
         try:
-            value, reason = labels.choose_background()
+            value, reason = labels.choose_background(image)
             report |= {
                 "kind": "seeds",
                 "background": {"label": value, "name": labels.name_of(value), "reason": reason},
@@ -90,10 +96,9 @@ def _describe_labels(labels: LabelMap) -> Report:
 
 
 def _describe_drawing(path: Path) -> Report:
-    from volseg.io.seeds.drawings import read_drawing
     from volseg.io.seeds.shapes import Block
 
-    drawing = read_drawing(path, None)
+    drawing = format_of(path).call("read", path, grid=None)
     counts: dict[Any, Counter[str]] = defaultdict(lambda: Counter(points=0, strokes=0, boxes=0))
     for mark in drawing.marks:
         shape = (
@@ -143,6 +148,8 @@ def _describe_views(path: Path, **options: Any) -> Report:
         "with_photographs": sum(view.image is not None for view in views),
         "with_masks": sum(view.mask is not None for view in views),
         "without_pictures": len(views.skipped) or None,
+        "photographs_without_camera": len(views.without_camera) or None,
+        "mirrored": views.is_mirrored or None,
         "picture_sizes": [size for size, _ in sizes.most_common()],
         "focal_length_pixels": sorted({round(min(focal_lengths), 1), round(max(focal_lengths), 1)}),
         "lens_distortion": not all(view.camera.is_pinhole for view in views),
@@ -152,7 +159,7 @@ def _describe_views(path: Path, **options: Any) -> Report:
 def _describe_voxels(
     path: Path, series: str | None, frame: int | None, spacing: Sequence[float] | None
 ) -> Report:
-    frames = measure(path).frames if is_image_file(path) else 1
+    frames = frame_count(path)
     try:
         found = read_voxels(path, series=series, frame=frame or 0, spacing=spacing)
     except SeveralSeriesError as several:
@@ -170,16 +177,32 @@ def describe(
     spacing: Sequence[float] | None = None,
     **view_options: Any,
 ) -> Report:
-    """The report of `volseg info`. With `image`, `path` is seeds, described as they fall on that image."""
+    """Do what `volseg info` does: describe a file or folder as volseg reads it, with no patient details.
+
+    Parameters
+    ----------
+    path : str or path
+        A scan, labels, seeds, a mesh or an image set.
+    image : str or path, optional
+        A scan. Then `path` is seeds, described as they fall on it.
+    series, frame, spacing : optional
+        As in `read_volume`. They apply to `image`, if that is given.
+    **view_options
+        As in `read_views`.
+
+    Returns
+    -------
+    dict
+        The command's report. Sizes are in x, y, z order.
+    """
     source = input_path(path, folder_too=True)
     if image is not None:
-        return _describe_labels(
-            read_seeds(source, read_volume(image, series=series, frame=frame, spacing=spacing))
-        )
-    if is_label_file(source):
+        volume = read_volume(image, series=series, frame=frame, spacing=spacing)
+        return _describe_labels(read_seeds(source, volume), volume)
+    kind = "views" if any(view_options.values()) else kind_without_voxels(source)
+    if kind == "names":
         names = read_label_file(source).names
         return {"kind": "label names", "labels": [{"label": value, "name": names[value]} for value in names]}
-    kind = "views" if any(view_options.values()) else kind_without_voxels(source)
     if kind == "views":
         return _describe_views(source, **view_options)
     if kind is None:

@@ -9,8 +9,8 @@ from scipy import ndimage
 from tests.io.made_files import oblique_grid
 from volseg.errors import InputError
 from volseg.grid import Grid
+from volseg.io.formats import format_of
 from volseg.io.seeds import read_seeds
-from volseg.io.seeds.drawings import read_drawing
 
 GRID = oblique_grid((10, 20, 24))
 INDICES = np.moveaxis(np.indices(GRID.shape), 0, -1)
@@ -133,11 +133,11 @@ def test_a_slicer_roi_follows_its_own_axes(tmp_path, inside_out):
 
 def test_a_folder_of_markups_takes_its_labels_from_the_file_names(tmp_path):
     corners = [(1, 1, 1), (1, 1, 9), (1, 9, 9), (1, 9, 1)]
-    for name, kind, indices in (("background", "ClosedCurve", corners), ("liver", "Fiducial", [LIVER])):
+    for name, kind, indices in (("background", "Angle", corners), ("liver", "Fiducial", [LIVER])):
         points = [{"label": "F-1", "position": position} for position in GRID.to_world(indices)]
         read(tmp_path, f"{name}.mrk.json", {"markups": [{"type": kind, "controlPoints": points}]})
     assert {name: len(at) for name, at in named_voxels(read_seeds(tmp_path, GRID)).items()} == {
-        "background": 32,
+        "background": 25,
         "liver": 1,
     }
 
@@ -187,7 +187,10 @@ def test_csv_coordinates_that_fit_in_two_frames_are_refused(tmp_path):
 
 def test_real_markups_agree_across_their_formats(shared):
     folder = shared / "data/medical/formats/slicer"
-    old, new = (read_drawing(folder / name, None).marks for name in ("slicer3.fcsv", "midsag.mrk.json"))
+    old, new = (
+        format_of(path).call("read", path, grid=None).marks
+        for path in (folder / "slicer3.fcsv", folder / "midsag.mrk.json")
+    )
     assert (old[0].frame, new[0].frame, len(old), {mark.label for mark in old + new}) == (
         "RAS",
         "LPS",
@@ -197,3 +200,13 @@ def test_real_markups_agree_across_their_formats(shared):
     np.testing.assert_allclose(
         [mark.shape.points * TO_RAS for mark in old], [mark.shape.points for mark in new]
     )
+
+
+def test_a_closed_curve_is_round_between_its_control_points(tmp_path):
+    grid, angles = Grid.regular((1, 90, 90)), np.arange(6) * np.pi / 3
+    points = [{"position": [45 + 40 * np.cos(angle), 45 + 40 * np.sin(angle), 0]} for angle in angles]
+    (tmp_path / "a.mrk.json").write_text(
+        json.dumps({"markups": [{"type": "ClosedCurve", "controlPoints": points}]})
+    )
+    indices, _ = read_seeds(tmp_path / "a.mrk.json", grid).marks
+    assert len(indices) > 220 and np.abs(np.hypot(*(indices[:, 1:] - 45).T) - 40).max() < 1

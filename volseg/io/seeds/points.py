@@ -1,4 +1,4 @@
-"""Lists of labelled points: CSV tables, and Slicer's older .fcsv files."""
+"""Tables of labelled points."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Grid
-from volseg.io.seeds.shapes import Drawing, Mark, Stroke, frames_that_fit
-from volseg.io.tables import Row, read_table, split_lines
-from volseg.io.text import read_text
+from volseg.grid import Grid, transform_points
+from volseg.io.seeds.shapes import Drawing, Mark, Stroke, frames_that_fit, index_from_frame
+from volseg.io.tables import Row, read_table
+from volseg.io.units import MILLIMETRES_PER_UNIT
 from volseg.progress import note
 
 # Columns, and the frame that they state. Plain x, y and z state none.
@@ -17,16 +17,17 @@ _HEADERS: dict[tuple[str, ...], str | None] = {
     ("i", "j", "k"): "voxel",
     ("l", "p", "s"): "LPS",
     ("r", "a", "s"): "RAS",
-    ("l_mm", "p_mm", "s_mm"): "LPS",
-    ("r_mm", "a_mm", "s_mm"): "RAS",
-    ("x_mm", "y_mm", "z_mm"): "world",
+    ("axis_2", "axis_1", "axis_0"): "voxel",  # napari
     ("x", "y", "z"): None,
 }
-_PICTURE_HEADERS: dict[tuple[str, ...], str | None] = {("x", "y"): "voxel", ("i", "j"): "voxel"}
+_PICTURE_HEADERS: dict[tuple[str, ...], str | None] = {
+    ("x", "y"): None,
+    ("i", "j"): "voxel",
+    ("axis_1", "axis_0"): "voxel",
+}
+_VOXEL_UNITS = ("px", "pixel", "pixels", "vox", "voxel", "voxels")
+_UNITS = (*MILLIMETRES_PER_UNIT, *_VOXEL_UNITS)
 _LABEL_COLUMNS = ("label", "value", "class", "segment", "structure", "name")
-_FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
-_FCSV_FRAMES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
-_FCSV_STATUS_CELL, _FCSV_DEFINED = 14, "2"
 
 
 def file_label(path: Path) -> str:
@@ -80,55 +81,75 @@ def _names(labels: list[str], rows: list[Row]) -> dict[int, str]:
     }
 
 
-def _radius(row: Row) -> float:
-    column = next((column for column in ("radius", "radius_mm") if row.get(column)), None)
-    if (radius := row.number(column) if column else 0.0) < 0:
-        raise InputError(f"{row.place}: the radius is negative. Give 0 or more.")
-    return radius
+def _heading(row: Row, column: str) -> tuple[str, str] | None:
+    """The name under which `column` stands, and the unit that this adds to it."""
+    names = ((f"{column}_{unit}".rstrip("_"), unit) for unit in ("", *_UNITS))
+    return next((pair for pair in names if pair[0] in row), None)
 
 
-def read_csv(path: Path, grid: Grid | None) -> Drawing:
+def _coordinates(
+    rows: list[Row], headers: dict[tuple[str, ...], str | None], path: Path, grid: Grid | None
+) -> tuple[np.ndarray, str, float]:
+    """The points in voxels or millimetres, their frame, and what their first column was multiplied by."""
+    found = {header: [_heading(rows[0], column) for column in header] for header in headers}
+    header = next(header for header in headers if all(found[header]))
+    columns, units = zip(*filter(None, found[header]), strict=True)
+    lengths = [MILLIMETRES_PER_UNIT.get(unit) for unit in units]
+    in_voxels, frame = any(unit in _VOXEL_UNITS for unit in units), headers[header]
+    if (any(lengths) and (not all(lengths) or frame == "voxel")) or (in_voxels and frame in ("LPS", "RAS")):
+        raise InputError(
+            f"The columns {', '.join(columns)} of {path} mix voxels and lengths. Use one or the other."
+        )
+    scales = np.array([length or 1.0 for length in lengths])
+    points = np.array([[*(scales * list(map(row.number, columns))), 0.0][:3] for row in rows])
+    if frame is None and not any(lengths) and (in_voxels or len(columns) == 2):
+        frame = "voxel"
+    return (
+        points,
+        frame or (_unstated_frame(points, any(lengths), path, grid) if grid else "not stated"),
+        scales[0],
+    )
+
+
+def _radii(rows: list[Row], path: Path) -> tuple[np.ndarray, str]:
+    """Each point's radius, and the unit that their heading states."""
+    for word, share in (("radius", 1.0), ("diameter", 0.5)):
+        if heading := _heading(rows[0], word):
+            radii = np.array([share * row.number(heading[0]) if row[heading[0]] else 0.0 for row in rows])
+            if radii.min() < 0:
+                raise InputError(f"{rows[radii.argmin()].place}: the {word} is negative. Give 0 or more.")
+            return radii, heading[1]
+        if odd := [column for column in rows[0] if column.startswith(word)]:
+            raise InputError(
+                f"The column {odd[0]} of {path} is in no known unit. Name it {word}_mm or {word}_px."
+            )
+    return np.zeros(len(rows)), ""
+
+
+def read(path: Path, grid: Grid | None) -> Drawing:
+    """Without the image's `grid`, the points are good only for listing."""
     headers = _HEADERS | _PICTURE_HEADERS if grid is None or grid.is_picture else _HEADERS
-    rows = [row for row in read_table(path, *headers) if row.get("defined") != "0"]
+    rows = [row for row in read_table(path, *headers, units=_UNITS) if row.get("defined") != "0"]
     if not rows:
         return Drawing()
-    columns = next(header for header in headers if set(header) <= set(rows[0]))
-    points = np.array([[*map(row.number, columns), 0.0][:3] for row in rows])
-    if (frame := headers[columns]) in (None, "world"):
-        frame = _unstated_frame(points, frame == "world", path, grid) if grid else "not stated"
+    if "axis_3" in rows[0]:
+        raise InputError(f"The points of {path} have more than three axes. Save those of one 3D frame.")
+    points, frame, scale = _coordinates(rows, headers, path, grid)
+    radii, unit = _radii(rows, path)
+    radii *= MILLIMETRES_PER_UNIT.get(unit, 1.0) if unit else scale
+    if (
+        grid and unit and (unit in _VOXEL_UNITS) != (frame == "voxel")
+    ):  # A ball is round in its radius's frame.
+        other = "LPS" if frame == "voxel" else "voxel"
+        points = transform_points(
+            np.linalg.solve(*(index_from_frame(each, grid) for each in (other, frame))), points
+        )
+        frame = other
     labels = [_label(row, path) for row in rows]
     if "defined" in rows[0]:  # Slicer's own export.
         labels = without_counters(labels)
     marks = [
-        Mark(label, Stroke(point[None], _radius(row)), str(frame), row.place)
-        for label, point, row in zip(labels, points, rows, strict=True)
+        Mark(label, Stroke(point[None], radius), frame, row.place)
+        for label, point, radius, row in zip(labels, points, radii, rows, strict=True)
     ]
     return Drawing(marks, _names(labels, rows))
-
-
-def read_fcsv(path: Path) -> list[Mark]:
-    text = read_text(path)
-    settings = {
-        key.strip(' "#').lower(): value.strip(' ",')
-        for key, _, value in (
-            line.partition("=") for line in text.split("\n") if line.lstrip(' "').startswith("#")
-        )
-    }
-    columns = [column.strip().lower() for column in settings.get("columns", _FCSV_COLUMNS).split(",")]
-    # Slicer 3, whose rows start with the label, knew RAS only.
-    frame = _FCSV_FRAMES.get(settings.get("coordinatesystem", "RAS" if columns[0] == "label" else "").upper())
-    if frame is None or not {"x", "y", "z"} <= set(columns):
-        raise InputError(
-            f"{path} lacks the header of a Slicer point list. It needs the columns x, y and z, and a line "
-            '"# CoordinateSystem = LPS" or "# CoordinateSystem = RAS".'
-        )
-    rows = [
-        Row(zip(columns, cells + [""] * len(columns), strict=False), f"{path}, line {line}")
-        for line, cells in split_lines(text, ",", path)
-        if not cells[0].startswith("#") and cells[_FCSV_STATUS_CELL:][:1] in ([], [""], [_FCSV_DEFINED])
-    ]
-    labels = without_counters([row.get("label") or file_label(path) for row in rows])
-    return [
-        Mark(label, Stroke(np.array([list(map(row.number, "xyz"))])), frame, row.place)
-        for label, row in zip(labels, rows, strict=True)
-    ]

@@ -122,7 +122,7 @@ def _find_strokes(
 
 
 def _rank_and_name(colour: Colour) -> tuple[float, str]:
-    """White, then the rainbow, then black: where nothing else tells, the last is the background."""
+    """White, then the rainbow, then black, which is the order of the labels' values."""
     if max(colour) - min(colour) < _MIN_CHROMA:
         return (-1, "white") if max(colour) > 200 else (400, "grey") if max(colour) > 70 else (500, "black")
     hue = 360 * colorsys.rgb_to_hsv(*colour)[0]

@@ -80,7 +80,7 @@ def number_labels(labels: Sequence[int | str]) -> tuple[list[int], dict[int, str
     return [by_name[label.casefold()] if isinstance(label, str) else label for label in labels], names
 
 
-def _index_from_frame(frame: str, grid: Grid) -> np.ndarray:
+def index_from_frame(frame: str, grid: Grid) -> np.ndarray:
     if frame == "voxel":
         return _INDEX_FROM_VOXEL
     return grid.index_from_world @ _HALF_TURN if frame == "RAS" else grid.index_from_world
@@ -107,7 +107,7 @@ def refuse_too_many(points: int, remedy: str) -> None:
 class _Canvas:
     def __init__(self, grid: Grid, highest: int) -> None:
         self.array = np.zeros(grid.shape, np.uint8 if highest < 256 else np.uint16)
-        self._matrices = {frame: _index_from_frame(frame, grid) for frame in _FRAMES}
+        self._matrices = {frame: index_from_frame(frame, grid) for frame in _FRAMES}
         self._inverses = {frame: np.linalg.inv(matrix) for frame, matrix in self._matrices.items()}
         self._visited = 0.0
 
@@ -228,7 +228,7 @@ def frames_that_fit(points: np.ndarray, grid: Grid, frames: Sequence[str]) -> li
     fitting: dict[bytes, str] = {}
     for frame in frames:
         with np.errstate(all="ignore"):
-            indices = transform_points(_index_from_frame(frame, grid), points)
+            indices = transform_points(index_from_frame(frame, grid), points)
         if inside(indices, grid.shape).all():
             fitting.setdefault(np.array(nearest_voxels(indices)).tobytes(), frame)
     return list(fitting.values())
