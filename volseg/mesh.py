@@ -98,12 +98,12 @@ class Mesh:
         names = {value: name for part in parts for value, name in part.names.items()}
         return cls(stacked("vertices"), faces, stacked("colours"), stacked("labels"), names, parts[0].space)
 
-    def select(self, chosen: np.ndarray) -> "Mesh":
+    def select(self, chosen: np.ndarray | slice) -> "Mesh":
         """Keep some of the faces.
 
         Parameters
         ----------
-        chosen : ndarray
+        chosen : ndarray or slice
             A boolean for each face, or the faces' indices.
 
         Returns

@@ -12,13 +12,9 @@ from volseg.compiled import kernel
 from volseg.mesh import Mesh
 from volseg.parallel import map_ranges
 from volseg.progress import note
+from volseg.surface.options import DecimationOptions
 from volseg.surface.rings import Rings, rings_of
 from volseg.surface.vectors import Vector, cross, dot, minus, plus, row, times
-
-_CANDIDATE_SHARE = 0.4
-_LENGTH_PENALTY = 1e-4  # Keeps triangles even on flat parts, where every collapse is free.
-_LEAST_TURN_COSINE = 0.3
-_MAX_STALLS = 8  # Passes in a row that achieve next to nothing.
 
 
 @kernel
@@ -54,20 +50,21 @@ def _rank_edges(
     rings: Rings,
     points: np.ndarray,
     quadrics: np.ndarray,
-    salt: int,
+    length_penalty: float,
+    attempt: int,
     partners: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """Each vertex's cheapest edge. A non-zero `salt` takes them in turn, as the cheapest may be barred."""
+    """Each vertex's cheapest edge. Each `attempt` after 0 takes another, as that one may be barred."""
     for vertex in range(start, stop):
         first, count = rings.starts[vertex], rings.starts[vertex + 1] - rings.starts[vertex]
         costs[vertex] = np.inf
-        for turn in range(1 if salt else np.int64(count)):
-            other = np.int64(rings.neighbours[first + (turn + salt) % np.int64(count)])
+        for turn in range(1 if attempt else np.int64(count)):
+            other = np.int64(rings.neighbours[first + (turn + attempt) % np.int64(count)])
             side = minus(row(points, other), row(points, vertex))
             middle = plus(row(points, vertex), times(side, 0.5))
             cost = _error(quadrics, vertex, middle) + _error(quadrics, other, middle)
-            cost += _LENGTH_PENALTY * dot(side, side) ** 2
+            cost += length_penalty * dot(side, side) ** 2
             if cost < costs[vertex]:
                 costs[vertex], partners[vertex] = cost, other
 
@@ -101,14 +98,16 @@ def _merged_point(rings: Rings, points: np.ndarray, a: int, b: int) -> Vector:
 
 
 @kernel
-def _faces_hold(rings: Rings, points: np.ndarray, end: int, other: int, merged: Vector) -> bool:
+def _none_flips(
+    rings: Rings, points: np.ndarray, end: int, other: int, merged: Vector, least_cosine: float
+) -> bool:
     """Whether no face that outlives the collapse turns over as `end` moves to `merged`."""
     for slot in range(rings.starts[end], rings.starts[end + 1]):
         if rings.neighbours[slot] != other and rings.following[slot] != other:
             near = row(points, rings.neighbours[slot])
             base = minus(row(points, rings.following[slot]), near)
             old, new = cross(base, minus(row(points, end), near)), cross(base, minus(merged, near))
-            if not dot(old, new) > _LEAST_TURN_COSINE * np.sqrt(dot(old, old) * dot(new, new)):
+            if not dot(old, new) > least_cosine * np.sqrt(dot(old, old) * dot(new, new)):
                 return False
     return True
 
@@ -118,6 +117,7 @@ def _collapse(
     order: np.ndarray,
     partners: np.ndarray,
     limit: int,
+    least_cosine: float,
     rings: Rings,
     points: np.ndarray,
     quadrics: np.ndarray,
@@ -130,7 +130,10 @@ def _collapse(
         if done == limit or changed[a] or changed[b] or not _stays_manifold(rings, a, b):
             continue
         merged = _merged_point(rings, points, a, b)
-        if not (_faces_hold(rings, points, a, b, merged) and _faces_hold(rings, points, b, a, merged)):
+        if not (
+            _none_flips(rings, points, a, b, merged, least_cosine)
+            and _none_flips(rings, points, b, a, merged, least_cosine)
+        ):
             continue
         for end in (a, b):
             for slot in range(rings.starts[end], rings.starts[end + 1]):
@@ -144,7 +147,7 @@ def _collapse(
     return done
 
 
-def decimate(mesh: Mesh, max_faces: int) -> Mesh:
+def decimate(mesh: Mesh, max_faces: int, options: DecimationOptions = DecimationOptions()) -> Mesh:
     """A closed mesh with at most `max_faces` faces, or as few as its pieces and tunnels allow."""
     centre = mesh.vertices.mean(axis=0)  # Quadrics lose their precision far from the origin.
     points, faces = mesh.vertices - centre, mesh.faces
@@ -152,15 +155,18 @@ def decimate(mesh: Mesh, max_faces: int) -> Mesh:
     quadrics = np.zeros((len(points), 4, 4))
     map_ranges(_sum_quadrics, len(points), rings_of(faces, len(points)), points, quadrics)
     stalls = 0
-    while len(faces) > max_faces and stalls < _MAX_STALLS:
+    while len(faces) > max_faces and stalls < options.max_stalls:
         rings, survivors = rings_of(faces, len(points)), np.arange(len(points))
         partners, costs = survivors.copy(), np.empty(len(points))
-        map_ranges(_rank_edges, len(points), rings, points, quadrics, stalls, partners, costs)
-        order = np.argsort(costs)[: None if stalls else int(_CANDIDATE_SHARE * len(costs)) + 1]
-        done = _collapse(
-            order, partners, (len(faces) - max_faces + 1) // 2, rings, points, quadrics, survivors
+        map_ranges(
+            _rank_edges, len(points), rings, points, quadrics, options.length_penalty, stalls, partners, costs
         )
-        stalls = 0 if done > len(points) / 200 else stalls + 1
+        order = np.argsort(costs)[: None if stalls else int(options.candidate_share * len(costs)) + 1]
+        limit = (len(faces) - max_faces + 1) // 2
+        done = _collapse(
+            order, partners, limit, options.least_turn_cosine, rings, points, quadrics, survivors
+        )
+        stalls = 0 if done > len(points) / options.stall_ratio else stalls + 1
         alive = np.flatnonzero(survivors == np.arange(len(points)))
         renumbered = np.empty(len(points), np.int32)
         renumbered[alive] = np.arange(len(alive))

@@ -9,7 +9,8 @@ from volseg.errors import InputError
 from volseg.grid import Box
 from volseg.parallel import map_ranges
 
-_MANY_LABELS, _SMALL_ARRAY, _RESTLESS_SHARE = 100, 50_000, 0.7
+_MANY_LABELS, _SMALL_ARRAY = 100, 50_000
+_CHANGING_SHARE = 0.7  # Of the voxels that are not 0. In a scan, more differ from the next one.
 
 
 class Extent(NamedTuple):
@@ -67,7 +68,7 @@ def refuse_scan(labels: np.ndarray, label_count: int) -> None:
     if label_count <= _MANY_LABELS or labels.size < _SMALL_ARRAY:
         return
     lines = labels[:: 1 + len(labels) // 16]
-    if np.count_nonzero(lines[..., 1:] != lines[..., :-1]) > _RESTLESS_SHARE * np.count_nonzero(lines):
+    if np.count_nonzero(lines[..., 1:] != lines[..., :-1]) > _CHANGING_SHARE * np.count_nonzero(lines):
         raise InputError(
             f"This looks like a scan, not labels: it has {label_count:,} values, which change from voxel "
             "to voxel. Segment it first, with `volseg segment`."

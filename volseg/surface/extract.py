@@ -13,11 +13,11 @@ from volseg.progress import note, stage
 from volseg.surface.cubes import march
 from volseg.surface.decimation import decimate
 from volseg.surface.extents import Extent, label_extents, refuse_scan
+from volseg.surface.options import SurfaceOptions
 from volseg.surface.smoothing import Smoother
 from volseg.volume import LabelMap
 
-# Vertices that could coincide keep this far apart, in voxels, so that they do not merge in a file.
-_CLEARANCE = 0.005
+_OPTIONS = SurfaceOptions()
 
 
 def _in_world(indices: np.ndarray, faces: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -26,42 +26,58 @@ def _in_world(indices: np.ndarray, faces: np.ndarray, grid: Grid) -> tuple[np.nd
 
 
 def isosurface(field: np.ndarray, grid: Grid, level: float = 0.0) -> Mesh:
-    """The closed, manifold, outward-facing surface around `field > level`; without faces if that is empty.
+    """Mesh the region where a field is above a level.
 
-    Where the region reaches the array's edge, it is capped half a voxel further out.
+    Parameters
+    ----------
+    field : ndarray, shape (z, y, x)
+        It is interpolated linearly between voxel centres.
+    grid : Grid
+        Of the same shape, to place it in the world.
+    level : float
+        The value on the surface.
+
+    Returns
+    -------
+    Mesh
+        Closed, manifold and outward-facing; without faces if the region is empty. Where the region reaches
+        the array's edge, it is capped half a voxel further out.
     """
     if field.shape != grid.shape:
         raise InputError(f"A field of shape {field.shape} does not fit a grid of shape {grid.shape}.")
     field = np.ascontiguousarray(field)
-    crossings = march(field, tuple(slice(0, size) for size in field.shape), lambda part: part > level)
+    crossings = march(field, tuple(slice(0, size) for size in field.shape), lambda voxels: voxels > level)
     inner, outer = crossings.ends(field.shape)
     high, low = field.take(inner).astype(float), np.where(outer < 0, np.nan, field.take(outer))
     with np.errstate(invalid="ignore"):
-        fractions = np.nan_to_num((high - level) / (high - low), nan=0.5).clip(_CLEARANCE, 1 - _CLEARANCE)
+        fractions = np.nan_to_num((high - level) / (high - low), nan=0.5)
+    fractions = fractions.clip(_OPTIONS.clearance, 1 - _OPTIONS.clearance)
     return Mesh(*_in_world(crossings.positions(fractions), crossings.faces, grid))
 
 
-class _Shell:
+class _LabelSurface:
     """One label's surface in array indices. `contacts` are its vertices on edges to another label."""
 
     def __init__(
         self, array: np.ndarray, spacing: np.ndarray, value: int, extent: Extent, smooth: bool
     ) -> None:
         self.value = value
-        self.crossings = march(array, extent.box, lambda part: part == value)
+        self.crossings = march(array, extent.box, lambda voxels: voxels == value)
         inner, outer = self.crossings.ends(array.shape)
         self.capped = outer < 0
         self.contacts = np.flatnonzero((array.take(outer) != 0) & ~self.capped)
         self.contact_edges = 3 * np.minimum(inner, outer)[self.contacts] + self.crossings.axes[self.contacts]
-        self._smoother = Smoother(self.crossings, spacing, extent.voxels, self.capped) if smooth else None
+        self._smoother = (
+            Smoother(self.crossings, spacing, extent.voxels, self.capped, _OPTIONS) if smooth else None
+        )
         if self._smoother:
             self._smoother.smooth()
         self.points = self._smoother.points if self._smoother else self.crossings.positions(0.5)
 
-    def rest_on(self, points: np.ndarray) -> None:
+    def meet_at(self, points: np.ndarray) -> None:
         """Put the contacts just short of `points`, and let the other vertices adapt."""
         axes, signs = self.crossings.axes[self.contacts], self.crossings.signs[self.contacts]
-        self.points[self.contacts] = points - _CLEARANCE * signs[:, None] * np.eye(3)[axes]
+        self.points[self.contacts] = points - _OPTIONS.clearance * signs[:, None] * np.eye(3)[axes]
         if self._smoother and len(points):
             self._smoother.pin(self.contacts, self.points[self.contacts])
             self._smoother.smooth()
@@ -74,17 +90,15 @@ class _Shell:
         return Mesh(vertices, faces, colours, values, {self.value: labels.name_of(self.value)}, "LPS")
 
 
-def _shells(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_Shell]:
+def _label_surfaces(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_LabelSurface]:
     """Each label's surface, by increasing value. Where two touch, both take the smaller one's shape."""
     largest_first = sorted(label_extents(array).items(), key=lambda item: -item[1].voxels)
     refuse_scan(array, len(largest_first))
-    shells = map_threads(lambda item: _Shell(array, spacing, *item, smooth), largest_first)
-    edges, first = np.unique(
-        np.concatenate([shell.contact_edges for shell in shells[::-1]]), return_index=True
-    )
-    agreed = np.concatenate([shell.points[shell.contacts] for shell in shells[::-1]])[first]
-    map_threads(lambda shell: shell.rest_on(agreed[np.searchsorted(edges, shell.contact_edges)]), shells)
-    return sorted(shells, key=lambda shell: shell.value)
+    parts = map_threads(lambda item: _LabelSurface(array, spacing, *item, smooth), largest_first)
+    edges, first = np.unique(np.concatenate([part.contact_edges for part in parts[::-1]]), return_index=True)
+    agreed = np.concatenate([part.points[part.contacts] for part in parts[::-1]])[first]
+    map_threads(lambda part: part.meet_at(agreed[np.searchsorted(edges, part.contact_edges)]), parts)
+    return sorted(parts, key=lambda part: part.value)
 
 
 def _standard_crop(labels: LabelMap) -> tuple[np.ndarray, Grid]:
@@ -102,19 +116,31 @@ def _standard_crop(labels: LabelMap) -> tuple[np.ndarray, Grid]:
 
 
 def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None = None) -> Mesh:
-    """A closed, manifold, outward-facing surface for each label, in LPS millimetres, together in one mesh.
+    """Mesh each label with a closed, manifold, outward-facing surface.
 
-    `smooth` removes the voxel steps and keeps each label's volume; without it, vertices lie halfway between
-    voxel centres. `max_faces` simplifies the mesh to that many triangles.
+    Parameters
+    ----------
+    labels : LabelMap, SimpleITK.Image or array_like
+        An array is (z, y, x) or (y, x), with voxels of 1 mm. 0 is empty.
+    smooth : bool
+        Remove the voxel steps, and keep each label's volume. Without it, vertices lie halfway between voxel
+        centres.
+    max_faces : int, optional
+        Simplify to this many triangles, or as few as the pieces and tunnels allow.
+
+    Returns
+    -------
+    Mesh
+        All the surfaces, in LPS millimetres, with each face's label and each vertex's colour.
     """
     if max_faces is not None and max_faces < 4:
         raise InputError(f"A closed mesh needs at least 4 faces, not {max_faces}.")
     labels = LabelMap.of(labels)
     with stage("surface"):
         array, grid = _standard_crop(labels)
-        shells = _shells(array, grid.spacing, smooth)
-        mesh = Mesh.joined([shell.to_mesh(grid, labels) for shell in shells])
-    cut_off = [labels.name_of(shell.value) for shell in shells if shell.capped.any()]
+        parts = _label_surfaces(array, grid.spacing, smooth)
+        mesh = Mesh.joined([part.to_mesh(grid, labels) for part in parts])
+    cut_off = [labels.name_of(part.value) for part in parts if part.capped.any()]
     if cut_off and not labels.grid.is_picture:
         note(
             f"The edge of the image cuts off {shorten(', '.join(cut_off), 120)}. "

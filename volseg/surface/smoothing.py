@@ -5,16 +5,10 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges
 from volseg.surface.cubes import Crossings
+from volseg.surface.options import SurfaceOptions
 from volseg.surface.rings import rings_of
 from volseg.surface.terraces import slope_fractions
 from volseg.surface.vectors import cross, dot, minus, plus, row
-
-_RELAXATIONS = 6
-_RELAXATION_RATE = 0.7
-_LOSS_BLURS = 8
-_LEASH = 0.47  # How far, in voxels along each axis, a vertex may stray from the middle of its edge.
-_VOLUME_TOLERANCE = 1e-3
-_VOLUME_STEPS = 8
 
 
 @kernel
@@ -80,29 +74,36 @@ def _push(
     normals: np.ndarray,
     steps: np.ndarray,
     middles: np.ndarray,
-    leashes: np.ndarray,
+    limits: np.ndarray,
 ) -> None:
     for vertex in range(np.uint32(start), np.uint32(stop)):
         for axis in range(3):
-            middle, leash = middles[vertex, axis], leashes[vertex, axis]
+            middle, limit = middles[vertex, axis], limits[vertex, axis]
             moved = points[vertex, axis] + steps[vertex] * normals[vertex, axis]
-            points[vertex, axis] = min(max(moved, middle - leash), middle + leash)
+            points[vertex, axis] = min(max(moved, middle - limit), middle + limit)
 
 
 class Smoother:
-    """`points` move on leashes from the middles of their edges, and enclose `volume` voxels.
+    """`points` stay near the middles of their edges, and enclose `volume` voxels.
 
     Those that are `capped` stay in the plane of the array's edge.
     """
 
-    def __init__(self, crossings: Crossings, spacing: np.ndarray, volume: int, capped: np.ndarray) -> None:
-        self._count, self._volume = len(crossings.voxels), volume
+    def __init__(
+        self,
+        crossings: Crossings,
+        spacing: np.ndarray,
+        volume: int,
+        capped: np.ndarray,
+        options: SurfaceOptions,
+    ) -> None:
+        self._count, self._volume, self._options = len(crossings.voxels), volume, options
         self._rings = rings_of(crossings.faces, self._count)
         self._middles = crossings.positions(np.float32(0.5))
-        self._leashes = np.full_like(self._middles, _LEASH)
-        self._leashes[capped, crossings.axes[capped]] = 0
+        self._limits = np.full_like(self._middles, options.max_shift)
+        self._limits[capped, crossings.axes[capped]] = 0
         self._free = (~capped).astype(np.float32)
-        fractions = slope_fractions(crossings, self._rings, spacing)
+        fractions = slope_fractions(crossings, self._rings, spacing, options.slope_reach)
         fractions[capped] = 0.5
         self._sloped = crossings.positions(fractions)
         self.points = self._sloped.copy()
@@ -110,7 +111,7 @@ class Smoother:
 
     def pin(self, vertices: np.ndarray, points: np.ndarray) -> None:
         self.points[vertices] = self._middles[vertices] = self._sloped[vertices] = points
-        self._leashes[vertices] = self._free[vertices] = 0
+        self._limits[vertices] = self._free[vertices] = 0
 
     def smooth(self) -> None:
         self._relax()
@@ -121,12 +122,14 @@ class Smoother:
         map_ranges(_find_normals, self._count, *self._rings, self.points, self._normals, self._areas)
 
     def _push(self, steps: np.ndarray) -> None:
-        map_ranges(_push, self._count, self.points, self._normals, steps, self._middles, self._leashes)
+        map_ranges(_push, self._count, self.points, self._normals, steps, self._middles, self._limits)
 
     def _relax(self) -> None:
         spare = self._normals
-        for _ in range(_RELAXATIONS):
-            map_ranges(_relax, self._count, *self._rings[:2], self.points, _RELAXATION_RATE, spare)
+        for _ in range(self._options.relaxations):
+            map_ranges(
+                _relax, self._count, *self._rings[:2], self.points, self._options.relaxation_rate, spare
+            )
             self.points, spare = spare, self.points
         self._normals = spare
 
@@ -135,17 +138,18 @@ class Smoother:
         self._update_normals()
         losses = np.einsum("ij,ij->i", self._sloped - self.points, self._normals)
         spare = np.empty_like(losses)
-        for _ in range(_LOSS_BLURS):
+        for _ in range(self._options.shrinkage_blurs):
             map_ranges(_blur, self._count, *self._rings[:2], losses, spare)
             losses, spare = spare, losses
         self._push(losses)
 
     def _match_volume(self) -> None:
-        for _ in range(_VOLUME_STEPS):
+        most = self._options.max_volume_step
+        for _ in range(self._options.volume_steps):
             self._update_normals()
             heights = np.einsum("ij,ij->i", self.points, self._normals)
             missing = self._volume - np.sum(heights * self._areas, dtype=float) / 3
             free_area = np.sum(self._free * self._areas, dtype=float)
-            if abs(missing) < _VOLUME_TOLERANCE * self._volume or not free_area:
+            if abs(missing) < self._options.volume_tolerance * self._volume or not free_area:
                 return
-            self._push(self._free * np.float32(np.clip(missing / free_area, -0.2, 0.2)))
+            self._push(self._free * np.float32(np.clip(missing / free_area, -most, most)))

@@ -13,9 +13,6 @@ from volseg.surface.cubes import Crossings
 from volseg.surface.rings import Rings
 from volseg.surface.vectors import dot, minus, row
 
-# A rim's pull ends at this many times the step's height, so a truly flat face stays flat.
-_REACH = 4.0
-
 
 @kernel
 def _number_terraces(
@@ -90,14 +87,14 @@ def _spread_rims(
         squares[vertex] = min(squares[vertex], dot(gap, gap) - gap[axis] ** 2)
 
 
-def slope_fractions(crossings: Crossings, rings: Rings, spacing: np.ndarray) -> np.ndarray:
+def slope_fractions(crossings: Crossings, rings: Rings, spacing: np.ndarray, reach: float) -> np.ndarray:
     """How far along its edge each vertex belongs. A terrace keeps a mean near a half, and so its volume."""
     graph = rings.starts, rings.neighbours, crossings.axes
     spacing = (spacing / spacing.min()).astype(np.float32)
     points = crossings.positions(np.float32(0.5)) * spacing
 
     def distances(rising: bool) -> np.ndarray:
-        rim, squares = np.full(len(points), -1, np.int32), ((_REACH * spacing) ** 2).take(crossings.axes)
+        rim, squares = np.full(len(points), -1, np.int32), ((reach * spacing) ** 2).take(crossings.axes)
         _find_rims(*graph, crossings.voxels, rising, rim)
         _spread_rims(*graph, points, rim, squares)
         return np.sqrt(squares.clip(0.25))

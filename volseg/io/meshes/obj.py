@@ -48,4 +48,4 @@ def read(path: Path) -> tuple[Mesh, str | None]:
     sizes, corners = np.diff(np.flatnonzero(numbers == 0), prepend=-1) - 1, numbers[numbers != 0]
     corners += np.where(corners < 0, is_vertex.cumsum()[~is_vertex].repeat(sizes), -1)
     points = point_cloud(rows[:, :3], rows[:, 3:] if columns == 6 else None)
-    return triangulated(points, sizes, corners), tagged_space(data)
+    return triangulated(points, sizes, corners).select(np.s_[:]), tagged_space(data)
