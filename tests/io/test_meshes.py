@@ -139,6 +139,8 @@ def test_ply_polygons_and_strips(tmp_path, encoding, element, lists):
     path.write_bytes(ply_file(encoding, element, lists, b"\n"))
     found = read_mesh(path)
     assert (found.is_closed, len(found.faces), found.volume) == (True, 6, pytest.approx(8))
+    path.write_bytes(ply_file(encoding, element, lists).replace(b"\r\n", b"\r"))
+    assert len(read_mesh(path).faces) == 6
     path.write_bytes(ply_file(encoding, element, lists)[:-4])
     with pytest.raises(InputError, match="truncated"):
         read_mesh(path)

@@ -63,15 +63,15 @@ def _read_rows(body: Any, offset: int, count: int, properties: _Properties) -> t
 
 
 def _read_elements(data: bytes) -> dict[str, dict[str, Any]]:
-    found = re.match(rb"(?is)\s*ply\s.*?format\s+(\w+)(.*?\n)end_header[ \t\r]*\n", data)
+    found = re.match(rb"(?is)\s*ply\s.*?format\s+(\w+)(.*?[\r\n])end_header[ \t]*(?:\r?\n|\r)", data)
     if found is None:
         raise ValueError("it has no PLY header")
-    order = {b"ascii": None, b"binary_little_endian": "<", b"binary_big_endian": ">"}[found[1].lower()]
+    order: Any = {b"ascii": None, b"binary_little_endian": "<", b"binary_big_endian": ">"}[found[1].lower()]
     body: Any = memoryview(data)[found.end() :]
     if order is None:  # Text becomes a binary body in which every value is a double.
         body = np.fromstring(bytes(body), sep=" ").view(np.uint8)
     elements, offset = {}, 0
-    for declaration in re.split(r"\n\s*element\s", found[2].decode("latin-1"))[1:]:
+    for declaration in re.split(r"\n\s*element\s", found[2].decode("latin-1").replace("\r", "\n"))[1:]:
         element, count = declaration.split()[:2]
         properties = {
             name: [
@@ -105,7 +105,7 @@ def read(path: Path) -> tuple[Mesh, str | None]:
     data = path.read_bytes()
     elements = _read_elements(data)
     vertex, face, strips = (elements.get(name, {}) for name in ("vertex", "face", "tristrips"))
-    channels = [vertex.get(name, vertex.get(f"diffuse_{name}")) for name in ("red", "green", "blue")]
+    channels: Any = [vertex.get(name, vertex.get(f"diffuse_{name}")) for name in ("red", "green", "blue")]
     colours = None if channels[0] is None else np.column_stack(channels)
     mesh = point_cloud(np.column_stack([vertex[axis] for axis in "xyz"]), colours)
     if face:
