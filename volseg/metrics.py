@@ -94,7 +94,9 @@ def _corners(grid: Grid, box: Box) -> np.ndarray:
 
 def _in_one_world(result: LabelMap, truth: LabelMap) -> tuple[LabelMap, LabelMap]:
     """The side whose file states less about its place takes that from the other."""
-    known = [(side.grid.source.placed, side.grid.source.measured) for side in (result, truth)]
+    if not (result.source.measured or truth.source.measured or truth.grid.is_picture):
+        note("Neither side holds a voxel size, so 1 mm is assumed. Give the true size with --spacing.")
+    known = [(side.source.placed, side.source.measured) for side in (result, truth)]
     if known[0] > known[1]:
         return result, replace(truth, grid=locate(truth.grid, result.grid, "the truth"))
     return replace(result, grid=locate(result.grid, truth.grid, "the result")), truth

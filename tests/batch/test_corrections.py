@@ -19,6 +19,7 @@ from volseg.batch.cases import read_cases
 from volseg.batch.summary import write_summary
 from volseg.batch.work import Plan, run_case, survey_case
 from volseg.io.views import write_views
+from volseg.jobs import reconstruct
 from volseg.reconstruct.synthetic import make_scene
 
 # Written by release 0.1.1. Since then, the preview was shrunk and the folder in the report renamed.
@@ -190,6 +191,20 @@ def test_a_corrected_reconstruction_is_kept_and_measured(tmp_path, monkeypatch):
     outcome = run()
     assert (outcome.corrected, outcome.measurements[0]["volume"]) == (["mesh"], pytest.approx(24))
     assert len(vs.read_mesh(mesh).faces) == 12
+
+
+def test_a_reconstruction_that_fails_its_own_check_fails_on_every_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_views("photos", make_scene("ball", views=8, size=(80, 60)).views)
+    Path("cases.csv").write_text("case,views,resolution,hull_only\np1,photos,32,yes\n")
+    job = reconstruct.reconstruct_files
+    monkeypatch.setattr(
+        reconstruct,
+        "reconstruct_files",
+        lambda *paths, **options: job(*paths, **options) | {"fits_silhouettes": False},
+    )
+    assert [run().status, run().status, table()[0]["status"]] == ["failed"] * 3
+    assert "<img" in Path("results/index.html").read_text()
 
 
 def test_a_companion_file_on_another_drive(study, monkeypatch):

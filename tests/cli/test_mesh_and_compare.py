@@ -77,8 +77,11 @@ def test_a_file_without_a_position_takes_that_of_the_other(volseg_cli, tmp_path,
     save = np.save if suffix == ".npy" else tifffile.imwrite
     save(bare := tmp_path / f"bare{suffix}", np.roll(cube, 1, 0))
     for pair in ((bare, placed), (placed, bare)):
-        (row,) = volseg_cli("compare", *pair, "--json").report["labels"]
+        report = volseg_cli("compare", *pair, "--json").report
+        (row,) = report["labels"]
+        assert "1 mm" not in str(report["notes"])
         assert (row["dice"], row["hd95_mm"]) == pytest.approx((0.75, 2))
+    assert "1 mm" in volseg_cli("compare", bare, bare).stderr
     save(bare, cube[1:])
     for pair in ((bare, placed), (placed, bare)):
         outcome = volseg_cli("compare", *pair)

@@ -13,14 +13,16 @@ from volseg.io.labels import read_labels
 from volseg.io.meshes import read_mesh, write_mesh
 from volseg.io.pictures import write_picture
 from volseg.io.volumes import read_volume
+from volseg.jobs.compare import read_to_score
 from volseg.metrics import compare_labels, compare_meshes, measure_labels
 from volseg.preview import draw_preview
-from volseg.progress import Observer, note, observed_by
+from volseg.progress import note
 from volseg.resample import resample_labels
 from volseg.surface import extract_surface
 from volseg.volume import LabelMap, Volume
 
 _RECONSTRUCTION_FIGURES = ("views", "volume", "area", "unseen_share", "median_overlap")
+_MISFIT = "The mesh disagrees with many silhouettes. Check the cameras and masks against the picture."
 
 Rows = list[dict[str, Any]]
 
@@ -102,9 +104,8 @@ def _measure_mesh(case: Case, job: dict[str, Any], truth: Any, drafts: Path, own
 def make_results(case: Case, earlier: dict[str, Any], drafts: Path) -> tuple[dict[str, Any], list[Path]]:
     """Run the case in the folder `drafts` and store its results. Gives their report, and the files read."""
     with output_group([], case.inputs.values()) as files_read:
-        read_truth = read_mesh if case.is_reconstruction else read_labels
-        with observed_by(Observer()):  # A truth without a voxel size takes the scan's, not the 1 mm noted.
-            truth = read_truth(case.inputs["truth"]) if "truth" in case.inputs else None
+        read_truth = read_mesh if case.is_reconstruction else read_to_score
+        truth = read_truth(case.inputs["truth"]) if "truth" in case.inputs else None
         job = _run_job(case, drafts)
     found, owner = result_digests(case), Ownership(case, earlier)
     for path in case.correctable.values():
@@ -127,5 +128,6 @@ def make_results(case: Case, earlier: dict[str, Any], drafts: Path) -> tuple[dic
         path.name: found[path.name] if kind in corrected else written.get(path.name)
         for kind, path in case.correctable.items()
     }
-    digests = {"written": written, "measured": measured}
-    return {"measurements": rows, "corrected": corrected, "job": job, **digests}, files_read
+    error = None if corrected or job.get("fits_silhouettes", True) else _MISFIT
+    report = {"measurements": rows, "corrected": corrected, "error": error, "job": job}
+    return report | {"written": written, "measured": measured}, files_read

@@ -52,7 +52,7 @@ def _table_rows(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
 
 def _thumbnail(outcome: Outcome) -> str | None:
     """The case's picture as base64 JPEG."""
-    if outcome.error:
+    if outcome.error and not outcome.measurements:
         return None
     encoded = io.BytesIO()
     try:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 from threadpoolctl import threadpool_limits
 
@@ -53,6 +53,11 @@ def _earlier_report(case: Case) -> dict[str, Any]:
     return {}
 
 
+def _outcome(case: Case, status: Literal["done", "skipped"], report: dict[str, Any]) -> Outcome:
+    fields = (report[name] for name in ("measurements", "notes", "corrected", "error"))
+    return Outcome(case, "failed" if report["error"] else status, *fields)
+
+
 def _earlier_outcome(case: Case, current: str) -> Outcome | None:
     """The last run's outcome, if it had the same inputs, and measured the results that are there now."""
     report = _earlier_report(case)
@@ -64,7 +69,7 @@ def _earlier_outcome(case: Case, current: str) -> Outcome | None:
             and (case.folder / PREVIEW_FILE).stat().st_size
             and companions == companion_digests(case, (case.folder / name for name in companions))
         ):
-            return Outcome(case, "skipped", report["measurements"], report["notes"], report["corrected"])
+            return _outcome(case, "skipped", report)
     return None
 
 
@@ -121,4 +126,4 @@ def run_case(plan: Plan, threads: int) -> Outcome:
         "companions": companion_digests(case, files_read),
     }
     write_text(case.folder / REPORT_FILE, json.dumps(report, indent=2))
-    return Outcome(case, "done", results["measurements"], notes, results["corrected"])
+    return _outcome(case, "done", report)

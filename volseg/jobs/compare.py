@@ -10,6 +10,17 @@ from volseg.io.inputs import has_suffix
 from volseg.io.labels import read_labels
 from volseg.io.meshes import MESH_SUFFIXES, read_mesh
 from volseg.metrics import compare_labels, compare_meshes
+from volseg.progress import Observer, note, observed_by
+from volseg.volume import LabelMap
+
+
+def read_to_score(path: PathLike, spacing: Sequence[float] | None = None) -> LabelMap:
+    """Read labels. Those without a voxel size take the other side's, so nothing is noted of them."""
+    with observed_by(Observer()) as observer:
+        labels = read_labels(path, spacing=spacing)
+    for text in observer.notes if labels.source.measured else ():
+        note(text)
+    return labels
 
 
 def compare_files(
@@ -52,7 +63,7 @@ def compare_files(
             untagged = meshes[0].space is not None
             meshes[untagged] = read_mesh(paths[untagged], anatomy=True)
         return compare_meshes(*meshes, tolerance=tolerance)
-    rows = compare_labels(*(read_labels(path, spacing=spacing) for path in paths), pairs=pairs)
+    rows = compare_labels(*(read_to_score(path, spacing) for path in paths), pairs=pairs)
     if not rows:
         raise InputError("Neither file holds a label: every voxel is 0.")
     return {"labels": rows, "mean_dice": fmean(row["dice"] for row in rows)}
