@@ -1,6 +1,10 @@
 """The visual hull against Open3D's carving, on real sets, and as the input grows.
 
 `python -m benchmarks.bench_hull [open3d] [sets] [growth] [temple]` runs the named parts, or all.
+
+`growth` makes its own scenes. The others need sets in `../shared/data/multiview`: `open3d` needs templeRing,
+`temple` that and templeRing_colmap, and `sets` templeRing, rendered/cup, dinoSparseRing, squirrel, lego,
+dtu_scan65 and tum_bird.
 """
 
 import tarfile
@@ -21,6 +25,7 @@ from volseg.views import Views
 
 SETS = DATA / "multiview"
 TEMPLE_BOX = np.array([(-0.023121, -0.038009, -0.091940), (0.078626, 0.121636, -0.017395)])
+REPEATS = 3
 OWN_STAGES = ("reading", "silhouettes", "hull", "report")
 
 
@@ -43,13 +48,13 @@ def against_open3d() -> None:
     views = with_silhouettes(vs.read_views(SETS / "templeRing"))
     side = 1.125 * np.ptp(TEMPLE_BOX, axis=0).max()
     corner = TEMPLE_BOX.mean(axis=0) - side / 2
-    hull, ours = timed(lambda: vs.visual_hull(views, 256, [corner, corner + side]), repeats=4)
-    grid, theirs = timed(lambda: carve_with_open3d(views, corner, side))
+    hull, ours = timed(lambda: vs.visual_hull(views, 256, [corner, corner + side]), REPEATS)
+    grid, theirs = timed(lambda: carve_with_open3d(views, corner, side), REPEATS)
     rows = [
         {"method": "volseg", "seconds": ours, "voxels kept": int((hull.field > 0).sum())},
         {"method": "Open3D", "seconds": theirs, "voxels kept": len(grid.get_voxels())},
     ]
-    print_table("The hull of templeRing at 256^3", rows)
+    print_table(f"The hull of templeRing at 256^3, best of {REPEATS} runs each", rows)
     print_target("speed against Open3D", theirs / ours, at_least=50)
 
 

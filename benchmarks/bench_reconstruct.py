@@ -1,10 +1,16 @@
 """Whole reconstructions: accuracy against exact truth, real photographs, and growth with the input.
 
-`python -m benchmarks.bench_reconstruct [rendered] [python] [real] [views] [large]` runs some or all.
+`python -m benchmarks.bench_reconstruct [rendered] [rooms] [python] [real] [views] [large]` runs some or all.
+
+Three parts need sets in `../shared/data/multiview`: `rendered` and `rooms` those of their names, and `real`
+templeRing, dinoSparseRing, squirrel, lego and tum_bird. The others make their own scenes. The defaults were
+chosen on `rendered` and `real`, and not on `rooms`.
 """
 
+import json
 import tarfile
 import tempfile
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,25 +21,55 @@ import volseg as vs
 from benchmarks.measure import DATA, print_table, print_target, run_parts, run_volseg, timed
 from volseg.io.meshes import read_mesh
 from volseg.io.views import write_views
-from volseg.metrics import compare_meshes
+from volseg.metrics import compare_meshes, distance_to_mesh, sample_surface
+from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.synthetic import make_scene
 
 SETS = DATA / "multiview"
 LEAST_COMPLETENESS = {"armadillo": 99, "cup": 99, "rocker_faint": 97}
+ROOMS = ("armadillo_wood", "cup_pale", "rocker_glossy")
+TOLERANCE_MM = 1.25
 OWN_STAGES = ("depth", "cut", "polish", "colour")
 
 
 def scores(mesh: vs.Mesh, truth: vs.Mesh) -> dict[str, Any]:
-    result = compare_meshes(mesh, truth, tolerance=1.25)
+    result = compare_meshes(mesh, truth, tolerance=TOLERANCE_MM)
     return {"accuracy (mm)": result["accuracy"], "complete (%)": 100 * result["completeness"]}
 
 
+def seen_above_table(mesh: vs.Mesh, cameras: Sequence[vs.Camera], table: dict[str, list[float]]) -> vs.Mesh:
+    """The faces whose middles at least two cameras see, and that are over 2 mm above the table."""
+    middles = mesh.vertices[mesh.faces].mean(axis=1)
+    sightings = np.zeros(len(middles), int)
+    for camera in cameras:
+        camera = camera.resized(2 * camera.width, 2 * camera.height)  # Keeps slanted faces from hiding.
+        facing = np.einsum("ij,ij->i", camera.centre - middles, mesh.face_vectors) > 0
+        chosen = np.flatnonzero(facing & camera.in_frame(middles))
+        x, y = np.floor(camera.project(middles[chosen]) + 0.5).astype(int).T
+        sightings[chosen] += camera.depth(middles[chosen]) < render_depth(mesh, camera)[y, x] + 1
+    return mesh.select((sightings >= 2) & ((middles - table["point"]) @ table["up"] > 2))
+
+
+def room_scores(mesh: vs.Mesh, room: Path) -> dict[str, Any]:
+    """Like `scores`, from the part of each surface that could be seen to the whole of the other."""
+    truth, table = read_mesh(room / "truth/object.ply"), json.loads((room / "truth/table.json").read_text())
+    cameras = [view.camera for view in vs.read_views(room)]
+    to_truth, to_result = (
+        distance_to_mesh(sample_surface(seen_above_table(one, cameras, table), 200_000), other)
+        for one, other in ((mesh, truth), (truth, mesh))
+    )
+    return {
+        "accuracy (mm)": np.percentile(to_truth, 90),
+        "complete (%)": 100 * np.mean(to_result <= TOLERANCE_MM),
+    }
+
+
 def command_row(
-    name: str, folder: Path, scratch: Path, truth: vs.Mesh | None, *options: object
+    name: str, folder: Path, scratch: Path, score: Callable[..., dict[str, Any]] | None, *options: object
 ) -> dict[str, Any]:
     run = run_volseg("reconstruct", folder, "-o", scratch / "object.ply", "--json", *options)
     report = run.report
-    fit = scores(read_mesh(scratch / "object.ply"), truth) if truth else {"overlap": report["median_overlap"]}
+    fit = score(read_mesh(scratch / "object.ply")) if score else {"overlap": report["median_overlap"]}
     return {
         "set": name,
         "views": report["views"],
@@ -47,7 +83,10 @@ def command_row(
 
 def rendered(scratch: Path) -> None:
     folders = [SETS / "rendered" / name for name in LEAST_COMPLETENESS]
-    rows = [command_row(each.name, each, scratch, read_mesh(each / "truth.ply")) for each in folders]
+    rows = [
+        command_row(each.name, each, scratch, partial(scores, truth=read_mesh(each / "truth.ply")))
+        for each in folders
+    ]
     print_table("Rendered scenes", rows)
     print_target("mean accuracy in mm", np.mean([row["accuracy (mm)"] for row in rows]), at_most=0.2)
     for row in rows:
@@ -57,6 +96,17 @@ def rendered(scratch: Path) -> None:
     print_target("the number of open meshes", sum(not row["closed"] for row in rows), at_most=0)
     print_target("the longest time in seconds", max(row["command (s)"] for row in rows), at_most=20)
     print_target("the largest peak in GB", max(row["peak GB"] for row in rows), at_most=2)
+
+
+def rooms(scratch: Path) -> None:
+    """The true masks are given, so this measures the surface and not how well the object is found."""
+    rows = [
+        command_row(
+            room.name, room, scratch, partial(room_scores, room=room), "--masks", room / "truth/masks"
+        )
+        for room in (SETS / "rooms" / name for name in ROOMS)
+    ]
+    print_table("Rendered rooms, given their true masks", rows)
 
 
 def from_python() -> None:
@@ -82,8 +132,9 @@ def real_sets(scratch: Path) -> None:
 def pot_rows(scratch: Path, count: int, size: tuple[int, int], *resolutions: int) -> list[dict[str, Any]]:
     scene, name = make_scene(views=count, size=size), f"{size[0]}x{size[1]}"
     write_views(folder := scratch / f"{count} of {name}", scene.views)
+    score = partial(scores, truth=scene.truth)
     return [
-        command_row(f"{name} at {resolution}", folder, scratch, scene.truth, "--resolution", resolution)
+        command_row(f"{name} at {resolution}", folder, scratch, score, "--resolution", resolution)
         for resolution in resolutions
     ]
 
@@ -104,6 +155,7 @@ if __name__ == "__main__":
         pot_rows(scratch, 12, (160, 120), 32)  # Compiles the kernels, if they are not cached yet.
         run_parts(
             rendered=partial(rendered, scratch),
+            rooms=partial(rooms, scratch),
             python=from_python,
             real=partial(real_sets, scratch),
             views=partial(growth_with_views, scratch),
