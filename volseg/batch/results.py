@@ -121,7 +121,7 @@ def make_results(case: Case, earlier: dict[str, Any], drafts: Path) -> tuple[dic
             moves[places[kind]] = drafts / path.name
         if places[kind] != path:
             corrected.append(kind)
-            note(f"{path.name} was corrected, and is kept. To use {places[kind].name} instead, delete it.")
+            note(f"{path.name} was corrected, and is kept. This run's result is {places[kind].name}.")
     written = owner.store(moves, files_read)
     job |= {"output" if kind == "labels" else kind: str(path) for kind, path in places.items()}
     measured = {
