@@ -1,9 +1,10 @@
 """Dice from seeds, beside GrowCut, the random walker and watershed.
 
 `python -m benchmarks.bench_accuracy [PART...]`; the parts are tasks, held_out, habits, damage and tuning.
+Needs the scans, truths, seeds and tasks.tsv of the medical data (see benchmarks/tasks.py).
 """
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from benchmarks.measure import print_table, print_target, run_parts
 from benchmarks.peers import growcut, peer_dice, random_walker, watershed
 from benchmarks.strokes import HABITS
 from benchmarks.tasks import Task, case_file, tasks
-from volseg.segment.tuning import Tuning
+from volseg.segment.options import SegmentOptions
 
 THIN = {
     "portal vein": ("ct_abdomen_ircad17", "truth_portalvein", "1"),
@@ -32,6 +33,11 @@ UNSEEN_ORGANS = {
     "corpus callosum": ("mr_brain_structures_itksnap", "truth", "8"),
     "left hippocampus": ("mr_brain_structures_itksnap", "truth", "5"),
 }
+# The weights of the energy, as SegmentOptions names them. The two likelihoods move together.
+WEIGHTS = (
+    *("path_length", "likelihood texture", "remoteness", "bias", "preference_blur", "sketch_smoothness"),
+    *("local_appearance", "smoothness"),
+)
 
 
 def mean_row(rows: list[dict]) -> dict:
@@ -115,16 +121,16 @@ def damage() -> None:
 
 def tuning() -> None:
     """Score each case with the weights, the defaults or a neighbour, that do best on the other cases."""
-    default = Tuning()
+    default = SegmentOptions()
     candidates = [default] + [
-        replace(default, **{field.name: getattr(default, field.name) * factor})
-        for field in fields(default)
+        replace(default, **{name: getattr(default, name) * factor for name in names})
+        for names in map(str.split, WEIGHTS)
         for factor in (2 / 3, 3 / 2)
     ]
     cases, scores = [], []
     for task in tasks():
         seeds = task.seeds(task.marks())
-        results = (vs.Segmenter(task.volume, tuning=candidate).update(seeds) for candidate in candidates)
+        results = (vs.Segmenter(task.volume, options=candidate).update(seeds) for candidate in candidates)
         scores.append([task.dice(result.labels.array) for result in results])
         cases.append(task.case)
     table, of_case = np.array(scores), np.array(cases)

@@ -1,6 +1,7 @@
 """A simulated user corrects each task five times: at the largest error, where volseg suggests, or anywhere.
 
 `python -m benchmarks.bench_corrections [PART...]`; the parts are errors, clicks and suggestions.
+Needs the scans, seeds and tasks.tsv of the medical data (see benchmarks/tasks.py).
 """
 
 from collections.abc import Callable, Iterator
@@ -13,22 +14,23 @@ import volseg as vs
 from benchmarks.measure import print_table, print_target, run_parts
 from benchmarks.strokes import largest_error, mark_at
 from benchmarks.tasks import Task, tasks
+from volseg.energy.result import Result
 from volseg.grid import bounding_box
 
 ROUNDS = 5
 
-Chooser = Callable[[Task, vs.Segmentation, np.random.Generator], tuple]
+Chooser = Callable[[Task, Result, np.random.Generator], tuple]
 
 
-def at_largest_error(task: Task, result: vs.Segmentation, _) -> tuple:
+def at_largest_error(task: Task, result: Result, _) -> tuple:
     return largest_error(task.truth, result.labels.array, task.spacing)
 
 
-def where_suggested(task: Task, result: vs.Segmentation, _) -> tuple:
+def where_suggested(task: Task, result: Result, _) -> tuple:
     return result.suggest_strokes(1)[0].index
 
 
-def anywhere(task: Task, result: vs.Segmentation, random: np.random.Generator) -> tuple:
+def anywhere(task: Task, result: Result, random: np.random.Generator) -> tuple:
     return tuple(random.integers(part.start, part.stop) for part in bounding_box(result.labels.array))
 
 

@@ -1,6 +1,7 @@
 """Time and memory of segmenting from seeds.
 
 `python -m benchmarks.bench_segment [PART...]`; the parts are liver, corrections, start_up and whole_scan.
+All but whole_scan need the tasks liver_ct and hippocampus_mr of the medical data (see benchmarks/tasks.py).
 """
 
 import os
@@ -17,6 +18,8 @@ from benchmarks.peers import growcut_filter, working_box
 from benchmarks.strokes import draw_seeds
 from benchmarks.tasks import Task, case_file, tasks
 
+REPEATS = 3  # For volseg and its peer alike; the least time counts.
+
 
 def command(task: Task, folder: str, *options: object):
     output = Path(folder, "labels.nii.gz")
@@ -25,8 +28,8 @@ def command(task: Task, folder: str, *options: object):
     )
 
 
-def fastest(work, repeats: int = 3):
-    return min((work() for _ in range(repeats)), key=lambda run: run.seconds)
+def fastest(work):
+    return min((work() for _ in range(REPEATS)), key=lambda run: run.seconds)
 
 
 def liver() -> None:
@@ -34,9 +37,11 @@ def liver() -> None:
     marks = task.marks()
     with tempfile.TemporaryDirectory() as folder:
         run = fastest(lambda: command(task, folder, "--mesh", Path(folder, "liver.stl")))
-    _, api = timed(lambda: task.segment(marks), repeats=3)
+    _, api = timed(lambda: task.segment(marks), REPEATS)
     box = working_box(marks)
-    _, peer = timed(growcut_filter(task.volume.array[box], marks[box], task.spacing).Update)
+    # A filter keeps its result, so each run needs a new one.
+    filters = (growcut_filter(task.volume.array[box], marks[box], task.spacing) for _ in range(REPEATS))
+    peer = min(timed(grow.Update)[1] for grow in filters)
     row = {"command, s": run.seconds, "GB": run.peak_gb, "segment_volume, s": api, "GrowCut filter, s": peer}
     print_table("liver_ct; the command reads its files and writes labels and a mesh", [row])
     print_target("the command's speed over the GrowCut filter", peer / run.seconds, at_least=4)

@@ -1,7 +1,11 @@
-"""Other tools' segmentations, each in the seeds' bounding box plus 10%, as 3D Slicer runs Grow from Seeds."""
+"""Other tools' segmentations, each in the seeds' bounding box plus 10%, as 3D Slicer runs Grow from Seeds.
+
+Needs no data of its own.
+"""
 
 import hashlib
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +17,11 @@ from volseg.grid import Box, bounding_box
 Peer = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 _SCORES = Path(__file__).parents[1] / "build" / "peer-scores"
+_LIBRARIES = {
+    "growcut": ("itk-core", "itk-growcut"),
+    "watershed": ("scikit-image", "scipy"),
+    "random_walker": ("scikit-image", "scipy"),
+}
 _RANDOM_WALKER_VOXELS = 400_000
 
 
@@ -67,10 +76,13 @@ def random_walker(image: np.ndarray, marks: np.ndarray, spacing: np.ndarray) -> 
 
 
 def peer_dice(peer: Peer, task: Task, marks: np.ndarray) -> float:
-    """The peers take minutes, so a score is kept under build/ until this file or the input changes."""
+    """Peers take minutes, so a score is kept in build/ until an input, a version or this file changes."""
     box = working_box(marks)
-    key = hashlib.sha256(Path(__file__).read_bytes() + task.name.encode() + marks[box].tobytes()).hexdigest()
-    kept = _SCORES / f"{peer.__name__}-{key[:16]}"
+    key = hashlib.sha256(Path(__file__).read_bytes())
+    key.update(repr([version(library) for library in _LIBRARIES[peer.__name__]]).encode())
+    for array in (task.volume.array[box], marks, task.truth, task.spacing):
+        key.update(repr((array.shape, array.dtype)).encode() + array.tobytes())
+    kept = _SCORES / f"{peer.__name__}-{key.hexdigest()[:16]}"
     if not kept.exists():
         labels = np.zeros_like(marks)
         labels[box] = peer(task.volume.array[box], marks[box], task.spacing)

@@ -1,4 +1,4 @@
-"""Small synthetic scans with strokes and a truth, for cohorts and for the examples in the docs."""
+"""Small synthetic scans with strokes and a truth, for cohorts and the docs' examples. Needs no data."""
 
 from pathlib import Path
 

@@ -1,6 +1,6 @@
 """Simulated users: seeds drawn from a true labelling in several habits, and corrections to a result.
 
-Objects are 1..K in `truth`; the seeds mark the background as K + 1.
+Objects are 1..K in `truth`; the seeds mark the background as K + 1. Needs no data.
 """
 
 from collections.abc import Callable, Iterator

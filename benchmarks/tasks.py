@@ -1,4 +1,8 @@
-"""The segmentation tasks: a scan, seeds and the true objects 1..K."""
+"""The segmentation tasks: a scan, seeds and the true objects 1..K.
+
+Needs these in the data folder: medical/tasks.tsv (columns task, case, truth and objects),
+medical/seeds/TASK.nii.gz, and medical/labelled/CASE/ with an image and its truths.
+"""
 
 import csv
 from collections.abc import Iterator

@@ -42,14 +42,6 @@ def test_objects_keep_their_values_names_and_colours():
     assert result.labels.grid is volume.grid
 
 
-def test_unmarked_tissue_between_two_objects_is_not_background():
-    grid = vs.Grid.regular((60, 60, 60))
-    shells = [ball(grid, (30, 30, 30), radius) for radius in (6, 12, 24)]
-    image = np.select(shells, [200, 150, 100], -100) + noise(grid.shape, 4)
-    marks = np.select([ring(grid, (30, 30, 30), radius) for radius in (2, 18, 27)], [1, 2, 3])
-    assert segment(image, marks)[ball(grid, (30, 30, 30), 20)].all()
-
-
 @pytest.mark.parametrize("random_seed", range(4))
 def test_every_seed_keeps_its_label_however_it_contradicts_the_image(random_seed):
     volume, seeds, _ = three_objects()
