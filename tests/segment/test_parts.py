@@ -47,7 +47,7 @@ def test_cells_of_whole_voxels_hold_block_means():
     lattice = Lattice((slice(4, 12), slice(0, 6), slice(3, 15)), (2, 1, 3))
     expected = voxels.reshape(4, 2, 6, 1, 4, 3, 2).mean(axis=(1, 3, 5))
     assert np.moveaxis(lattice.average(voxels), 0, -1) == pytest.approx(expected, abs=1e-6)
-    assert np.transpose(lattice.cells_of(np.array([[7, 5, 14], [0, 0, 3]]))).tolist() == [[1, 5, 3]]
+    assert np.argwhere(lattice.mask_of(np.array([[7, 5, 14], [0, 0, 3]]))).tolist() == [[1, 5, 3]]
 
 
 def test_a_ramp_survives_the_trip_through_fractional_cells():
@@ -134,7 +134,7 @@ def test_the_band_is_the_minimum_of_the_documented_energy(random_seed):
     voxels = np.sort(random.choice(labels.size, 10, replace=False))
     labels.flat[voxels] = free
     offsets, areas = neighbour_offsets(26), random.uniform(0.05, 0.2, 13)
-    band = Band.build(image, labels, free, {4: FixedScores(scores)}, offsets, areas, OPTIONS)
+    band = Band(image, labels, free, {4: FixedScores(scores)}, offsets, areas, OPTIONS)
     edges = [
         (here, there, areas[k] * (0.1 + 1 / (1 + ((image[here] - image[there]) / band.sigmas).item() ** 2)))
         for here, there, k in neighbour_pairs(shape)

@@ -221,7 +221,7 @@ def test_a_job_too_large_as_a_whole_is_refused_before_the_cut(monkeypatch):
     marks = 2 * ring(grid, (100, 100, 100), 95).astype(np.uint8)
     marks[100, 100, 50:150] = 1
     image = 100 * ball(grid, (100, 100, 100), 80) + noise(grid.shape, 10)
-    monkeypatch.setattr(Band, "build", lambda *_: pytest.fail("The cut began."))
+    monkeypatch.setattr(Band, "__init__", lambda *_: pytest.fail("The cut began."))
     # Enough for the sketch, the cropped image or the band alone.
     monkeypatch.setattr(memory, "available_bytes", lambda: 125_000_000)
     with pytest.raises(vs.TooLargeError, match=r"26 neighbours.*Crop"):

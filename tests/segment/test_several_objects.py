@@ -22,7 +22,7 @@ def band_of(labels, first, second, area=0.1):
         return SimpleNamespace(score=lambda voxels, image, terms: np.copyto(terms, np.c_[list(values)]))
 
     image, priors = np.zeros((*labels.shape, 1), np.float32), {3: prior(first), 5: prior(second)}
-    return Band.build(image, labels, FREE, priors, OFFSETS, np.full(3, area), SegmentOptions())
+    return Band(image, labels, FREE, priors, OFFSETS, np.full(3, area), SegmentOptions())
 
 
 @pytest.mark.parametrize(
@@ -49,15 +49,22 @@ def test_an_edge_to_a_decided_voxel_is_paid_by_every_other_label():
     assert (labels[1, 1, 1], parts) == (5, pytest.approx({"region": 0, "boundary": 0.22}))
 
 
-@pytest.mark.parametrize("change", [{"gap_cost": 0}, {"gap_prior": -1}, {"gap_gain": 0}])
-def test_each_part_of_the_gap_rule_is_needed_to_close_a_gap(change):
+def test_unmarked_tissue_between_two_objects_is_not_background():
     grid, centre = vs.Grid.regular((60, 60, 60)), (30, 30, 30)
     shells = [ball(grid, centre, radius) for radius in (6, 12, 24)]
     image = np.select(shells, [200, 150, 100], -100) + noise(grid.shape, 4)
     marks = np.select([ring(grid, centre, radius) for radius in (2, 18, 27)], [1, 2, 3])
+    assert vs.segment_volume(image, marks).labels.array[ball(grid, centre, 20)].all()
+
+
+@pytest.mark.parametrize("without", [{"gap_cost": 0}, {"gap_prior": -1}, {"gap_gain": 0}])
+def test_each_part_of_the_gap_rule_narrows_the_gap_between_touching_objects(without):
+    image, marks = noise((120, 160), 3), np.zeros((120, 160), np.uint8)
+    image[21:100, 21:140] += np.repeat([100, 130, 160], [58, 2, 59])
+    marks[45:75, 50], marks[45:75, 110] = 1, 2
+    marks[[5, 114], 2:158] = marks[5:114, [2, 157]] = 3
     usual, changed = (
-        vs.Segmenter(image, options=options).update(marks).labels.array[ball(grid, centre, 20)]
-        for options in (SegmentOptions(), SegmentOptions(**change))
+        np.sum(vs.Segmenter(image, options=options).update(marks).labels.array[0, 41:80, 51:110] == 0)
+        for options in (SegmentOptions(), SegmentOptions(**without))
     )
-    assert usual.all()
-    assert not changed.all()
+    assert usual < 0.8 * changed

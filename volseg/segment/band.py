@@ -1,7 +1,5 @@
 """The final cut, at full resolution, of the voxels near the sketches' outlines."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from volseg.compiled import kernel
@@ -117,29 +115,19 @@ def _sigmas(image: np.ndarray, voxels: np.ndarray, options: SegmentOptions) -> n
     return np.array(sigmas, np.float32)
 
 
-@dataclass(frozen=True, eq=False)
 class Band:
     """The energy over the free `voxels`, in whole numbers, `unit` of which make 1.
 
     `regions` (voxel, label) are the labels' own costs; `costs` adds the edges to decided voxels.
     """
 
-    voxels: np.ndarray
-    regions: np.ndarray
-    costs: np.ndarray
-    weights: np.ndarray
-    offsets: np.ndarray
-    sigmas: np.ndarray
-    unit: float
-
     @staticmethod
     def bytes_per_voxel(objects: int, offsets: int) -> int:
         """What building a band takes, beside the solver's share."""
         return 20 * (objects + 1) + 2 * offsets
 
-    @classmethod
-    def build(
-        cls,
+    def __init__(
+        self,
         image: np.ndarray,
         labels: np.ndarray,
         free: int,
@@ -147,22 +135,22 @@ class Band:
         offsets: np.ndarray,
         areas: np.ndarray,
         options: SegmentOptions,
-    ) -> "Band":
+    ) -> None:
         """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
-        voxels = np.flatnonzero(labels == free)
-        unit = min(options.cost_steps, whole_unit(areas, options.edge_floor))
+        self.offsets = offsets
+        self.voxels = voxels = np.flatnonzero(labels == free)
+        self.unit = unit = min(options.cost_steps, whole_unit(areas, options.edge_floor))
         terms = np.empty((len(priors), 3, len(voxels)), np.float32)
         for row, prior in enumerate(priors.values()):
             prior.score(voxels, image, terms[row])
-        regions = np.empty((len(voxels), len(priors) + 1), np.int32)
-        map_ranges(_fill_costs, len(voxels), terms, float(unit), float(options.gap_cost), regions)
-        costs, weights = regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
+        self.regions = np.empty((len(voxels), len(priors) + 1), np.int32)
+        map_ranges(_fill_costs, len(voxels), terms, float(unit), float(options.gap_cost), self.regions)
+        self.costs, self.weights = self.regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
         columns = np.full(max(free, *priors) + 1, -1, np.int32)
         columns[[0, *priors]] = range(len(priors) + 1)
-        sigmas = _sigmas(image, voxels, options)
-        edges = offsets, (unit * areas).astype(np.float32), 1 / sigmas, np.float32(options.edge_floor)
-        map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, costs, weights)
-        return cls(voxels, regions, costs, weights, offsets, sigmas, unit)
+        self.sigmas = _sigmas(image, voxels, options)
+        edges = offsets, (unit * areas).astype(np.float32), 1 / self.sigmas, np.float32(options.edge_floor)
+        map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, self.costs, self.weights)
 
     def minimise(
         self, labels: np.ndarray, values: list[int], cut: PottsCut, places: np.ndarray
@@ -176,7 +164,6 @@ class Band:
         flat[self.voxels] = np.array([0, *values], labels.dtype).take(chosen)
         strides = self.offsets @ labels.strides // labels.itemsize
         terms = self.regions, self.costs, self.weights
-        region, total = np.sum(
-            map_ranges(_add_up, len(chosen), self.voxels, chosen, flat, strides, *terms), axis=0
-        )
+        sums = map_ranges(_add_up, len(chosen), self.voxels, chosen, flat, strides, *terms)
+        region, total = np.sum(sums, axis=0)
         return {"region": float(region / self.unit), "boundary": float((total - region) / self.unit)}

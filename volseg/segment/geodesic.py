@@ -81,15 +81,8 @@ class Metric:
         self._strides = _OFFSETS @ [self._shape[1] * self._shape[2], self._shape[2], 1]
         self._steps = np.zeros((len(_OFFSETS), outside.size), np.float32)
         lengths = np.linalg.norm(_OFFSETS * spacing, axis=1).astype(np.float32)
-        map_ranges(
-            _fill_steps,
-            len(_OFFSETS),
-            self._steps,
-            padded.reshape(len(padded), outside.size),
-            outside,
-            self._strides,
-            lengths,
-        )
+        rows = padded.reshape(len(padded), outside.size)
+        map_ranges(_fill_steps, len(_OFFSETS), self._steps, rows, outside, self._strides, lengths)
 
     def distance_from(self, starts: np.ndarray) -> np.ndarray:
         """The least of a voxel's value in `starts` plus the path from it. Paths start where it is finite."""

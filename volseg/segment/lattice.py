@@ -50,13 +50,13 @@ class Lattice:
         """The mean in each cell of `voxels` (z, y, x, channel), which fill the box, as (channel, z, y, x)."""
         return np.ascontiguousarray(np.moveaxis(block_means(voxels, self._edges), -1, 0))
 
-    def cells_of(self, indices: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The cells that hold those of the scan's voxels (n, 3) that are in the box, ready for indexing."""
+    def mask_of(self, indices: np.ndarray) -> np.ndarray:
+        """Which cells hold any of the scan's voxels `indices` (n, 3)."""
         local = indices - self.corner + 0.5
         local = local[((local > 0) & (local < [edges[-1] for edges in self._edges])).all(axis=1)]
-        return tuple(
-            np.searchsorted(edges, along) - 1 for edges, along in zip(self._edges, local.T, strict=True)
-        )
+        mask = np.zeros(self.shape, bool)
+        mask[tuple(cell - 1 for cell in map(np.searchsorted, self._edges, local.T))] = True
+        return mask
 
     def voxel_at(self, cell: tuple[int, ...]) -> np.ndarray:
         """The scan's voxel at the middle of a cell."""

@@ -110,24 +110,21 @@ def _local_appearance(sketch: Sketch) -> list[np.ndarray]:
 
     It fades where the two means differ by less than the object's own variation.
     """
+    options = sketch.cells.options
     inside, share, nearby = sketch.inside.astype(np.float32), sketch.share_nearby, sketch.cells.nearby
     inside_share, outside_share = share + np.float32(1e-5), 1 - share + np.float32(1e-5)
     offset, separation, slopes = np.zeros_like(share), np.zeros_like(share), []
     for channel in sketch.cells.image:
         middle, unit = channel[sketch.inside].mean(), channel.std() or np.float32(1)
         values = (channel - middle) / unit
-        mean_in, mean_out = (
-            nearby(inside * values) / inside_share,
-            nearby((1 - inside) * values) / outside_share,
-        )
+        mean_in = nearby(inside * values) / inside_share
+        mean_out = nearby((1 - inside) * values) / outside_share
         variance = nearby(inside * (values - mean_in) ** 2) / inside_share + np.float32(1e-4)
         slope = (mean_in - mean_out) / variance
         separation += slope * (mean_in - mean_out)
-        offset -= slope * (
-            middle / unit + mean_out + sketch.cells.options.outline_level * (mean_in - mean_out)
-        )
+        offset -= slope * (middle / unit + mean_out + options.outline_level * (mean_in - mean_out))
         slopes.append(slope / unit)
-    scale = 2 / (separation + sketch.cells.options.faint_separation)
+    scale = 2 / (separation + options.faint_separation)
     return [field * scale for field in (offset, *slopes)]
 
 
@@ -152,15 +149,8 @@ class SketchPrior:
         lattice = sketch.cells.lattice
         self._place = lattice.positions(), lattice.corner - [part.start for part in box]
         self._prior, self._options = _shape_prior(sketch), sketch.cells.options
-        self._fields = np.stack(
-            [
-                self._prior,
-                np.clip(sketch.preference, -1, 1),
-                sketch.between_objects,
-                *_local_appearance(sketch),
-            ],
-            axis=-1,
-        )
+        fields = self._prior, np.clip(sketch.preference, -1, 1), sketch.between_objects
+        self._fields = np.stack([*fields, *_local_appearance(sketch)], axis=-1)
 
     @property
     def undecided_voxels(self) -> int:
@@ -170,8 +160,8 @@ class SketchPrior:
 
     def mark(self, labels: np.ndarray, value: int, free: int) -> None:
         """Mark voxels deep in the sketch as `value`; those near its outline, or deep in two, as `free`."""
-        (slices, _, _), _ = self._place
-        map_ranges(_mark, len(slices), self._prior, *self._place, self._options.decided, value, free, labels)
+        slices, decided = len(self._place[0][0]), self._options.decided
+        map_ranges(_mark, slices, self._prior, *self._place, decided, value, free, labels)
 
     def score(self, voxels: np.ndarray, image: np.ndarray, terms: np.ndarray) -> None:
         """Fill `terms` (3, voxel) with each flat voxel's score, preference and `between_objects`."""

@@ -1,7 +1,5 @@
 """The image as the segmenter sees it: in one orientation, however its axes were stored."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from volseg.energy.inputs import finite_channels, has_data
@@ -12,14 +10,6 @@ from volseg.seeds import Seeds
 from volseg.volume import Volume
 
 _REMEDY = "Crop the scan around the object, or close other programs."
-
-
-@dataclass(frozen=True, eq=False)
-class Crop:
-    """Finite float32 `image` (z, y, x, channel), and the voxels that no object may take, if any."""
-
-    image: np.ndarray
-    excluded: np.ndarray | None
 
 
 class Scan:
@@ -52,7 +42,8 @@ class Scan:
     def crop_bytes(self, box: Box) -> int:
         return 4 * self._orientation.apply(self._volume.channels)[box].size
 
-    def crop(self, box: Box) -> Crop:
+    def crop(self, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
+        """The box as finite float32 (z, y, x, channel), and the voxels that no object may take, if any."""
         stored = self._orientation.apply(self._volume.channels)[box]
         # Looking for NaN briefly takes half as much again.
         require_memory(1.5 * self.crop_bytes(box), "The box around the seeds", _REMEDY)
@@ -60,7 +51,7 @@ class Scan:
         if self._within is not None:
             outside = ~self._orientation.apply(self._within)[box]
             excluded = outside if excluded is None else excluded | outside
-        return Crop(image, excluded)
+        return image, excluded
 
     def flat_indices(self, voxels: np.ndarray, box: Box) -> np.ndarray:
         """Flat indices into `box` as flat indices into the whole scan."""

@@ -27,14 +27,11 @@ from volseg.segment.suggestions import suggest
 from volseg.volume import LabelMap, Volume
 
 MAX_OBJECTS = 250
-Segmentation = Result
 
 
 def _around(sketches: list[Sketch]) -> Box:
     by_axis = zip(*(sketch.cells.lattice.box for sketch in sketches), strict=True)
-    return tuple(
-        slice(min(part.start for part in parts), max(part.stop for part in parts)) for parts in by_axis
-    )
+    return tuple(slice(min(a.start for a in parts), max(a.stop for a in parts)) for parts in by_axis)
 
 
 class Segmenter:
@@ -116,12 +113,10 @@ class Segmenter:
             self._scan.require_allowed(indices[values != background])
             sketches = self._sketch_objects(indices, values, background)
         with stage("cut"):
-            labels, energy_parts = self._cut(sketches, indices, values, background)
+            labels, parts = self._cut(sketches, indices, values, background)
         suggestions = partial(suggest, sketches.values(), self._scan.grid, self._grid)
         named = seeds.as_labels(labels, self._grid, sketches)
-        return Result(
-            named, energy_parts, background=background, background_reason=reason, suggester=suggestions
-        )
+        return Result(named, parts, background=background, background_reason=reason, suggester=suggestions)
 
     def _sketch_objects(self, indices: np.ndarray, values: np.ndarray, background: int) -> dict[int, Sketch]:
         objects = [value for value in np.unique(values).tolist() if value != background]
@@ -144,20 +139,20 @@ class Segmenter:
         made = map_threads(lambda sketch: SketchPrior(sketch, box), sketches.values())
         priors = dict(zip(sketches, made, strict=True))
         self._require_room(made, box, values.itemsize)
-        crop = self._memo.call("crop", self._scan.crop, box)
+        image, excluded = self._memo.call("crop", self._scan.crop, box)
         # The background's own value is not in the result, so until the cut it can mark the undecided voxels.
-        labels, free = np.zeros(crop.image.shape[:3], values.dtype), background
+        labels, free = np.zeros(image.shape[:3], values.dtype), background
         for value, prior in priors.items():
             prior.mark(labels, value, free)
-        if crop.excluded is not None:
-            labels[crop.excluded] = 0
+        if excluded is not None:
+            labels[excluded] = 0
         local = indices - [part.start for part in box]
         in_box = ((local >= 0) & (local < labels.shape)).all(axis=1)
         labels[tuple(local[in_box].T)] = np.where(values == background, 0, values)[in_box]
 
         cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
         areas = self._options.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
-        band = Band.build(crop.image, labels, free, priors, self._offsets, areas, self._options)
+        band = Band(image, labels, free, priors, self._offsets, areas, self._options)
         places = self._scan.flat_indices(band.voxels, box)
         energy_parts = band.minimise(labels, list(priors), self._potts, places)
         return self._scan.stored(labels, box), energy_parts

@@ -23,12 +23,6 @@ def _clearance(own: np.ndarray, others: np.ndarray) -> float:
     return float(np.median(np.sqrt(np.min(squares, axis=1))))
 
 
-def _mask_of(lattice: Lattice, indices: np.ndarray) -> np.ndarray:
-    mask = np.zeros(lattice.shape, bool)
-    mask[lattice.cells_of(indices)] = True
-    return mask
-
-
 class Sketcher:
     """Sketches one object again and again, reusing what the change of seeds leaves valid."""
 
@@ -53,9 +47,9 @@ class Sketcher:
         while True:
             lattice = self._lattice(box, clearance, options.most_cells // objects)
             cells = self._memo.call("cells", self._cells, lattice)
-            own_cells = Strokes(_mask_of(lattice, own), cells.spacing / size, options)
+            own_cells = Strokes(lattice.mask_of(own), cells.spacing / size, options)
             other_cells, background_cells = (
-                replace(own_cells, mask=_mask_of(lattice, marks) & ~own_cells.mask)
+                replace(own_cells, mask=lattice.mask_of(marks) & ~own_cells.mask)
                 for marks in (other_objects, background)
             )
             window = find_window(cells.image, own_cells, background_cells | other_cells)
@@ -88,14 +82,9 @@ class Sketcher:
         return tuple(widened)
 
     def _cells(self, lattice: Lattice) -> Cells:
-        crop = self._scan.crop(lattice.box)
+        image, outside = self._scan.crop(lattice.box)
         excluded = np.zeros(lattice.shape, bool)
-        if crop.excluded is not None:
-            excluded = lattice.average(~crop.excluded[..., None])[0] == 0
-        return Cells(
-            lattice,
-            lattice.average(crop.image),
-            excluded,
-            self._scan.spacing * lattice.factors,
-            self._options,
-        )
+        if outside is not None:
+            excluded = lattice.average(~outside[..., None])[0] == 0
+        spacing = self._scan.spacing * lattice.factors
+        return Cells(lattice, lattice.average(image), excluded, spacing, self._options)
