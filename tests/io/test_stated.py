@@ -278,3 +278,8 @@ def test_a_narrow_volume_comes_back_from_npy(tmp_path):
         == read_labels(tmp_path / "b.npy").array.shape
         == (6, 9, 4)
     )
+
+
+def test_a_point_among_decimal_commas_may_mark_thousands(tmp_path):
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_seeds(saved(tmp_path / "a.csv", "i;j;k;radius_um\n1,5;1;1;1.500", b""), Grid.regular((5, 5, 5)))

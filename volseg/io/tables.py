@@ -19,20 +19,24 @@ _FORMULA_START = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
 class Row(dict[str, str]):
-    """Trimmed cells by lower-case column name. `place` names the file and line, for messages."""
+    """Trimmed cells by lower-case column name. `place` names the file and line, for messages.
 
-    def __init__(self, cells: Iterable[tuple[str, str]], place: str, separator: str = ",") -> None:
+    `grouping` is the mark that in this file may separate thousands.
+    """
+
+    def __init__(self, cells: Iterable[tuple[str, str]], place: str, grouping: str = ",") -> None:
         super().__init__(cells)
         self.place = place
-        self._separator = separator
+        self._grouping = grouping
 
     def number(self, column: str) -> float:
         """The cell as a finite number, with a decimal point or comma."""
         text = self[column].replace("\N{MINUS SIGN}", "-")
-        if self._separator == "," and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+        if (grouped := re.fullmatch(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", text)) and grouped[1] == self._grouping:
+            mark = "comma" if self._grouping == "," else "point"
             raise InputError(
-                f'{self.place}: in {column}, the comma of "{text}" may mark decimals or thousands. '
-                "Use a decimal point, and no thousands separator."
+                f'{self.place}: in {column}, the {mark} of "{text}" may mark decimals or thousands. '
+                "Use decimal points throughout, and no thousands separator."
             )
         try:
             value = float(text.replace(",", "."))
@@ -83,6 +87,8 @@ def read_table(path: PathLike, *headers: Sequence[str], units: Sequence[str] = (
     named = [column for column in columns if column]
     if len(set(named)) < len(named):
         raise InputError(f"{path}, line {header_line}: two columns have one name. Rename or remove one.")
+    has_decimal_commas = re.search(r"(?m)(?:^|[;\t|])[ \"]*[-+]?\d+,\d+[ \"]*(?:$|[;\t|])", text)
+    grouping = "," if separator == "," else "." if has_decimal_commas else ""
     rows = []
     for line, cells in split_lines(text, separator, path):
         if line <= header_line or cells[0].startswith("# ") or list(map(_column_name, cells)) == columns:
@@ -97,7 +103,7 @@ def read_table(path: PathLike, *headers: Sequence[str], units: Sequence[str] = (
                 f"Put quotation marks around any cell that holds {separator!r}."
             )
         pairs = zip(columns, cells + [""] * len(columns), strict=False)
-        rows.append(Row((pair for pair in pairs if pair[0]), f"{path}, line {line}", separator))
+        rows.append(Row((pair for pair in pairs if pair[0]), f"{path}, line {line}", grouping))
     return rows
 
 
