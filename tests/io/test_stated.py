@@ -283,3 +283,23 @@ def test_a_narrow_volume_comes_back_from_npy(tmp_path):
 def test_a_point_among_decimal_commas_may_mark_thousands(tmp_path):
     with pytest.raises(InputError, match="decimals or thousands"):
         read_seeds(saved(tmp_path / "a.csv", "i;j;k;radius_um\n1,5;1;1;1.500", b""), Grid.regular((5, 5, 5)))
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".seg.nrrd", ".mha"])
+def test_an_output_does_not_gain_a_position_that_its_input_lacked(tmp_path, suffix):
+    np.save(tmp_path / "a.npy", VOXELS)
+    grid = read_volume(tmp_path / "a.npy").grid
+    write_labels(path := tmp_path / f"b{suffix}", LabelMap(one_handed(), grid, {1: "liver"}))
+    labels = read_labels(path)
+    assert (labels.source.placed, labels.source.measured, labels.names[1]) == (False, False, "liver")
+    np.testing.assert_array_equal(read_labels(path, Grid.regular(grid.shape, 2, 99)), one_handed())
+
+
+def test_labels_from_nibabel_fit_a_scan_in_microns(tmp_path):
+    image = nibabel.Nifti1Image(VOXELS.T, np.diag([20, 20, 20, 1]))
+    image.header.set_xyzt_units("micron")
+    image.to_filename(tmp_path / "a.nii")
+    nibabel.Nifti1Image(one_handed().T, image.affine).to_filename(tmp_path / "b.nii")
+    np.testing.assert_array_equal(
+        read_labels(tmp_path / "b.nii", read_volume(tmp_path / "a.nii").grid), one_handed()
+    )

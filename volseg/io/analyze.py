@@ -33,6 +33,6 @@ def placement(path: Path, shape: tuple[int, ...]) -> tuple[Grid, float, float]:
     if not has_matrix:
         note(f"{path} holds no orientation, so left and right are unknown. It is placed as nibabel does.")
     source = replace(
-        grid.source, placed=has_matrix or image.header["origin"][:3].any(), anatomical=has_matrix
+        grid.source, placed=has_matrix or bool(image.header["origin"][:3].any()), anatomical=has_matrix
     )
     return grid.with_source(source), image.dataobj.slope, image.dataobj.inter

@@ -13,7 +13,7 @@ indices, not colours), `as_stored` (the user gave a voxel size), `grid` (the sca
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -33,6 +33,8 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm", ".
 TIFF_SUFFIXES = (".tif", ".tiff")
 
 _MAX_SNIFFED = 200
+# Where a format must state a position, this field says that it, and perhaps the size, only stands in.
+_UNKNOWN_FIELD = "volseg_unknown"
 
 
 def _function(name: str) -> Callable[..., Any]:
@@ -157,6 +159,10 @@ def frame_count(path: Path) -> int:
     return row.call("measure", path).frames if row.takes("frame") else 1
 
 
+def _is_stand_in(grid: Grid) -> bool:
+    return grid.matches(Grid.regular(grid.shape, grid.spacing))
+
+
 def read_stored(
     path: Path, frame: int | None = None, series: str | int | None = None, **options: bool
 ) -> Stored:
@@ -170,13 +176,21 @@ def read_stored(
         )
     if not row.takes("frame"):
         choose_frame(path, 1, frame)
-    return row.call("read", path, frame=frame, series=series, **options)
+    stored = row.call("read", path, frame=frame, series=series, **options)
+    # Another program may have kept the field, and given the image a position.
+    if (unknown := stored.fields.get(_UNKNOWN_FIELD)) and _is_stand_in(stored.grid):
+        source = replace(stored.grid.source, placed=False, measured="size" not in unknown)
+        return replace(stored, grid=stored.grid.with_source(source))
+    return stored
 
 
 def write_stored(path: PathLike, stored: Stored) -> None:
     grid, array = stored.grid, stored.array
     row = output_format(path, grid, "voxels")
-    if not row.placed and grid.source.placed and not grid.matches(Grid.regular(grid.shape, grid.spacing)):
+    if not row.placed and grid.source.placed and not _is_stand_in(grid):
         note(f"{path} cannot hold the scan's position and orientation. NIfTI and NRRD keep them.")
+    fields = dict(stored.fields)
+    if row.placed and not grid.source.placed and _is_stand_in(grid):
+        fields[_UNKNOWN_FIELD] = "position" if grid.source.measured else "position size"
     dtype = {"b1": np.uint8, "f2": np.float32}.get(array.dtype.str[1:], array.dtype.newbyteorder("="))
-    row.call("write", Path(path), Stored(array.astype(dtype, copy=False), grid, stored.fields))
+    row.call("write", Path(path), Stored(array.astype(dtype, copy=False), grid, fields))

@@ -15,7 +15,7 @@ from volseg.io.atomic import atomic_output
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.nifti_header import NIFTI_1, NIFTI_2, grid_of, place
 from volseg.io.packing import fill, gzipped, in_native_order, write_planes
-from volseg.io.stored import LEGEND_FIELD, Extent, Stored, choose_frame, require_room, rescale
+from volseg.io.stored import Extent, Stored, choose_frame, require_room, rescale
 from volseg.progress import note
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
@@ -23,7 +23,7 @@ _TYPES |= {1024: "i8", 1280: "u8"}
 _COLOUR_CHANNELS = {128: 3, 2304: 4}
 _VECTOR_INTENT = 1007
 _COMMENT_EXTENSION = 6
-_LEGEND_PREFIX = f"{LEGEND_FIELD}=".encode()
+_OWN_FIELD = re.compile(rb"(volseg_\w+)=([^\0]*)")
 _MAX_EXTENSION_BYTES = 64 * 2**20
 _MAX_SIZE = 2**15 - 1
 _MAX_DEFLATE_RATIO = 1032
@@ -58,9 +58,7 @@ def _read_fields(stream: IO[bytes], header: np.void) -> dict[str, str]:
     length = int(header["vox_offset"]) - header.dtype.itemsize
     if length > _MAX_EXTENSION_BYTES:
         raise ValueError(f"it claims {length:,} bytes of header extensions")
-    extensions = stream.read(max(length, 0))
-    _, found, rest = extensions.partition(_LEGEND_PREFIX)
-    return {LEGEND_FIELD: rest.partition(b"\0")[0].decode()} if found else {}
+    return {key.decode(): text.decode() for key, text in _OWN_FIELD.findall(stream.read(max(length, 0)))}
 
 
 def _sizes(header: np.void) -> list[int]:
@@ -104,11 +102,16 @@ def _read_voxels(path: Path, stream: Any, header: np.void, frame: int | None) ->
     return array[0] if channels == 1 else np.moveaxis(array, 0, -1)
 
 
-def _note_placement(grid: Grid, header: np.void, path: Path) -> None:
+def _differ_by_unit(first: Grid, second: Grid) -> bool:
+    ratio = first.spacing[0] / second.spacing[0]
+    return np.allclose(first.world_from_index[:3], ratio * second.world_from_index[:3])
+
+
+def _note_placement(grid: Grid, path: Path) -> None:
     elsewhere = grid.source.elsewhere
     if not grid.source.placed:
         note(f"{path} holds no orientation, so left and right are unknown. It is placed as nibabel does.")
-    elif elsewhere is not None and header["sform_code"] > 0 and header["qform_code"] > 0:
+    elif elsewhere is not None and not _differ_by_unit(grid, elsewhere):
         mirrored = np.linalg.det(grid.direction) * np.linalg.det(elsewhere.direction) < 0
         note(
             f"The sform and qform of {path} disagree{', even on left and right' if mirrored else ''}. "
@@ -142,7 +145,7 @@ def read(path: Path, frame: int | None) -> Stored:
         if header["magic"].startswith(b"n"):
             grid = grid_of(header, array.shape[:3], path)
             slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
-            _note_placement(grid, header, path)
+            _note_placement(grid, path)
         else:
             from volseg.io import analyze
 
@@ -153,9 +156,9 @@ def read(path: Path, frame: int | None) -> Stored:
 
 
 def _extensions(stored: Stored) -> bytes:
-    if LEGEND_FIELD not in stored.fields:
+    if not stored.fields:
         return bytes(4)
-    text = _LEGEND_PREFIX + stored.fields[LEGEND_FIELD].encode()
+    text = "\0".join(map("=".join, stored.fields.items())).encode()
     size = 16 * math.ceil((len(text) + 9) / 16)
     return struct.pack(f"<4Bii{size - 8}s", 1, 0, 0, 0, size, _COMMENT_EXTENSION, text)
 

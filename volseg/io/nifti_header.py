@@ -96,13 +96,18 @@ def grid_of(header: np.void, shape: tuple[int, ...], name: object) -> Grid:
     except InputError as error:
         raise InputError(f"{name} cannot be placed. {error}") from error
     elsewhere = None
+    if scale != 1:  # nibabel ignores the unit, and leaves it out of the files that it derives.
+        elsewhere = Grid(shape, np.diag([1 / scale] * 3 + [1]) @ chosen)
     if others and np.isfinite(others[0]).all() and np.linalg.matrix_rank(others[0][:3, :3]) == 3:
         other = Grid(shape, others[0])
-        elsewhere = None if other.matches(grid) else other
+        elsewhere = elsewhere if other.matches(grid) else other
     placed = max(header["sform_code"], header["qform_code"]) > 0
     if scale != 1:
         note(f"The header of {name} measures in units of {scale:g} mm. Results are in millimetres.")
-    return grid.with_source(Source(placed=bool(placed), elsewhere=elsewhere, nifti_header=header))
+    measured = placed or header["pixdim"][1 : 3 + (shape[0] > 1)].all()
+    return grid.with_source(
+        Source(placed=bool(placed), measured=bool(measured), elsewhere=elsewhere, nifti_header=header)
+    )
 
 
 def _quaternion(rotation: np.ndarray) -> np.ndarray:

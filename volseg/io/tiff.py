@@ -67,8 +67,9 @@ def _decode_with_pillow(path: Path, count: int, dtype: np.dtype) -> np.ndarray |
 def _decode(tiff: Any, layout: Layout, path: Path) -> np.ndarray:
     page = tiff.pages.first
     if page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS:
-        parts = [part.asarray() for part in tiff.series]
-        return parts[0] if len(parts) == 1 else np.stack(parts)
+        with suppress(ImportError):
+            parts = [part.asarray() for part in tiff.series]
+            return parts[0] if len(parts) == 1 else np.stack(parts)
     suits_pillow = page.compression in _PILLOW_COMPRESSIONS and page.planarconfig == 1
     if not suits_pillow or (array := _decode_with_pillow(path, layout.size("TZYXC"), page.dtype)) is None:
         raise InputError(
