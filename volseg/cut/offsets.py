@@ -1,5 +1,7 @@
 """The steps from a voxel to its neighbours, as callers list them and as the solver wants them."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -51,7 +53,7 @@ def merge_offsets(offsets: np.ndarray, edges: list[np.ndarray]) -> tuple[np.ndar
     most = min(largest * len(offsets), MAX_WEIGHT if is_integer else np.finfo(float).max)
     kind = np.min_scalar_type(2 * most) if is_integer else np.dtype(float)
     require_memory(
-        np.prod(shape) * kind.itemsize, "Merging the offsets", "Give each pair of neighbours once."
+        math.prod(shape) * kind.itemsize, "Merging the offsets", "Give each pair of neighbours once."
     )
     merged = np.zeros(shape, kind)
     for k in np.flatnonzero(offsets.any(axis=1)):

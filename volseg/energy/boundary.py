@@ -197,9 +197,23 @@ class Boundary:
     def of(
         cls, grid: Grid, smoothness: float, connectivity: int | None, guide: np.ndarray | None = None
     ) -> "Boundary":
-        """`smoothness` for each voxel's side of length or area, less where the `guide` channels change.
+        """Weigh a grid's edges by the length or area that they stand for, to 14 bits.
 
-        By default there are 8 neighbours in a picture and 6 in a volume. The weights have 14 bits.
+        Parameters
+        ----------
+        grid
+            Its spacing counts.
+        smoothness
+            The cost of one voxel's side of outline.
+        connectivity
+            `None` means 8 neighbours in a picture and 6 in a volume.
+        guide
+            Finite (z, y, x, channel). Outlines are cheaper where it changes.
+
+        Returns
+        -------
+        Boundary
+            With uint16 weights (offset, z, y, x).
         """
         if not 0 <= smoothness < LARGEST_VALUE:
             raise InputError(f"The smoothness must be zero or a positive number, not {smoothness}.")

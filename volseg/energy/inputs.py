@@ -101,4 +101,4 @@ def finite_channels(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None
         return image, None
     known = has_data(image)
     darkest = np.nan_to_num(image.min(axis=(0, 1, 2), where=known, initial=np.inf), posinf=0)
-    return np.where(known, image, darkest), ~known.all(axis=3)
+    return np.where(known, image, darkest), np.asarray(~known.all(axis=3))

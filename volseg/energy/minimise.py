@@ -13,11 +13,25 @@ from volseg.memory import require_memory
 from volseg.progress import stage
 
 _MAX_ROUNDS = 30
-_SETTLED_GAIN = 1e-3  # A refit that gains less than this for each voxel ends the rounds.
 
 
 def cut_once(costs: np.ndarray, boundary: Boundary, solver: str) -> np.ndarray:
-    """The labels that minimise `costs` (label, z, y, x) plus the boundary: uint8 (z, y, x)."""
+    """Minimise the labels' costs plus the boundary: exactly for two labels, and else by expansion moves.
+
+    Parameters
+    ----------
+    costs
+        (label, z, y, x) floats. Infinity forbids a label.
+    boundary
+        What neighbours pay for differing.
+    solver
+        "grid", or "pymaxflow", which gives the same labels more slowly.
+
+    Returns
+    -------
+    ndarray
+        uint8 labels (z, y, x), from 0.
+    """
     with stage("cut"):
         weights, offsets = boundary.weights, boundary.offsets
         if not weights.any():
@@ -37,7 +51,20 @@ def _add_costs(costs: np.ndarray, labels: np.ndarray) -> float:
 
 
 def energy_parts(costs: np.ndarray, boundary: Boundary, labels: np.ndarray) -> dict[str, float]:
-    """What `labels` pay of `costs` (label, z, y, x), and for their outlines."""
+    """The terms of a labelling's energy, as `Result` holds them.
+
+    Parameters
+    ----------
+    costs, boundary
+        As for `cut_once`.
+    labels
+        (z, y, x), from 0.
+
+    Returns
+    -------
+    dict
+        The sums "regions" and "boundary".
+    """
     regions = _add_costs(costs.reshape(len(costs), -1), labels.ravel())
     return {"regions": regions, "boundary": boundary.cost(labels)}
 
@@ -142,13 +169,37 @@ def alternate(
     fixed: np.ndarray | None = None,
     prior: np.ndarray | None = None,
     label_cost: float = 0.0,
-    settled_gain: float = _SETTLED_GAIN,
+    settled_gain: float = 1e-3,
 ) -> Descent:
-    """Cut and refit until the energy settles, from `costs` (region, colour) and each voxel's `index`.
+    """Cut and refit until the energy settles. A region that loses every voxel is dropped.
 
-    `refit` takes each region's count of each colour, and gives the costs that suit them best. A region that
-    loses every voxel is dropped. `fixed` is 1 + the label of each voxel that may not change, and 0 elsewhere.
-    `prior` is what each voxel pays on top for label 1, and `label_cost` what each region pays.
+    Parameters
+    ----------
+    boundary
+        What neighbours pay for differing.
+    index
+        (z, y, x): each voxel's colour, as in a `Palette`.
+    costs
+        (region, colour), to start from.
+    refit
+        Takes each region's count of each colour, and gives the costs that suit them best.
+    solver
+        "grid", or "pymaxflow", which gives the same labels more slowly.
+    labels
+        (z, y, x), where expansion starts.
+    fixed
+        (z, y, x): 1 + the label of each voxel that may not change, and 0 elsewhere.
+    prior
+        (z, y, x): what each voxel pays on top for label 1.
+    label_cost
+        What each region pays.
+    settled_gain
+        A refit that gains less than this for each voxel ends the rounds.
+
+    Returns
+    -------
+    Descent
+        The labels, their models' costs and their energy.
     """
     # No move can drop a label that holds fixed voxels, so the solver need not try.
     drop_gain = label_cost if fixed is None else 0.0

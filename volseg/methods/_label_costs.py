@@ -76,7 +76,8 @@ def _propose(
 
     Boxes are scored on whole patches: voxel by voxel, several narrow models would beat the true wide one.
     """
-    shares = np.exp(random.uniform(*np.log(tuning.box_sides), (max(tuning.boxes, count), 1)))
+    least, most = np.log(tuning.box_sides)
+    shares = np.exp(random.uniform(least, most, (max(tuning.boxes, count), 1)))
     side, spread = np.full(3, tuning.patch_side), tuning.least_spread
     boxes = [_random_box(index, np.maximum(side, share * index.shape), random) for share in shares]
     patches = colours[np.array([_random_box(index, side, random) for _ in range(tuning.patches)])]

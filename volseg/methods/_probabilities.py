@@ -21,6 +21,7 @@ from volseg.volume import LabelMap, Volume
 _ROUNDING = 1e-3
 _SUM_TOLERANCE = 0.05  # Bytes and half floats add up only roughly.
 _SUM_SAMPLES = 24  # Along each axis.
+_NOISE_VOXELS = 100_000
 _FACES = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 _FEW_CLASSES = 4  # An axis this short is hardly one of space.
 
@@ -92,7 +93,7 @@ def _class_last(probabilities: Any, guide: Any, spacing: ArrayLike | None, class
             array,
             is_volume,
             np.shape(guide) if isinstance(guide, np.ndarray | Volume) else (),
-            np.size(spacing),
+            0 if spacing is None else np.size(spacing),
         )
     if given is not None:
         moved = Volume.of(array, (1, 1, 1), channel_axis=class_axis)
@@ -144,6 +145,15 @@ def _find_overruled(
         overruled[voxel] = (best + 1) * (costs[labels[voxel], voxel] - costs[best, voxel] > least)
 
 
+def _pieces(points: np.ndarray) -> tuple[int, np.ndarray]:
+    """The number of groups of touching points, and each point's. It suits points that are sparse."""
+    from scipy.sparse import coo_array, csgraph
+    from scipy.spatial import KDTree
+
+    pairs = KDTree(points, balanced_tree=False).query_pairs(1, np.inf, output_type="ndarray")
+    return csgraph.connected_components(coo_array((np.ones(len(pairs), bool), pairs.T), (len(points),) * 2))
+
+
 def _restore_thin_parts(
     costs: np.ndarray, labels: np.ndarray, smoothness: float, tuning: ProbabilityTuning
 ) -> bool:
@@ -152,34 +162,29 @@ def _restore_thin_parts(
     An outline costs more than a thin structure's few voxels can pay, however sure the network is of each.
     Says whether any piece was long, so that its less confident voxels should have another cut.
     """
-    from scipy import ndimage
-
     confidence, overruled = tuning.thin_confidence * smoothness, np.empty_like(labels)
-    least = max(tuning.thin_noise * noise_of(costs[0] - costs[1]), confidence / 2)
+    stride = min(len(labels), labels.size // _NOISE_VOXELS + 1)
+    least = max(tuning.thin_noise * noise_of(costs[0, ::stride] - costs[1, ::stride]), confidence / 2)
     map_ranges(
         _find_overruled, labels.size, costs.reshape(len(costs), -1), labels.ravel(), least, overruled.ravel()
     )
-    lost, any_long = np.flatnonzero(overruled != 0), False
-    for label in np.unique(overruled.take(lost) - 1):
-        flat = lost[overruled.take(lost) == label + 1]
-        pieces, count = ndimage.label(overruled == label + 1, np.ones((3, 3, 3)))
-        piece, voxels = pieces.take(flat) - 1, np.transpose(np.unravel_index(flat, labels.shape))
-        low, high = np.full((count, 3), labels.size), np.zeros((count, 3), int)
-        np.minimum.at(low, piece, voxels)
-        np.maximum.at(high, piece, voxels)
-        beside = (np.ravel_multi_index((voxels + step).T, labels.shape, mode="clip") for step in _FACES)
-        is_joined = np.bincount(piece, sum(labels.take(each) == label for each in beside)) > 0
-        is_sure = (
-            np.bincount(piece, costs[labels.take(flat), *voxels.T] - costs[label, *voxels.T] - confidence)
-            >= 0
-        )
-        is_long = is_sure & ((high - low).max(axis=1) + 1 >= tuning.thin_length)
-        kept = voxels[(is_long | (is_sure & is_joined))[piece]]
-        labels[*kept.T] = label
-        for other in set(range(len(costs))) - {label}:
-            costs[other, *kept.T] = np.inf
-        any_long |= is_long.any()
-    return bool(any_long)
+    lost = np.flatnonzero(overruled != 0)
+    if not len(lost):
+        return False
+    wanted, voxels = overruled.take(lost) - 1, np.transpose(np.unravel_index(lost, labels.shape))
+    count, piece = _pieces(np.column_stack([voxels, 2.0 * wanted]))
+    low, high = np.full((count, 3), labels.size), np.zeros((count, 3), int)
+    np.minimum.at(low, piece, voxels)
+    np.maximum.at(high, piece, voxels)
+    beside = (np.ravel_multi_index((voxels + step).T, labels.shape, mode="clip") for step in _FACES)
+    is_joined = np.bincount(piece, sum(labels.take(each) == wanted for each in beside)) > 0
+    own = costs[wanted, *voxels.T]
+    is_sure = np.bincount(piece, costs[labels.take(lost), *voxels.T] - own - confidence) >= 0
+    is_long = is_sure & ((high - low).max(axis=1) + 1 >= tuning.thin_length)
+    kept = (is_long | (is_sure & is_joined))[piece]
+    costs[:, *voxels[kept].T] = np.where(np.equal.outer(range(len(costs)), wanted[kept]), own[kept], np.inf)
+    labels[*voxels[kept].T] = wanted[kept]
+    return bool(is_long.any())
 
 
 def clean_probabilities(

@@ -110,7 +110,9 @@ def _beside(mask: np.ndarray) -> np.ndarray:
 
 
 def _covered(channels: np.ndarray) -> np.ndarray:
-    return has_data(channels).all(axis=3) if channels.dtype.kind == "f" else np.ones(channels.shape[:3], bool)
+    if channels.dtype.kind != "f":
+        return np.ones(channels.shape[:3], bool)
+    return np.asarray(has_data(channels).all(axis=3))
 
 
 def _first_from_second(first: Volume, second: Volume, offset: ArrayLike | None) -> np.ndarray:
