@@ -153,3 +153,10 @@ print(*sys.modules)"""
     assert not {"sklearn", "cv2", "vtkmodules", "trimesh", "maxflow", "volseg.methods.inputs"} & set(
         loaded.split()
     )
+
+
+def test_the_frames_of_a_4d_probability_map_are_its_classes(volseg_cli, tmp_path):
+    truth = ball((12, 14, 16), 5)
+    np.save(tmp_path / "classes.npy", np.stack([0.9 - 0.8 * truth, 0.1 + 0.8 * truth]))
+    volseg_cli("segment", tmp_path / "classes.npy", "--method", "probability", "-o", tmp_path / "found.npy")
+    assert np.array_equal(np.load(tmp_path / "found.npy"), truth)

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from volseg import methods
 from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
+from volseg.io.formats import frame_count
+from volseg.io.inputs import input_path
 from volseg.io.labels import check_labels_path, read_labels, write_labels
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.seeds import read_seeds
@@ -139,6 +143,17 @@ class _Outputs:
         return rows
 
 
+def _frames_as_classes(path: PathLike, spacing: Sequence[float] | None, is_stated: bool) -> Volume | None:
+    """A 4D file's frames as channels, if they are stated to be classes or add up to 1."""
+    from volseg.methods._probabilities import sums_to_one
+
+    if (count := frame_count(input_path(path, folder_too=True))) == 1:
+        return None
+    frames = [read_volume(path, frame=frame, spacing=spacing) for frame in range(count)]
+    classes = np.concatenate([frame.channels for frame in frames], axis=3)
+    return Volume(classes, frames[0].grid) if is_stated or sums_to_one(classes, 3) else None
+
+
 def _describe(result: Result, seeds: LabelMap | None) -> dict[str, Any]:
     report = dict(result.details)
     if seeds is not None and result.background is not None:
@@ -213,7 +228,13 @@ def segment_files(
     inputs = [*images, seeds, label_file, *map(options.get, ("within", "reference", "guide"))]
     with output_group(outputs.paths.values(), inputs):
         with stage("read"):
-            volume = read_volume(images, series=series, frame=frame, spacing=spacing)
+            volume = None
+            if method == "probability" and len(images) == 1 and frame is None and series is None:
+                volume = _frames_as_classes(images[0], spacing, options.get("class_axis") == 0)
+            if volume is None:
+                volume = read_volume(images, series=series, frame=frame, spacing=spacing)
+            else:
+                options["class_axis"] = 3
             outputs.check(volume)
             if seeds is not None:
                 options["seeds"] = read_seeds(seeds, volume, background=background, label_file=label_file)

@@ -48,7 +48,7 @@ class ProbabilityTuning:
     thin_confidence: float = 0.3
 
 
-def _sums_to_one(array: np.ndarray, axis: int) -> bool:
+def sums_to_one(array: np.ndarray, axis: int) -> bool:
     """Whether nearly all of a sample of the voxels with data do, along `axis`."""
     classes = np.moveaxis(array, axis, -1)
     sample = classes[tuple(slice(None, None, size // _SUM_SAMPLES + 1) for size in classes.shape[:-1])]
@@ -63,7 +63,7 @@ def _class_axis(array: np.ndarray, is_volume: bool, space: tuple[int, ...], step
     if array.ndim < 3 or (array.ndim == 3 and (steps == 3 or array.shape == space[:3])):
         return None
     summing = [
-        axis for axis, size in enumerate(array.shape) if 1 < size <= MAX_REGIONS and _sums_to_one(array, axis)
+        axis for axis, size in enumerate(array.shape) if 1 < size <= MAX_REGIONS and sums_to_one(array, axis)
     ]
     if len(summing) == 1:
         return summing[0]
@@ -139,10 +139,10 @@ def _find_overruled(
 ) -> None:
     """1 + the likeliest label, where its log odds against the voxel's own exceed `least`."""
     for voxel in range(start, stop):
-        best = 0
-        for label in range(1, len(costs)):
-            best = label if costs[label, voxel] < costs[best, voxel] else best
-        overruled[voxel] = (best + 1) * (costs[labels[voxel], voxel] - costs[best, voxel] > least)
+        overruled[voxel], bar = 0, costs[labels[voxel], voxel] - least
+        for label in range(len(costs)):
+            if costs[label, voxel] < bar:
+                overruled[voxel], bar = label + 1, costs[label, voxel]
 
 
 def _pieces(points: np.ndarray) -> tuple[int, np.ndarray]:
@@ -150,7 +150,9 @@ def _pieces(points: np.ndarray) -> tuple[int, np.ndarray]:
     from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
-    pairs = KDTree(points, balanced_tree=False).query_pairs(1, np.inf, output_type="ndarray")
+    pairs = KDTree(points, balanced_tree=False, compact_nodes=False).query_pairs(
+        1, np.inf, output_type="ndarray"
+    )
     return csgraph.connected_components(coo_array((np.ones(len(pairs), bool), pairs.T), (len(points),) * 2))
 
 
