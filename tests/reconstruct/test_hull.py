@@ -172,3 +172,11 @@ def test_rendered_depth_is_that_of_the_ball():
     np.testing.assert_allclose(np.linalg.norm(points, axis=1), 50, atol=0.05)
     assert (np.einsum("ij,ij->i", points, camera.centre - points) > -100).all()
     assert len(x) == pytest.approx(np.pi * camera.focal_length**2 * 50**2 / (330**2 - 50**2), rel=0.01)
+
+
+@pytest.mark.parametrize("handedness", [1, -1])
+def test_skipping_a_closed_meshs_back_faces_changes_no_depth(handedness, pot):
+    mirror, camera = np.diag([handedness, 1, 1, 1]), pot.views[3].camera
+    mirrored = replace(camera, camera_from_world=camera.camera_from_world @ mirror)
+    mesh = vs.Mesh(pot.truth.vertices @ mirror[:3, :3], pot.truth.faces[:, ::handedness])
+    np.testing.assert_allclose(render_depth(mesh, mirrored, closed=True), render_depth(pot.truth, camera))

@@ -26,7 +26,7 @@ class ColourOptions(NamedTuple):
 def colour_mesh(
     mesh: Mesh, views: Sequence[View], options: ColourOptions = ColourOptions()
 ) -> tuple[Mesh, float]:
-    """The mesh with colours, and the share of its area that no camera sees.
+    """A closed mesh with colours, and the share of its area that no camera sees.
 
     Views count for more the more squarely they face a vertex. Unseen parts take the nearest seen colour.
     If no view has a photograph, the mesh stays without colours.
@@ -41,7 +41,8 @@ def colour_mesh(
         scale = options.pixels_per_edge * np.linalg.norm(camera.centre - middle) / camera.focal_length / edge
         view = replace(view, mask=None).reduced(int(scale * max(camera.width, camera.height))).undistorted()
         camera, image = view.camera, np.zeros((0, 0, 3), np.uint8) if view.image is None else view.image
-        depths, clear = visible_depths(render_depth(mesh, camera), camera, options.edge_margin)
+        depth = render_depth(mesh, camera, closed=True)
+        depths, clear = visible_depths(depth, camera, options.edge_margin)
         return image, depths, clear, camera.projection[None], tuple(camera.centre)
 
     with stage("colour"):

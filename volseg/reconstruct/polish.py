@@ -109,7 +109,7 @@ def clear_depths(mesh: Mesh, photos: Photos, margin: int) -> np.ndarray:
 
     def render(view: int) -> np.ndarray:
         camera = photos.cameras[view]
-        depth = render_depth(mesh, camera)
+        depth = render_depth(mesh, camera, closed=True)
         depth[photos.silhouettes[view, : camera.height, : camera.width] < 128] = np.inf
         depth, clear = visible_depths(depth, camera, margin)
         return np.where(clear, depth, 0)
