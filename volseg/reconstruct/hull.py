@@ -25,6 +25,7 @@ from volseg.reconstruct.diagnosis import (
 )
 from volseg.reconstruct.mask_repair import repair_masks
 from volseg.reconstruct.silhouettes import with_silhouettes
+from volseg.reconstruct.support import Support
 from volseg.surface import isosurface
 from volseg.views import View, Views
 
@@ -48,12 +49,16 @@ class Hull:
         The views, undistorted, each with the mask that was given or found.
     outvoted
         The names of the views whose masks the others overruled somewhere.
+    support
+        The table, floor or wall that the object was found on, with its normal `up` and a `point` on it.
+        `None` if none was found.
     """
 
     grid: Grid
     field: np.ndarray
     views: Views
     outvoted: tuple[str, ...] = ()
+    support: Support | None = None
 
     @cached_property
     def mesh(self) -> Mesh:
