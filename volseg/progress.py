@@ -1,10 +1,15 @@
 """How the library tells its caller about stages and notes, and how the caller cancels it."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _log = logging.getLogger("volseg")
 
@@ -100,13 +105,11 @@ def checkpoint() -> None:
 def stage(name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
     """Time and announce a piece of work. Yields a function to call after each of its `total` steps."""
     observer = _observer.get() or Observer()
-    done = -1
+    steps = itertools.count()
 
-    def advance() -> None:
-        nonlocal done
+    def advance() -> None:  # Any thread may call it.
         checkpoint()
-        done += 1
-        observer.on_progress(name, done, total)
+        observer.on_progress(name, next(steps), total)
 
     advance()
     outermost = not _within_stage.get()
@@ -118,3 +121,14 @@ def stage(name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
         _within_stage.reset(token)
         if outermost:
             observer.seconds[name] = observer.seconds.get(name, 0.0) + time.perf_counter() - started
+
+
+def counted(function: Callable[[Item], Result], advance: Callable[[], None]) -> Callable[[Item], Result]:
+    """`function`, with each call counted as a step of a `stage`. For `map_threads`."""
+
+    def step(item: Item) -> Result:
+        result = function(item)
+        advance()
+        return result
+
+    return step

@@ -13,6 +13,10 @@ from volseg.errors import InputError
 
 # Lenses bend smoothly: between every fourth pixel, interpolation errs by under 0.01 pixels.
 _LATTICE_STEP = 4
+# For each EXIF orientation, where the top of the picture is in its camera's frame.
+_TOPS = np.repeat([[0, -1, 0], [0, 1, 0], [-1, 0, 0], [1, 0, 0]], 2, axis=0)
+_RING_FLATNESS = 0.1
+_LEVELLING_ROUNDS, _TOP_PULL, _USUAL_ROLL = 5, 0.01, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,11 +124,14 @@ class Original:
         The EXIF orientation that takes the view's pixels to the picture as viewers show it.
     mask : Path, optional
         The file that its mask came from.
+    photograph : callable, optional
+        Decodes the view's image at `size`: (height, width, 3) RGB, with its lens distortion.
     """
 
     size: tuple[int, int]
     orientation: int = 1
     mask: Path | None = None
+    photograph: Callable[[], np.ndarray] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,6 +177,12 @@ class Views(Sequence[View]):
         """Whether the cameras' world is left-handed, so that a mesh in it is the object's mirror image."""
         return any(np.linalg.det(view.camera.rotation) < 0 for view in self)
 
+    @property
+    def up(self) -> np.ndarray:
+        """The vertical in the cameras' frame, of unit length, as far as the way they were held tells it."""
+        turns = [self.originals[view.name].orientation if view.name in self.originals else 1 for view in self]
+        return held_up([view.camera for view in self], turns)
+
     def __len__(self) -> int:
         return len(self.views)
 
@@ -184,6 +197,25 @@ class Views(Sequence[View]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} views{f' from {self.source}' if self.source else ''}>"
+
+
+def held_up(cameras: Sequence[Camera], orientations: Sequence[int]) -> np.ndarray:
+    """People tilt a camera freely but keep its horizon level. `orientations` are the pictures' EXIF turns."""
+    rotations = np.array([camera.rotation for camera in cameras])
+    tops = np.einsum("ni,nij->nj", _TOPS[np.subtract(orientations, 1)], rotations)
+    horizons, top = np.cross(tops, rotations[:, 2]), tops.mean(axis=0)
+    sight = rotations[:, 2].mean(axis=0)
+    _, spread, axes = np.linalg.svd(rotations[:, 2] - sight, full_matrices=False)
+    if len(spread) == 3 and spread[2] < _RING_FLATNESS * spread[1] and np.linalg.norm(sight) < 0.8:
+        # A ring has its axis even if the cameras lie on their sides, and most rings look down.
+        return axes[2] * np.copysign(1, axes[2] @ (top - 0.5 * sight))
+    up, weights = top, np.ones(len(cameras))
+    for _ in range(_LEVELLING_ROUNDS):
+        # The pull towards the pictures' tops decides where all the horizons are parallel.
+        scatter = (horizons.T * weights) @ horizons / weights.sum() - _TOP_PULL * np.outer(top, top)
+        up = np.linalg.eigh(scatter)[1][:, 0]
+        weights = 1 / (1 + (horizons @ up / _USUAL_ROLL) ** 2)
+    return up if up @ top >= 0 else -up
 
 
 def edge_share(mask: np.ndarray) -> float:

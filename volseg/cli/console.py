@@ -1,7 +1,9 @@
 """What a command shows: progress and notes on stderr, and its report on stdout."""
 
 import json
+import math
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -21,11 +23,20 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
 
 
+def time_left(spent: float, done: int, total: int | None) -> str:
+    """For a stage that has taken `spent` seconds. Empty until that is long enough to judge by."""
+    if not total or not 0 < done < total or spent < 0.5:
+        return ""
+    seconds = math.ceil(spent * (total - done) / done)
+    return f"{seconds} s left" if seconds < 120 else f"{round(seconds / 60)} min left"
+
+
 class _TerminalObserver(Observer):
     def __init__(self, bar: Progress) -> None:
         super().__init__()
         self._bar = bar
-        self._task = bar.add_task("starting", total=None)
+        self._task = bar.add_task("starting", total=None, left="")
+        self._started: dict[str, float] = {}
 
     def on_note(self, text: str) -> None:
         self._bar.console.print(Text(printable(text)), soft_wrap=True)
@@ -33,7 +44,11 @@ class _TerminalObserver(Observer):
     def on_progress(self, stage: str, done: int, total: int | None) -> None:
         # Rich reads a total of None as "unchanged", so a stage of unknown length is set directly.
         self._bar.tasks[0].total = total
-        self._bar.update(self._task, description=printable(stage), completed=done)
+        if done == 0:
+            self._started[stage] = time.monotonic()
+        left = time_left(time.monotonic() - self._started.get(stage, time.monotonic()), done, total)
+        self._bar.tasks[0].finished_time = None  # Or the clock would stop with the first stage.
+        self._bar.update(self._task, description=printable(stage), completed=done, left=left)
 
 
 @contextmanager
@@ -46,6 +61,7 @@ def running(threads: int | None = None) -> Iterator[Observer]:
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False),
         BarColumn(),
+        TextColumn("{task.fields[left]}"),
         TimeElapsedColumn(),
     )
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +22,7 @@ from volseg.io.pictures import read_header, read_picture, turn, write_picture
 from volseg.io.text import write_text
 from volseg.memory import require_memory
 from volseg.parallel import map_threads
-from volseg.progress import note, stage
+from volseg.progress import counted, note, stage
 from volseg.views import Original, View, Views
 
 _BYTES_PER_PIXEL = 5
@@ -161,6 +162,8 @@ def write_masks(folder: PathLike, views: Sequence[View]) -> None:
 def turned_upright(views: Views) -> Views | None:
     """The other reading of a set whose EXIF rotations keep the pictures' proportions, if any does."""
 
+    originals = dict(views.originals)
+
     def upright(view: View) -> View:
         original = views.originals.get(view.name)
         if not original or original.orientation == 1 or (original.orientation > 4 and np.ptp(original.size)):
@@ -168,9 +171,13 @@ def turned_upright(views: Views) -> Views | None:
         parts = (
             None if part is None else turn(part, original.orientation) for part in (view.image, view.mask)
         )
+        if read := original.photograph:
+            originals[view.name] = replace(
+                original, orientation=1, photograph=lambda: turn(read(), original.orientation)
+            )
         return View(view.name, view.camera, *parts)
 
-    turned = views.replaced(map(upright, views))
+    turned = replace(views.replaced(map(upright, views)), originals=originals)
     return None if turned.views == views.views else turned
 
 
@@ -215,7 +222,9 @@ def _load(shots: list[Shot], use_alpha: bool, longest_side: int | None) -> tuple
         return view.reduced(longest_side) if longest_side else view, original
 
     orientations = mask_orientations([(shot.mask, shot.image) for shot in shots])
-    loaded = map_threads(lambda entry: load(*entry), zip(shots, orientations, strict=True))
+    with stage("reading", len(shots)) as advance:
+        entries = zip(shots, orientations, strict=True)
+        loaded = map_threads(counted(lambda entry: load(*entry), advance), entries)
     if longest_side and any(max(original.size) > longest_side for _, original in loaded):
         note(f"The pictures are shrunk to {longest_side} pixels long.")
     return [view for view, _ in loaded], [original for _, original in loaded]

@@ -1,6 +1,7 @@
 """Loads a frame's photograph and mask, and checks that both fit its camera."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,8 @@ def load_shot(shot: Shot, use_alpha: bool, mask_orientation: int) -> tuple[View,
     if upright:
         note("Pictures with an EXIF rotation are turned upright, which fits their cameras.")
     camera = _fit_camera(shot.frame, size[::-1] if upright else size, path)
-    original = Original((camera.width, camera.height), 1 if upright else orientation, shot.mask)
+    photograph = None if shot.image is None else partial(read_colours, path, upright)
+    original = Original((camera.width, camera.height), 1 if upright else orientation, shot.mask, photograph)
     image = mask = None
     if shot.image:
         image, alpha = split_alpha(read_picture(shot.image, upright=upright))
@@ -45,6 +47,12 @@ def load_shot(shot: Shot, use_alpha: bool, mask_orientation: int) -> tuple[View,
                 f"{camera.width}x{camera.height}. Make each mask from its own photograph, at the same size."
             )
     return View(shot.name, camera, image, mask), original
+
+
+def read_colours(path: Path, upright: bool) -> np.ndarray:
+    """A photograph of any depth as (y, x, 3) uint8 RGB."""
+    pixels = _eight_bits(split_alpha(read_picture(path, upright=upright))[0])
+    return np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels
 
 
 def _misfit(frame: Frame, size: Size) -> float:
