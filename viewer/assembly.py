@@ -1,7 +1,6 @@
 """Puts the scene, the panel and the controls together on a new plotter."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pyvista
 
@@ -20,7 +19,8 @@ def assemble(
     size: Sequence[int],
     on_screen: bool,
     with_help: bool,
-) -> Any:
+    grey: bool,
+) -> Scene:
     title = f"{', '.join(item.name for item in items)} - volseg"
     plotter = pyvista.Plotter(off_screen=not on_screen, window_size=list(size), title=title, notebook=False)
     # Multisampling would slow software rendering several times over, and spoil transparency.
@@ -31,6 +31,8 @@ def assemble(
     scene.add_items(items)
     if not scene.layers:
         raise InputError("There is nothing to show: every voxel of the labels is 0.")
+    if grey:
+        scene.paint_grey()
     panel = Panel(scene)
     if reference is not None:
         if reference.mesh is None:
@@ -47,4 +49,4 @@ def assemble(
                 "There is no camera to look through. Give a folder of calibrated photographs too."
             )
         scene.look_through(scene.layers_of(Cameras)[0].find(camera))
-    return plotter
+    return scene

@@ -81,7 +81,7 @@ class Controls:
             yield "W", "wireframe", {"w": self._toggle_wireframe}
             yield "C", "clipping plane; drag it", {"c": self.clipper.toggle}
         if any(surface.has_colours for surface in surfaces):
-            yield "V", "vertex colours or plain", {"v": self._toggle_colours}
+            yield "V", "colours or plain", {"v": self._toggle_colours}
         if len(surfaces) > 1:
             yield "T", "each surface alone, in turn", {"t": self._next_alone}
 

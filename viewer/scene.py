@@ -24,7 +24,8 @@ Kind = TypeVar("Kind", bound=Layer)
 BACKDROP = "#11151c"
 
 _MESH_COLOURS = [(226, 212, 190), (110, 170, 245), (240, 130, 110), (120, 210, 150), (205, 150, 240)]
-_FROM_FRONT_LEFT = (0.62, -1.0, 0.48)
+_FROM_FRONT_LEFT, _FROM_FIRST_CAMERA = (32, 22), (0, 29)  # Degrees round and up.
+_GREY = (200, 200, 200)
 _VIEW_ANGLE = 30
 _FILL = 0.88
 _MOST_SURFACES_TO_FADE = 6
@@ -119,7 +120,9 @@ class Scene:
         table = pyvista.LookupTable("viridis", scalar_range=(0, top))
         for surface, each in zip(surfaces, distances, strict=True):
             surface.colour_by(each, table)
-        self.add_surface(replace(reference, colours=None), f"{name} (reference)").visible = False
+        self.add_surface(
+            replace(reference, colours=None, texture=None), f"{name} (reference)"
+        ).visible = False
         return table
 
     def match_outlines(self) -> None:
@@ -151,18 +154,42 @@ class Scene:
         camera.up, camera.view_angle = np.asarray(up), _VIEW_ANGLE
         self.plotter.renderer.ResetCameraClippingRange()
 
-    def look_from_start(self) -> None:
-        cameras, slices = self.layers_of(Cameras), self.layers_of(Slices)
+    def paint_grey(self) -> None:
+        """Colours hide the faults of a shape."""
+        for surface in self.layers_of(Surface):
+            surface.set_colour(_GREY)
+
+    def _stance(self) -> np.ndarray:
+        """Rows: the directions of the subject's own left, its back and its top."""
+        cameras = self.layers_of(Cameras)
+        stated = [surface.mesh.up for surface in self.layers_of(Surface) if surface.mesh.up]
+        up = np.array(stated[0] if stated else cameras[0].up if cameras else (0, 0, 1), float)
+        up /= np.linalg.norm(up)
         if cameras:
-            up = cameras[0].up / np.linalg.norm(cameras[0].up)
             right, _, forward = cameras[0].views[0].camera.rotation
-            level = np.cross(right, up) if abs(forward @ up) > 0.9 else (forward @ up) * up - forward
-            self.look_from(level / np.linalg.norm(level) + 0.55 * up, up)
+            left = right - (right @ up) * up if abs(forward @ up) > 0.9 else np.cross(forward, up)
+        else:
+            left = np.cross((0, 0, -1) if abs(up[1]) > 0.9 else (0, 1, 0), up)
+        left /= np.linalg.norm(left)
+        return np.array([left, np.cross(up, left), up])
+
+    def look_from_side(self, turn: float, rise: float) -> None:
+        """Stand `turn` degrees round from the front, towards the subject's left, and `rise` degrees up."""
+        turn, rise = np.radians([turn, rise])
+        left, back, up = self._stance()
+        level = np.sin(turn) * left - np.cos(turn) * back
+        top = up if abs(np.cos(rise)) > 0.01 else -np.sin(rise) * level
+        self.look_from(np.cos(rise) * level + np.sin(rise) * up, top)
+
+    def look_from_start(self) -> None:
+        slices = self.layers_of(Slices)
+        if self.layers_of(Cameras):
+            self.look_from_side(*_FROM_FIRST_CAMERA)
         elif slices and slices[0].volume.grid.is_picture:
             _, down, right = slices[0].volume.grid.world_from_index[:3, :3].T
             self.look_from(np.cross(down, right), -down)
         else:
-            self.look_from(_FROM_FRONT_LEFT, (0, 0, 1))
+            self.look_from_side(*_FROM_FRONT_LEFT)
 
     def look_through(self, position: int) -> None:
         """See the surfaces, plain and half transparent, over a photograph."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyvista
 
-from volseg.mesh import Mesh
+from volseg.mesh import Mesh, split_at_seams
 from volseg.viewer.layer import Layer
 from volseg.volume import Colour
 
@@ -22,7 +22,7 @@ def label_meshes(mesh: Mesh) -> dict[int, Mesh]:
 
 def own_colour(mesh: Mesh) -> Colour | None:
     """The colour of all of a mesh's vertices, if they have just one."""
-    if mesh.colours is None or (mesh.colours != mesh.colours[0]).any():
+    if mesh.texture or mesh.colours is None or (mesh.colours != mesh.colours[0]).any():
         return None
     red, green, blue = mesh.colours[0].tolist()
     return red, green, blue
@@ -33,7 +33,7 @@ def _figure(value: float) -> str:
 
 
 class Surface(Layer):
-    """Drawn in `colour`, unless it has colours of its own at its vertices, or distances."""
+    """Drawn in `colour`, unless it has a texture, colours of its own at its vertices, or distances."""
 
     def __init__(self, plotter: Any, mesh: Mesh, name: str, colour: Colour) -> None:
         self._data = pyvista.PolyData()
@@ -62,9 +62,12 @@ class Surface(Layer):
     def _load(self) -> None:
         data = replace(self.mesh, colours=None, labels=None).to_pyvista()
         data.points = data.points.astype(np.float32)
-        data.point_data.active_normals = self.mesh.vertex_normals.astype(np.float32)
+        texture = self.mesh.texture
+        self._kept = np.s_[:] if texture is None else split_at_seams(self.mesh.faces, texture)[0]
+        self._texture = texture and pyvista.Texture(texture.image, interpolate=True, mipmap=True)
+        data.point_data.active_normals = self.mesh.vertex_normals[self._kept].astype(np.float32)
         self._data.copy_from(data, deep=False)
-        self.has_colours = self.mesh.colours is not None and own_colour(self.mesh) is None
+        self.has_colours = bool(texture) or (self.mesh.colours is not None and own_colour(self.mesh) is None)
         self.paint(plain=False)
 
     def set_colour(self, colour: Colour) -> None:
@@ -72,17 +75,20 @@ class Surface(Layer):
         self.paint(plain=True)
 
     def paint(self, plain: bool) -> None:
-        """Show distances or vertex colours if there are any, unless `plain`."""
+        """Show distances, a texture or vertex colours if there are any, unless `plain`."""
         mapper, material = self.actor.mapper, self.actor.prop
         self.is_plain = plain or not self.has_colours
-        mapper.SetScalarVisibility(not self.is_plain)
+        shown = self.mesh.colours if self._distances is None else self._distances
+        textured = not self.is_plain and self._texture is not None and self._distances is None
+        self.actor.SetTexture(self._texture if textured else None)
+        mapper.SetScalarVisibility(not (self.is_plain or textured))
         material.color = self.colour if self.is_plain else _WHITE
         # A photograph's colours hold its lighting already.
         material.ambient, material.diffuse, material.specular = (
             (0.14, 0.86, 0.16) if self.is_plain else (0.55, 0.6, 0)
         )
-        if not self.is_plain:
-            self._data.point_data["shown"] = self.mesh.colours if self._distances is None else self._distances
+        if shown is not None and mapper.GetScalarVisibility():
+            self._data.point_data["shown"] = shown[self._kept]
             self._data.point_data.active_scalars_name = "shown"
 
     def colour_by(self, distances: np.ndarray, table: Any) -> None:
@@ -110,7 +116,7 @@ class Surface(Layer):
     @property
     def summary(self) -> str:
         mesh = self.mesh
-        if mesh.space is None:
+        if mesh.space is None and not mesh.in_mm:
             volume, area = f"volume {_figure(abs(mesh.volume))}", f"area {_figure(mesh.area)}"
         else:
             volume, area = f"{_figure(abs(mesh.volume) / 1000)} ml", f"{_figure(mesh.area / 100)} cm²"

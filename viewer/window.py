@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -14,6 +15,27 @@ from volseg.progress import Observer, stage
 from volseg.viewer.opengl import has_display, require_opengl
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 200, 8192
+# Degrees round from the front, and up.
+_SIDES = {
+    "front": [(0, 0)],
+    "left": [(90, 0)],
+    "back": [(180, 0)],
+    "right": [(270, 0)],
+    "top": [(0, 90)],
+    "bottom": [(0, -90)],
+    "around": [(turn, 20) for turn in (0, 90, 180, 270)],
+}
+
+
+def _angles(side: str) -> Sequence[Sequence[float]]:
+    if found := re.fullmatch(r"\s*([-+]?\d+\.?\d*)\s*(?:,\s*([-+]?\d+\.?\d*)\s*)?", side):
+        if abs(rise := float(found[2] or 0)) <= 90:
+            return [(float(found[1]), rise)]
+    elif side.lower() in _SIDES:
+        return _SIDES[side.lower()]
+    raise InputError(
+        f"There is no side {side}. Give {', '.join(_SIDES)}, or the degrees round and up (-90 to 90): 45,30."
+    )
 
 
 def _check(
@@ -41,6 +63,8 @@ def show(
     *sources: Any,
     reference: Any = None,
     camera: int | str | None = None,
+    side: str | Sequence[str] = (),
+    grey: bool = False,
     screenshot: PathLike | None = None,
     orbit: PathLike | None = None,
     size: Sequence[int] = (1280, 800),
@@ -57,6 +81,11 @@ def show(
         The surfaces are coloured by their distance to it.
     camera : int or str, optional
         The name, or the number from 1, of a photograph to look through.
+    side : str or sequence of str
+        Where to look from: "front", "back", "left", "right", "top", "bottom", or degrees round and up, such
+        as "45,30". A screenshot shows several side by side; "around" stands for four.
+    grey : bool
+        Shade the surfaces in plain grey, without their colours or textures.
     screenshot : path, optional
         A PNG or JPEG to save. No window opens, and no display is needed.
     orbit : path, optional
@@ -74,6 +103,9 @@ def show(
         The scene, once its window has been quit.
     """
     _check(sources, screenshot, orbit, size)
+    sides = [angles for each in ([side] if isinstance(side, str) else side) for angles in _angles(str(each))]
+    if sides and camera is not None:
+        raise InputError("Give either a side to look from or a camera to look through, not both.")
     saving = screenshot is not None or orbit is not None
     on_screen = not saving and (window or has_display())
     from volseg.viewer.contents import load
@@ -90,9 +122,12 @@ def show(
         from volseg.viewer.snapshot import save_orbit, save_screenshot
 
         with stage("build"):
-            plotter = assemble(items, compared, camera, size, on_screen, with_help=not saving)
+            scene = assemble(items, compared, camera, size, on_screen, with_help=not saving, grey=grey)
+            plotter = scene.plotter
+            if sides:
+                scene.look_from_side(*sides[0])
         if screenshot is not None:
-            save_screenshot(plotter, screenshot)
+            save_screenshot(scene, screenshot, sides)
         if orbit is not None:
             save_orbit(plotter, orbit)
     if window and not saving:

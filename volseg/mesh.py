@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
 
@@ -28,6 +29,60 @@ def _edges_pair_up(faces: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
+class Texture:
+    """A picture, and where each face of a mesh lies in it.
+
+    Parameters
+    ----------
+    image : ndarray of uint8, shape (height, width, 3)
+        sRGB, indexed y, x.
+    corners : ndarray, shape (m, 3, 2)
+        For each corner of each face, x and y as shares of the width and height, from the top left.
+        Outside 0 to 1, the picture repeats.
+    """
+
+    image: np.ndarray
+    corners: np.ndarray
+
+    def __post_init__(self) -> None:
+        image, corners = np.ascontiguousarray(self.image), np.ascontiguousarray(self.corners, np.float32)
+        if image.shape[2:] != (3,) or image.dtype != np.uint8 or not image.size:
+            raise InputError(f"A texture needs uint8 (height, width, 3), not {image.dtype} {image.shape}.")
+        if corners.shape[1:] != (3, 2) or not np.isfinite(corners).all():
+            raise InputError("A texture needs a finite x and y for each corner of each face.")
+        object.__setattr__(self, "image", image)
+        object.__setattr__(self, "corners", corners)
+
+    def colours_at(self, places: np.ndarray) -> np.ndarray:
+        """Look up colours, between pixels too.
+
+        Parameters
+        ----------
+        places : ndarray, shape (n, 2)
+            x and y, like `corners`.
+
+        Returns
+        -------
+        ndarray of uint8, shape (n, 3)
+            sRGB.
+        """
+        from scipy.ndimage import map_coordinates
+
+        pixels = (np.where(places == 1, 1, places % 1)[:, ::-1] * self.image.shape[:2] - 0.5).T
+        planes = np.moveaxis(self.image, 2, 0)
+        return np.column_stack([map_coordinates(plane, pixels, order=1, mode="nearest") for plane in planes])
+
+
+def split_at_seams(faces: np.ndarray, texture: Texture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """New vertices that each have one place in the texture: their old indices, those places, and faces."""
+    places = texture.corners.reshape(-1, 2)
+    ranks = _ranks([faces.ravel(), *places.view(np.uint32).T])
+    delegates = np.empty(ranks.max(initial=-1) + 1, np.int64)
+    delegates[ranks] = np.arange(len(ranks))
+    return faces.ravel()[delegates], places[delegates], ranks.reshape(-1, 3)
+
+
+@dataclass(frozen=True, eq=False)
 class Mesh:
     """A surface of triangles.
 
@@ -45,6 +100,13 @@ class Mesh:
         The names of those values.
     space : {"LPS", None}
         "LPS" for anatomy, which is in millimetres; `None` for a mesh in a frame and unit of its own.
+    texture : Texture, optional
+        It is shown in place of `colours`, and written to the formats that hold one.
+    up : tuple of float, optional
+        The upward direction x, y, z of a mesh that is not anatomy. With (0, 0, 1) it stands upright, with
+        its front towards -y.
+    in_mm : bool
+        Whether a mesh that is not anatomy is known to be in millimetres.
     """
 
     vertices: np.ndarray
@@ -53,6 +115,9 @@ class Mesh:
     labels: np.ndarray | None = None
     names: Mapping[int, str] = field(default_factory=dict)
     space: Literal["LPS"] | None = None
+    texture: Texture | None = None
+    up: tuple[float, float, float] | None = None
+    in_mm: bool = False
 
     def __post_init__(self) -> None:
         vertices, faces = np.ascontiguousarray(self.vertices, np.float64), np.asarray(self.faces)
@@ -69,6 +134,12 @@ class Mesh:
             raise InputError("A mesh's colours must be one red, green and blue for each vertex.")
         if self.labels is not None and np.shape(self.labels) != (len(faces),):
             raise InputError("A mesh's labels must be one value for each face.")
+        if self.texture is not None and len(self.texture.corners) != len(faces):
+            raise InputError("A mesh's texture must have three corners for each face.")
+        if self.up is not None:
+            if np.shape(self.up) != (3,) or not 0 < (length := np.linalg.norm(self.up)) < np.inf:
+                raise InputError(f"A mesh's up must be a direction x, y, z, not {self.up}.")
+            object.__setattr__(self, "up", tuple((np.divide(self.up, length).round(9) + 0.0).tolist()))
         object.__setattr__(self, "vertices", vertices)
         object.__setattr__(self, "faces", np.ascontiguousarray(faces, np.int32))
 
@@ -84,7 +155,7 @@ class Mesh:
         Returns
         -------
         Mesh
-            With colours and labels if all the parts have some.
+            With colours and labels if all the parts have some, and a texture if all share one picture.
         """
 
         def stacked(name: str) -> Any:
@@ -96,7 +167,34 @@ class Mesh:
         starts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])]).tolist()
         faces = np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=True)])
         names = {value: name for part in parts for value, name in part.names.items()}
-        return cls(stacked("vertices"), faces, stacked("colours"), stacked("labels"), names, parts[0].space)
+        textures, texture = [part.texture for part in parts if part.texture], None
+        if len(textures) == len(parts) and all(each.image is textures[0].image for each in textures):
+            texture = Texture(textures[0].image, np.concatenate([each.corners for each in textures]))
+        arrays = {name: stacked(name) for name in ("vertices", "colours", "labels")}
+        return replace(parts[0], faces=faces, names=names, texture=texture, **arrays)
+
+    def transformed(self, matrix: ArrayLike) -> "Mesh":
+        """Move, turn, scale or mirror the mesh.
+
+        Parameters
+        ----------
+        matrix : array_like, shape (4, 4)
+            From its coordinates to the new ones.
+
+        Returns
+        -------
+        Mesh
+            Still facing outwards, with its `up` turned too.
+        """
+        linear, shift = np.asarray(matrix, float)[:3, :3], np.asarray(matrix, float)[:3, 3]
+        order = np.s_[:, :: -1 if np.linalg.det(linear) < 0 else 1]
+        return replace(
+            self,
+            vertices=self.vertices @ linear.T + shift,
+            faces=self.faces[order],
+            texture=self.texture and Texture(self.texture.image, self.texture.corners[order]),
+            up=self.up and tuple(linear @ self.up),
+        )
 
     def select(self, chosen: np.ndarray | slice) -> "Mesh":
         """Keep some of the faces.
@@ -120,6 +218,7 @@ class Mesh:
             faces=(np.cumsum(used, dtype=np.int32) - 1)[faces],
             colours=None if self.colours is None else self.colours[used],
             labels=None if self.labels is None else self.labels[chosen],
+            texture=self.texture and Texture(self.texture.image, self.texture.corners[chosen]),
         )
 
     def welded(self) -> "Mesh":
@@ -195,13 +294,20 @@ class Mesh:
         Returns
         -------
         pyvista.PolyData
-            With any point array "colours" and cell array "labels".
+            With any point array "colours" and cell array "labels". With a texture, it has texture
+            coordinates for `pyvista.Texture(mesh.texture.image)`, and vertices are repeated at their seams.
         """
         import pyvista
 
-        surface = pyvista.PolyData.from_regular_faces(self.vertices, self.faces, deep=True)
+        kept: Any = slice(None)
+        faces = self.faces
+        if self.texture is not None:
+            kept, places, faces = split_at_seams(faces, self.texture)
+        surface = pyvista.PolyData.from_regular_faces(self.vertices[kept], faces, deep=True)
+        if self.texture is not None:
+            surface.active_texture_coordinates = places * np.float32([1, -1]) + np.float32([0, 1])
         if self.labels is not None:
             surface.cell_data["labels"] = self.labels
         if self.colours is not None:
-            surface.point_data["colours"] = self.colours
+            surface.point_data["colours"] = self.colours[kept]
         return surface

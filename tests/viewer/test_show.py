@@ -11,6 +11,7 @@ from PIL import Image
 
 import volseg as vs
 from volseg.io.views import write_views
+from volseg.mesh import Texture
 from volseg.metrics import dice
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.synthetic import make_scene
@@ -297,3 +298,32 @@ def test_files_with_no_position_follow_the_first_and_get_no_anatomical_marks(obl
         plotter.screenshot()
         assert any("axial" in text for text in Shown(plotter).texts) == is_oriented
         plotter.close()
+
+
+def test_a_mesh_opens_upright_and_is_seen_from_named_sides(shown, tmp_path):
+    balls = [ball(10), ball(5, (0, 255, 0), (0, 16, 0)), ball(3, (0, 0, 255), (0, 0, 12))]
+    figure = replace(vs.Mesh.joined(balls), space=None, up=(0, 1, 0))  # A green head and a blue nose.
+    pixels = shown(figure).pixels
+    assert np.argwhere(dominated(pixels, 1))[:, 0].max() < np.argwhere(dominated(pixels, 0))[:, 0].mean()
+    assert shown(figure, side="Bottom").share(1) == 0
+    shown(figure, side=["front", "180", "left", "-90,10"])
+    sheet = np.array(Image.open(tmp_path / "scene.png"))[:, PANEL:].astype(int)
+    front, back, left, right = (tile for row in np.vsplit(sheet, 2) for tile in np.array_split(row, 2, 1))
+    assert dominated(front, 2).any() and not dominated(back, 2).any()
+    noses = [np.argwhere(dominated(tile, 2))[:, 1].mean() / tile.shape[1] for tile in (left, right)]
+    assert noses[0] < 0.3 and noses[1] > 0.7
+    grey = shown(figure, grey=True).pixels
+    assert np.ptp(grey, axis=2).max() < 20 and grey.max() > 150
+    with pytest.raises(vs.InputError, match="no side 0,100"):
+        shown(figure, side="0,100")
+
+
+def test_a_texture_is_shown_the_right_way_up_in_place_of_vertex_colours(shown):
+    mesh = ball(10)
+    places = 0.5 - mesh.vertices[mesh.faces][..., [0, 2]] / 22
+    picture = np.uint8([[(0, 255, 0)], [(0, 0, 255)]]).repeat(16, axis=0).repeat(32, axis=1)
+    scene = shown(replace(mesh, texture=Texture(picture, places)), side="front")
+    top, bottom = np.vsplit(scene.pixels, 2)
+    assert dominated(top, 1).mean() > 0.2 and dominated(bottom, 2).mean() > 0.2 and scene.share(0) == 0
+    scene.press("v")
+    assert scene.share(1) == 0

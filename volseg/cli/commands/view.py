@@ -19,6 +19,14 @@ def command(
     camera: Annotated[
         str | None, typer.Option(help="Look through this photograph: its name, or its number from 1.")
     ] = None,
+    side: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Look from the front, back, left, right, top or bottom, or from degrees round and up: "
+            "45,30. Repeat it, or give 'around', for several in one screenshot."
+        ),
+    ] = None,
+    grey: Annotated[bool, typer.Option("--grey", help="Plain grey shading, to judge a shape by.")] = False,
     screenshot: Annotated[
         Path | None, typer.Option(metavar="PNG", help="Save a picture; opens no window.")
     ] = None,
@@ -41,7 +49,7 @@ def command(
         name: str(path) for name, path in (("screenshot", screenshot), ("orbit", orbit)) if path is not None
     }
     reading = {"series": series, "frame": frame, "spacing": options.array_spacing(spacing)}
-    looks = {"reference": reference, "camera": camera, "size": pixels}
+    looks = {"reference": reference, "camera": camera, "side": side or (), "grey": grey, "size": pixels}
     observer = view_files(files, saved, running(threads), **looks, **reading)
     if saved or as_json:
         print_report(saved, as_json, observer)
