@@ -12,7 +12,6 @@ from volseg.views import View, Views
 
 _COLOUR = (140, 176, 235)
 _THUMBNAIL_PIXELS = 192
-_RING_FLATNESS = 0.2
 _FRUSTUM_EDGES = [0, 1, 2, 3, 0, 4, 1, 2, 4, 3]  # Corners 0 to 3, and the centre, in one stroke.
 
 
@@ -47,17 +46,6 @@ class Cameras(Layer):
     @property
     def summary(self) -> str:
         return f"{len(self.views)} cameras"
-
-    @property
-    def up(self) -> np.ndarray:
-        """The axis of a ring of cameras, which may be held on their sides; else the tops of the pictures."""
-        _, downs, forwards = np.stack([view.camera.rotation for view in self.views], axis=1)
-        tops, sight = -downs.mean(axis=0), forwards.mean(axis=0)
-        _, spread, axes = np.linalg.svd(forwards - sight, full_matrices=False)
-        if len(spread) == 3 and spread[2] < _RING_FLATNESS * spread[1] and np.linalg.norm(sight) < 0.8:
-            # Cameras on their sides say nothing of up, but most rings look down on their object.
-            return axes[2] * np.copysign(1, axes[2] @ (tops - 0.5 * sight))
-        return tops if np.linalg.norm(tops) > 0.2 else -downs[0]
 
     def find(self, wanted: int | str) -> int:
         """The position of a view that is given by its name, or by its number from 1."""

@@ -163,7 +163,7 @@ class Scene:
         """Rows: the directions of the subject's own left, its back and its top."""
         cameras = self.layers_of(Cameras)
         stated = [surface.mesh.up for surface in self.layers_of(Surface) if surface.mesh.up]
-        up = np.array(stated[0] if stated else cameras[0].up if cameras else (0, 0, 1), float)
+        up = np.array(stated[0] if stated else cameras[0].views.up if cameras else (0, 0, 1), float)
         up /= np.linalg.norm(up)
         if cameras:
             right, _, forward = cameras[0].views[0].camera.rotation
