@@ -1,0 +1,173 @@
+"""A result checks itself: its silhouettes, pieces and tunnels, and whether the photographs agree on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from volseg.mesh import Mesh
+from volseg.parallel import map_threads
+from volseg.reconstruct.depth import DepthOptions, choose_neighbours
+from volseg.reconstruct.hull import Hull
+from volseg.reconstruct.pictures import evenly_spaced
+from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.refine import without_specks
+from volseg.reconstruct.report import Fit, disagreeing, measure_fits
+from volseg.views import View
+
+
+class CheckOptions(NamedTuple):
+    least_overlap: float = 0.7  # The median over the views, of intersection over union.
+    most_disagreeing: float = 1 / 3  # Of the views.
+    outline_slack: float = 0.015  # Of a silhouette's width. A gap no deeper than this counts as filled.
+    most_unfilled: float = 0.025  # Of a silhouette, in the median view.
+    extra_pieces: int = 3  # Beyond the hull's.
+    extra_tunnels: int = 5  # Likewise. More need the photographs' support:
+    support: float = 0.25  # the share of their disagreement on the hull that the result must remove.
+    compared_views: int = 6  # Each is compared with two neighbours.
+    compared_width: int = 160  # Pixels across the object, to which the pictures are shrunk.
+    window: float = 2.5  # Pixels: the sigma of the windows that are correlated.
+    least_contrast: float = 3.0  # Grey levels: the standard deviation of a window that has texture.
+    least_textured: float = 0.1  # Of the surface. With less, the photographs have no say.
+    least_agreement: float = 0.45  # The median correlation of the windows that have texture.
+
+
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """`faults` names each failure's cause and remedy, the likeliest first. `figures` is for the report."""
+
+    fits: Sequence[Fit]
+    flagged: Sequence[str]
+    figures: dict[str, Any]
+    faults: list[str]
+
+
+def check_result(
+    mesh: Mesh, hull: Hull, refined: bool = True, options: CheckOptions = CheckOptions()
+) -> Checks:
+    """Check a mesh in the frame of the hull that it was made from.
+
+    One that is not `refined` lacks hollows, so need not agree with the photographs. An open one shows
+    only one side of its object, so need not fill the silhouettes.
+    """
+    fits = measure_fits(mesh, hull.views)
+    flagged = disagreeing(fits, hull.outvoted)
+    overlap = float(np.median([fit.overlap for fit in fits]))
+    unfilled = float(np.median(map_threads(lambda fit: _unfilled(fit, options.outline_slack), fits)))
+    agreement = photo_agreement(mesh, hull.views, options) if refined else None
+    pieces, tunnels = count_pieces(mesh)
+    faults = []
+    if agreement is not None and agreement < options.least_agreement:
+        faults.append(
+            f"The photographs do not agree on the surface (correlation {agreement:.2f}). The cameras may be "
+            "wrong, or the object may have moved, or be of glass or mirror."
+        )
+    misfit = len(flagged) > options.most_disagreeing * len(fits) or overlap < options.least_overlap
+    misfit = mesh.is_closed and (misfit or unfilled > options.most_unfilled)
+    if misfit:
+        # Wrong silhouettes spoil all else, so they come first.
+        faults.insert(
+            0,
+            f"The silhouettes disagree with the result: it leaves {unfilled:.0%} of a typical one unfilled, "
+            f"and {len(flagged)} of {len(fits)} fit far worse than the rest. Correct them by way of "
+            "--save-masks and --masks or, if they are right, check the cameras.",
+        )
+    if mesh.is_closed and refined:
+        faults += _shape_faults(pieces, tunnels, agreement, hull, options)
+    figures = {
+        "pieces": pieces,
+        "tunnels": tunnels if mesh.is_closed else None,
+        "unfilled_share": unfilled,
+        "photo_agreement": agreement,
+        "fits_silhouettes": not misfit,
+        "median_overlap": overlap,
+    }
+    return Checks(fits, flagged, figures, faults)
+
+
+def _shape_faults(
+    pieces: int, tunnels: int, agreement: float | None, hull: Hull, options: CheckOptions
+) -> list[str]:
+    if pieces <= 1 + options.extra_pieces and tunnels <= options.extra_tunnels:
+        return []
+    outer, faults = without_specks(hull.mesh), []
+    hull_pieces, hull_tunnels = count_pieces(outer)
+    if tunnels > hull_tunnels + options.extra_tunnels:
+        before = photo_agreement(outer, hull.views, options)
+        if agreement is None or before is None or agreement - before < options.support * (1 - before):
+            faults.append(
+                f"The result has {tunnels - hull_tunnels} tunnels that neither the silhouettes nor the "
+                "photographs explain. Reflections may have dug them: soften the light, or use --hull-only."
+            )
+    if pieces > hull_pieces + options.extra_pieces:
+        faults.append(
+            f"The result fell into {pieces} pieces, where the silhouettes show {hull_pieces}. Parts may be "
+            "too thin for the voxels: raise --resolution, or use --hull-only."
+        )
+    return faults
+
+
+def count_pieces(mesh: Mesh) -> tuple[int, int]:
+    """The pieces of a closed mesh, and its tunnels, by Euler's formula."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    edges = mesh.faces.ravel(), mesh.faces[:, [1, 2, 0]].ravel()
+    pieces = connected_components(coo_array((np.ones(mesh.faces.size, bool), edges)), directed=False)[0]
+    return int(pieces), int(pieces) - (len(mesh.vertices) - len(mesh.faces) // 2) // 2
+
+
+def _unfilled(fit: Fit, slack: float) -> float:
+    """The share of a silhouette that lies well away from the result's picture."""
+    area = np.count_nonzero(fit.view.mask)
+    away = cv2.distanceTransform((~fit.cover).view(np.uint8), cv2.DIST_L2, 3) > slack * np.sqrt(area) + 1
+    return np.count_nonzero(away & fit.view.mask) / max(area, 1)
+
+
+def photo_agreement(mesh: Mesh, views: Sequence[View], options: CheckOptions) -> float | None:
+    """How alike neighbouring photographs look when laid on the mesh. None if they have too little texture."""
+    views = [view for view in views if view.image is not None and np.any(view.mask)]
+    centres = np.reshape([view.camera.centre for view in views], (-1, 3))
+    neighbours = choose_neighbours(centres, mesh.vertices.mean(axis=0), DepthOptions(neighbours=2))
+    paired = [index for index, others in enumerate(neighbours) if others]
+    if not paired:
+        return None
+
+    def sight(view: View) -> tuple:
+        scale = options.compared_width / np.sqrt(np.count_nonzero(view.mask))
+        view = view.reduced(round(scale * max(view.camera.width, view.camera.height)))
+        grey = cv2.cvtColor(np.asarray(view.image, np.float32), cv2.COLOR_RGB2GRAY)
+        return view.camera, grey, render_depth(mesh, view.camera, closed=True)
+
+    def compare(index: int) -> np.ndarray:
+        own = sight(views[index])
+        best = np.fmax.reduce([_correlations(own, sight(views[at]), options) for at in neighbours[index]])
+        return best[np.isfinite(own[2])]
+
+    chosen = [paired[at] for at in evenly_spaced(len(paired), options.compared_views)]
+    found = np.concatenate(map_threads(compare, chosen))
+    textured = found[np.isfinite(found)]
+    return float(np.median(textured)) if len(textured) > options.least_textured * len(found) else None
+
+
+def _correlations(own: tuple, other: tuple, options: CheckOptions) -> np.ndarray:
+    """Of each window in one picture with the other's, seen through the mesh. NaN where hidden or plain."""
+    (camera, grey, depth), (other_camera, other_grey, other_depth) = own, other
+    shown = np.isfinite(depth)
+    points = camera.centre + camera.rays(np.argwhere(shown)[:, ::-1]) * depth[shown][:, None]
+    lookup, expected = np.full((*depth.shape, 2), -1, np.float32), np.full(depth.shape, np.nan)
+    lookup[shown], expected[shown] = other_camera.project(points), other_camera.depth(points)
+    warped = cv2.remap(other_grey, lookup, None, cv2.INTER_LINEAR)
+    found = cv2.remap(other_depth, lookup, None, cv2.INTER_NEAREST)
+    seen = np.abs(found - expected) < options.window * expected / other_camera.focal_length
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(values * seen, None, options.window) / weights
+
+    weights = cv2.GaussianBlur(seen.astype(np.float32), None, options.window) + 1e-6
+    first, second = mean(grey), mean(warped)
+    spread = np.sqrt((mean(grey**2) - first**2).clip(1e-3) * (mean(warped**2) - second**2).clip(1e-3))
+    usable = seen & (spread > options.least_contrast**2)
+    return np.where(usable, (mean(grey * warped) - first * second) / spread, np.nan)
