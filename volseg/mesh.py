@@ -196,6 +196,20 @@ class Mesh:
             up=self.up and tuple(linear @ self.up),
         )
 
+    def without_texture(self) -> "Mesh":
+        """Drop any texture.
+
+        Returns
+        -------
+        Mesh
+            If it had no vertex colours, with those of the texture.
+        """
+        if self.texture is None or self.colours is not None:
+            return replace(self, texture=None) if self.texture else self
+        places = np.zeros((len(self.vertices), 2))
+        places[self.faces] = self.texture.corners
+        return replace(self, colours=self.texture.colours_at(places), texture=None)
+
     def select(self, chosen: np.ndarray | slice) -> "Mesh":
         """Keep some of the faces.
 

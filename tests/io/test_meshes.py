@@ -9,6 +9,7 @@ import pytest
 import pyvista
 import trimesh
 
+from tests.io.mesh_readers import parts_by_lib3mf
 from volseg import Grid, InputError, LabelMap, Mesh, VolsegError, extract_surface, read_mesh, write_mesh
 from volseg.io.meshes import MESH_SUFFIXES
 
@@ -27,6 +28,9 @@ def read_independently(path):
         shown = trimesh.load_mesh(path)
         turn = (-1, -1, 1) if b"SPACE=RAS" in path.read_bytes() else 1
         return trimesh.Trimesh(shown.vertices[:, [0, 2, 1]] * (1000, -1000, 1000) * turn, shown.faces)
+    if path.suffix == ".3mf":
+        parts = [trimesh.Trimesh(*arrays, process=False) for _, *arrays in parts_by_lib3mf(path)[1]]
+        return trimesh.util.concatenate(parts)
     surface = pyvista.read(path)
     return trimesh.Trimesh(surface.points, surface.regular_faces)
 
@@ -69,7 +73,7 @@ def test_text_stl_from_itk_snap_is_turned_to_lps(tmp_path):
     assert sorted(read_mesh(path).vertices.tolist()) == [[-2, -2, 3], [-1, -4, 3], [-1, -2, 3]]
 
 
-@pytest.mark.parametrize("suffix", [".stl", ".ply", ".vtp", ".glb"])
+@pytest.mark.parametrize("suffix", [".stl", ".ply", ".vtp", ".glb", ".3mf"])
 def test_a_truncated_file_is_refused(mesh, tmp_path, suffix):
     path = tmp_path / f"mesh{suffix}"
     write_mesh(path, mesh)
@@ -78,7 +82,7 @@ def test_a_truncated_file_is_refused(mesh, tmp_path, suffix):
         read_mesh(path)
 
 
-@pytest.mark.parametrize("suffix", [".stl", ".ply", ".obj", ".glb"])
+@pytest.mark.parametrize("suffix", [".stl", ".ply", ".obj", ".glb", ".3mf"])
 def test_a_corrupted_file_is_read_or_refused(mesh, tmp_path, suffix):
     path = tmp_path / f"mesh{suffix}"
     write_mesh(path, mesh)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, atomic_output
 from volseg.io.inputs import decoding, input_path
-from volseg.io.meshes import glb, obj, ply, stl, vtp
+from volseg.io.meshes import glb, obj, ply, stl, threemf, vtp
 from volseg.io.meshes.common import HALF_TURN
 from volseg.memory import require_memory
 from volseg.mesh import Mesh
@@ -24,14 +24,16 @@ class MeshFormat(NamedTuple):
     suffix: str
     read: Callable[[Path], tuple[Mesh, str | None]]
     write: Callable[[Path, Mesh, str | None], None]
+    holds_texture: bool = False
 
 
 MESH_FORMATS = (
     MeshFormat("STL", ".stl", stl.read, stl.write),
     MeshFormat("PLY", ".ply", ply.read, ply.write),
-    MeshFormat("OBJ", ".obj", obj.read, obj.write),
+    MeshFormat("OBJ", ".obj", obj.read, obj.write, holds_texture=True),
     MeshFormat("VTP", ".vtp", vtp.read, vtp.write),
-    MeshFormat("GLB", ".glb", glb.read, glb.write),
+    MeshFormat("GLB", ".glb", glb.read, glb.write, holds_texture=True),
+    MeshFormat("3MF", ".3mf", threemf.read, threemf.write, holds_texture=True),
 )
 MESH_SUFFIXES = tuple(row.suffix for row in MESH_FORMATS)
 
@@ -51,9 +53,10 @@ def write_mesh(path: PathLike, mesh: Mesh, *, space: str | None = None) -> None:
     Parameters
     ----------
     path : str or path
-        Its ending gives the format: .stl, .ply, .obj, .vtp or .glb.
+        Its ending gives the format: .stl, .ply, .obj, .vtp, .glb or .3mf. A texture goes inside a .glb or
+        .3mf file, and beside an .obj file; the other formats take its colours at the vertices.
     mesh : Mesh
-        With at least one face. Anatomy in a .glb file opens upright and at true size in a glTF viewer.
+        With at least one face. In a .glb file, anatomy and upright meshes are turned to glTF's y up.
     space : {"LPS", "RAS"}, optional
         The patient frame to write anatomy in; LPS by default.
     """
@@ -65,6 +68,8 @@ def write_mesh(path: PathLike, mesh: Mesh, *, space: str | None = None) -> None:
     space = space.upper() if space else mesh.space
     if space == "RAS":
         mesh = replace(mesh, vertices=mesh.vertices * HALF_TURN)
+    if not row.holds_texture:
+        mesh = mesh.without_texture()
     with stage("write mesh"), atomic_output(path) as draft:
         row.write(draft, mesh, space)
 
@@ -75,7 +80,7 @@ def read_mesh(path: PathLike, *, anatomy: bool = False) -> Mesh:
     Parameters
     ----------
     path : str or path
-        An .stl, .ply, .obj, .vtp or .glb file.
+        An .stl, .ply, .obj, .vtp, .glb or .3mf file.
     anatomy : bool
         Take a file that names no frame as anatomy too: in LPS millimetres, as 3D Slicer does, or for a .glb
         file, upright and in metres.
@@ -99,6 +104,6 @@ def read_mesh(path: PathLike, *, anatomy: bool = False) -> Mesh:
         raise InputError(f"{path} holds no faces. If it is a cloud of points, make a surface of it first.")
     if space == "RAS":
         mesh = replace(mesh, vertices=mesh.vertices * HALF_TURN)
-    elif anatomy and not space and row.suffix == ".glb":
+    elif anatomy and not (space or mesh.in_mm) and row.suffix == ".glb":
         mesh = replace(mesh, vertices=glb.as_anatomy(mesh.vertices))
-    return replace(mesh, space="LPS" if space or anatomy else None)
+    return replace(mesh, space="LPS", up=None, in_mm=False) if space or anatomy else mesh

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +14,29 @@ HEADER_BYTES = 4096
 ROWS_AT_ONCE = 2**15
 
 
-def tag(space: str | None) -> str:
-    """The comment from which 3D Slicer takes a mesh's frame."""
-    return f"volseg SPACE={space}" if space else "volseg"
+def tag(mesh: Mesh, space: str | None) -> str:
+    """The comment from which 3D Slicer takes anatomy's frame, and volseg another mesh's up and unit."""
+    if space:
+        return f"volseg SPACE={space}"
+    up = " UP={:.6g},{:.6g},{:.6g}".format(*mesh.up) if mesh.up else ""
+    return f"volseg{up}{' UNIT=MM' * mesh.in_mm}"
 
 
-def tagged_space(data: bytes) -> str | None:
-    found = re.search(rb"SPACE=(LPS|RAS)", data[:HEADER_BYTES])
-    return found[1].decode() if found else None
+def with_tag(mesh: Mesh, data: bytes) -> tuple[Mesh, str | None]:
+    """The mesh with the up and unit, and the frame, that a `tag` near the start of `data` states."""
+    if space := re.search(rb"SPACE=(LPS|RAS)", data[:HEADER_BYTES]):
+        return mesh, space[1].decode()
+    if found := re.search(rb"volseg(?= U)(?: UP=([-+.,e\d]+))?( UNIT=MM)?", data[:HEADER_BYTES]):
+        up: Any = found[1] and tuple(map(float, found[1].split(b",")))
+        mesh = replace(mesh, up=up, in_mm=bool(found[2]))
+    return mesh, None
+
+
+def lines_of(template: str, rows: np.ndarray) -> Iterator[str]:
+    """`template` filled in for each row; one format call for many rows is far quicker than np.savetxt."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        block = rows[start : start + ROWS_AT_ONCE]
+        yield template * len(block) % tuple(block.ravel().tolist())
 
 
 def label_parts(mesh: Mesh) -> Iterator[tuple[str, Mesh]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.io.meshes.common import point_cloud, tag, tagged_space, triangulated
+from volseg.io.meshes.common import point_cloud, tag, triangulated, with_tag
 from volseg.mesh import Mesh
 
 # PLY's older names, where NumPy's differ. The others, such as uint8 and float32, are NumPy's own.
@@ -23,7 +23,7 @@ def write(path: Path, mesh: Mesh, space: str | None) -> None:
         vertex.append(("u1", mesh.colours, ["uchar red", "uchar green", "uchar blue"]))
     if mesh.labels is not None:
         face.append(("<u2", mesh.labels, ["ushort label"]))
-    lines, tables = ["ply", "format binary_little_endian 1.0", f"comment {tag(space)}"], []
+    lines, tables = ["ply", "format binary_little_endian 1.0", f"comment {tag(mesh, space)}"], []
     for element, columns in (("vertex", vertex), ("face", face)):
         layout = [(f"f{i}", kind, array.shape[1:]) for i, (kind, array, _) in enumerate(columns)]
         tables.append(np.rec.fromarrays([array for _, array, _ in columns], dtype=layout))
@@ -114,4 +114,4 @@ def read(path: Path) -> tuple[Mesh, str | None]:
         mesh = triangulated(mesh, *_corner_lists(face), face["label"].astype(np.uint16) if usable else None)
     if strips:
         mesh = replace(mesh, faces=np.vstack([mesh.faces, _strip_faces(*_corner_lists(strips))]))
-    return mesh, tagged_space(data)
+    return with_tag(mesh, data)

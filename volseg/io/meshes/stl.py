@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from volseg.io.meshes.common import HEADER_BYTES, ROWS_AT_ONCE, tag, tagged_space
+from volseg.io.meshes.common import HEADER_BYTES, ROWS_AT_ONCE, tag, with_tag
 from volseg.mesh import Mesh
 
 _FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
@@ -14,7 +14,7 @@ _FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes
 def write(path: Path, mesh: Mesh, space: str | None) -> None:
     vertices = mesh.vertices.astype(np.float32)
     with path.open("wb") as file:
-        file.write(tag(space).encode().ljust(80) + len(mesh.faces).to_bytes(4, "little"))
+        file.write(tag(mesh, space).encode().ljust(80) + len(mesh.faces).to_bytes(4, "little"))
         for start in range(0, len(mesh.faces), ROWS_AT_ONCE):
             span = slice(start, start + ROWS_AT_ONCE)
             rows = np.zeros(len(mesh.faces[span]), _FACE)
@@ -39,4 +39,4 @@ def _corners(data: bytes) -> np.ndarray:
 def read(path: Path) -> tuple[Mesh, str | None]:
     data = path.read_bytes()
     corners = _corners(data)
-    return Mesh(corners, np.arange(len(corners)).reshape(-1, 3)).welded(), tagged_space(data)
+    return with_tag(Mesh(corners, np.arange(len(corners)).reshape(-1, 3)).welded(), data)

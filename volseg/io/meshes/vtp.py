@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from volseg.io.inputs import itk_path
+from volseg.io.meshes.common import tag, with_tag
 from volseg.mesh import Mesh
 
 
@@ -13,6 +14,8 @@ def write(path: Path, mesh: Mesh, space: str | None) -> None:
     surface = mesh.to_pyvista()
     if space:
         surface.field_data["SPACE"] = [space]
+    else:
+        surface.field_data["description"] = [tag(mesh, space)]
     writer = vtkXMLPolyDataWriter()
     writer.SetInputData(surface)
     writer.SetCompressionLevel(1)
@@ -29,4 +32,5 @@ def read(path: Path) -> tuple[Mesh, str | None]:
         surface = pyvista.read(name, force_ext=".vtp").triangulate()
     colours, labels = surface.point_data.get("colours"), surface.cell_data.get("labels")
     mesh = Mesh(surface.points, surface.regular_faces.reshape(-1, 3), colours, labels)
+    mesh, _ = with_tag(mesh, str(surface.field_data.get("description", [""])[0]).encode())
     return mesh, surface.field_data.get("SPACE", [None])[0]
