@@ -3,11 +3,12 @@
 A row names a module, which loads only when a file needs it. By what the format holds, the module has:
 
 - voxels: `read(path) -> Stored`, `measure(path) -> Extent` and `write(path, stored)`.
-- labels: `read(path) -> LabelMap`, `write(path, labels)`, and perhaps `check(path)`, to refuse early.
+- labels: `read(path) -> layers`, `write(path, layers)`, and perhaps `check(path)`, to refuse early.
 - seeds: `read(path) -> Drawing` and `write(path, seeds)`.
 
 Each function also gets those options that it has parameters for: `frame`, `series`, `indexed` (palette
-indices, not colours), `as_stored` (the user gave a voxel size), `grid` (the scan's) and `source` (its path).
+indices, not colours), `as_stored` (the user gave a voxel size), `grid` (the scan's), `source` (its path)
+and `only` (the labels that are wanted).
 """
 
 import inspect
@@ -73,11 +74,8 @@ class Format:
         return _function(self.functions.get(action, f"{self.module}:{action}"))
 
 
-_SEG = {
-    "read": "dicom.segmentation:read_segmentation",
-    "check": "dicom.segmentation_writer:check_segmentation",
-    "write": "dicom.segmentation_writer:write_segmentation",
-}
+_SEG = {action: f"dicom.segmentation_writer:{action}" for action in ("check", "write")}
+_RT = {action: f"dicom.structures_writer:{action}" for action in ("check", "write")}
 _SERIES = {"read": "dicom.series:read_series", "measure": "dicom.series:largest_series"}
 _DICOM = Format("DICOM", "voxels", "dicom", claims="formats:_holds_dicom", functions=_SERIES)
 _NAMES = {"read": "legend:read_label_file", "write": "legend:write_label_file"}
@@ -86,7 +84,8 @@ _NIFTI_PAIRS = (".hdr", ".img", ".hdr.gz", ".img.gz")
 
 # The first row that fits counts.
 FORMATS = (
-    Format("DICOM SEG", "labels", "dicom", (), (".dcm",), "formats:_is_dicom_segmentation", _SEG),
+    Format("RTSTRUCT", "labels", "dicom.structures", (), ("rtstruct.dcm",), "formats:_is_structure_set", _RT),
+    Format("DICOM SEG", "labels", "dicom.segmentation", (), (".dcm",), "formats:_is_segmentation", _SEG),
     _DICOM,
     Format("Slicer segmentation", "labels", "slicer", writes=(".seg.nrrd",)),  # It is read as NRRD.
     Format("Slicer markups", "seeds", "seeds.folders", claims="seeds.folders:markup_files"),
@@ -118,9 +117,20 @@ def _holds_dicom(path: Path) -> bool:
     return any(map(is_dicom_file, islice(files, _MAX_SNIFFED)))
 
 
-def _is_dicom_segmentation(path: Path) -> bool:
-    is_dicom = path.is_file() and (has_suffix(path, ".dcm") or is_dicom_file(path))
-    return is_dicom and _function("dicom.segmentation:is_segmentation")(path)
+def _may_be_dicom(path: Path) -> bool:
+    """Spares other files the loading of pydicom."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(2) in (b"\x02\x00", b"\x08\x00") or is_dicom_file(path)
+
+
+def _is_segmentation(path: Path) -> bool:
+    return _may_be_dicom(path) and _function("dicom.segmentation:is_segmentation")(path)
+
+
+def _is_structure_set(path: Path) -> bool:
+    return _may_be_dicom(path) and _function("dicom.segmentation:is_structure_set")(path)
 
 
 def format_of(path: Path, *contents: Content) -> Format:

@@ -1,8 +1,9 @@
 """Tells what a file or folder holds, so that a command can take any of them."""
 
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike
 from volseg.io.atomic import PathLike
 from volseg.io.formats import IMAGE_SUFFIXES, PICTURE_SUFFIXES, format_of, frame_count, read_stored
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.labels import read_labels, spaced_labels
+from volseg.io.labels import read_layers, spaced_layers
+from volseg.io.layers import flatten
 from volseg.io.legend import legend_in
 from volseg.io.slicer import is_segmentation
 from volseg.io.slices import slice_files
@@ -104,13 +106,13 @@ def kind_without_voxels(path: Path) -> Kind | None:
     return None if kind in ("volume", "labels") else kind
 
 
-def read_voxels(
+def read_contents(
     path: Path, *, series: str | None = None, frame: int | None = None, spacing: ArrayLike | None = None
-) -> Volume | LabelMap:
-    """A `Volume`, `LabelMap` or `Seeds`, whichever the file holds, reading a scan only once."""
+) -> Volume | Sequence[LabelMap]:
+    """A `Volume`, or layers of `LabelMap` or `Seeds`, whichever the file holds, reading a scan only once."""
     kind = _kind_by_format(path)
     if kind == "labels":
-        return read_labels(path)
+        return read_layers(path)
     if kind or series is not None:
         return read_volume(path, series=series, frame=frame, spacing=spacing)
     stored = read_stored(path, frame, indexed=True)
@@ -118,5 +120,13 @@ def read_voxels(
         return volume_in(
             read_stored(path, frame) if format_of(path).takes("indexed") else stored, path, spacing
         )
-    found = spaced_labels(stored, path, spacing)
-    return found if kind == "seeds" else LabelMap(found.array, found.grid, found.names, found.colours)
+    layers = spaced_layers(stored, path, spacing)
+    if kind == "seeds":
+        return layers
+    return [LabelMap(layer.array, layer.grid, layer.names, layer.colours) for layer in layers]
+
+
+def read_voxels(path: Path, **reading: Any) -> Volume | LabelMap:
+    """As `read_contents`, with one label a voxel."""
+    found = read_contents(path, **reading)
+    return found if isinstance(found, Volume) else flatten(found, path)

@@ -130,7 +130,9 @@ def _header(stored: Stored, axes: int) -> str:
         **({"space": "left-posterior-superior"} if axes == 3 else {"space dimension": 2}),
         "sizes": " ".join(map(str, array.shape[3:] + array.shape[2::-1][:axes])),
         "space directions": " ".join(["none"] * channel + [_vector(step) for step in matrix.T[2::-1][:axes]]),
-        "kinds": " ".join(["vector"] * channel + ["domain"] * axes),
+        "kinds": " ".join(
+            ["list" if "Segment0_ID" in stored.fields else "vector"] * channel + ["domain"] * axes
+        ),
         "endian": "little",
         "encoding": "gzip",
         "space origin": _vector(matrix[:, 3]),

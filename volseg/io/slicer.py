@@ -1,7 +1,7 @@
 """3D Slicer's segmentations: NRRD files whose header describes each segment."""
 
 import itertools
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,10 @@ import numpy as np
 from volseg.grid import Box, Grid, bounding_box
 from volseg.io.formats import write_stored
 from volseg.io.inputs import decoding
+from volseg.io.layers import compacted, distinct_values, flatten, values_of
 from volseg.io.legend import checked_colour, legend_fields, one_line
 from volseg.io.stored import Stored
-from volseg.progress import note
 from volseg.volume import MAX_LABEL, Colour, LabelMap
-
-_LEAST_VISIBLE = 0.1  # A segment of which later layers leave a smaller share lies inside them.
 
 
 @dataclass(frozen=True)
@@ -53,80 +51,59 @@ def _grid(stored: Stored) -> Grid:
     return Grid(stored.grid.shape, matrix).with_source(stored.grid.source)
 
 
-def _values(segments: list[_Segment]) -> list[int]:
-    """Each segment keeps its value, unless an earlier layer has it."""
-    wanted = [segment.value or 1 for segment in segments]
-    if not all(0 < value <= MAX_LABEL for value in wanted):
-        raise ValueError(f"a label value is not between 1 and {MAX_LABEL}")
-    spare = itertools.filterfalse(set(wanted).__contains__, itertools.count(1))
-    first_use = {value: position for position, value in reversed(list(enumerate(wanted)))}
-    return [value if first_use[value] == position else next(spare) for position, value in enumerate(wanted)]
+def _layer(array: np.ndarray, grid: Grid, segments: Mapping[int, _Segment]) -> LabelMap:
+    """One of the file's layers, with its `segments` under their new values."""
+    lookup = np.zeros(MAX_LABEL + 1, np.min_scalar_type(max(segments)))
+    if array.size > 1:  # Slicer saves a segmentation with nothing in it as one voxel.
+        for value, segment in sorted(segments.items(), key=lambda item: item[1].value is not None):
+            lookup[slice(1, None) if segment.value is None else segment.value or []] = value
+    array, renamed = LabelMap.of(array).array, np.zeros(grid.shape, lookup.dtype)
+    for z in np.flatnonzero(array.any(axis=(1, 2))):
+        renamed[z] = lookup[array[z]]
+    names = {value: segment.name for value, segment in segments.items()}
+    return LabelMap(
+        renamed, grid, names, {value: each.colour for value, each in segments.items() if each.colour}
+    )
 
 
-def read_segmentation(stored: Stored, path: Path) -> LabelMap:
-    """One label a voxel. Where segments overlap, the later layer wins, unless it would hide one."""
+def read_segmentation(stored: Stored, path: Path) -> list[LabelMap]:
+    """The segments as layers. Each keeps its value, unless an earlier one has it."""
     with decoding(path, "a Slicer segmentation"):
         segments = list(_segments(stored.fields))
-        values = _values(segments)
-        layers = stored.array if stored.array.ndim == 4 else stored.array[..., None]
-        merged = np.zeros(stored.grid.shape, np.uint8 if max(values) < 256 else np.uint16)
-        if merged.size > 1:  # Slicer saves a segmentation with nothing in it as one voxel.
-            _merge_layers(merged, layers, dict(zip(values, segments, strict=True)), path)
-        names = {value: segment.name for segment, value in zip(segments, values, strict=True)}
-        colours = {value: part.colour for part, value in zip(segments, values, strict=True) if part.colour}
-        return LabelMap(merged, _grid(stored), names, colours)
-
-
-def _paint(merged: np.ndarray, layer: np.ndarray, segments: Mapping[int, _Segment]) -> np.ndarray:
-    """Paint `segments`, which are of one layer, and count the voxels of each value."""
-    lookup, counts = np.zeros(MAX_LABEL + 1, merged.dtype), np.zeros(MAX_LABEL + 1, int)
-    for value, segment in sorted(segments.items(), key=lambda item: item[1].value is not None):
-        lookup[slice(1, None) if segment.value is None else segment.value or []] = value
-    layer = LabelMap.of(layer).array
-    for z in np.flatnonzero(layer.any(axis=(1, 2))):
-        plane = lookup[layer[z]]
-        counts += np.bincount(plane[plane != 0], minlength=len(counts))
-        np.copyto(merged[z], plane, where=plane != 0)
-    return counts
-
-
-def _merge_layers(
-    merged: np.ndarray, layers: np.ndarray, segments: Mapping[int, _Segment], path: Path
-) -> None:
-    sizes = np.zeros(MAX_LABEL + 1, int)
-    for layer in sorted({segment.layer for segment in segments.values()}):
-        own = {value: segment for value, segment in segments.items() if segment.layer == layer}
-        sizes += _paint(merged, layers[..., layer], own)
-    if not (overlap := sizes.sum() - np.count_nonzero(merged)):
-        return
-    visible = LabelMap.of(merged).counts
-    for value in sorted(segments, key=lambda value: -sizes[value]):
-        if visible.get(value, 0) < _LEAST_VISIBLE * sizes[value]:
-            _paint(merged, layers[..., segments[value].layer], {value: segments[value]})
-    note(f"Segments of {path} overlap in {overlap:,} voxels, which take the inner or else the later segment.")
+        if not all(0 < (segment.value or 1) <= MAX_LABEL for segment in segments):
+            raise ValueError(f"a label value is not between 1 and {MAX_LABEL}")
+        by_layer: dict[int, dict[int, _Segment]] = {}
+        for value, segment in zip(
+            distinct_values([each.value or 1 for each in segments]), segments, strict=True
+        ):
+            by_layer.setdefault(segment.layer if stored.grid.size > 1 else 0, {})[value] = segment
+        arrays, grid = stored.array if stored.array.ndim == 4 else stored.array[..., None], _grid(stored)
+        return compacted([_layer(arrays[..., layer], grid, by_layer[layer]) for layer in sorted(by_layer)])
 
 
 def _extent(box: Box | None) -> str:
     return " ".join(f"{along.start} {along.stop - 1}" for along in box[::-1]) if box else "0 -1 0 -1 0 -1"
 
 
-def write(path: Path, labels: LabelMap) -> None:
-    fields = legend_fields(labels) | {
+def write(path: Path, layers: Sequence[LabelMap]) -> None:
+    fields = legend_fields(flatten(layers)) | {
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
-    extent = _extent(bounding_box(labels.array))
-    for number, value in enumerate(sorted({*labels.counts, *labels.names} - {0})):
+    extents = [_extent(bounding_box(layer.array)) for layer in layers]
+    listed = sorted((value, level) for level, layer in enumerate(layers) for value in values_of(layer))
+    for number, (value, level) in enumerate(listed):
         segment = {
             "ID": f"Segment_{value}",
-            "Name": one_line(labels.name_of(value)),
+            "Name": one_line(layers[level].name_of(value)),
             "NameAutoGenerated": "0",
-            "Color": " ".join(f"{channel / 255:.6g}" for channel in labels.colour_of(value)),
+            "Color": " ".join(f"{channel / 255:.6g}" for channel in layers[level].colour_of(value)),
             "ColorAutoGenerated": "0",
             "LabelValue": str(value),
-            "Layer": "0",
-            "Extent": extent,
+            "Layer": str(level),
+            "Extent": extents[level],
         }
         fields |= {f"Segment{number}_{key}": text for key, text in segment.items()}
-    write_stored(path, Stored(labels.array, labels.grid, fields))
+    array = layers[0].array if len(layers) == 1 else np.stack([layer.array for layer in layers], axis=-1)
+    write_stored(path, Stored(array, layers[0].grid, fields))

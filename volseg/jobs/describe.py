@@ -14,7 +14,9 @@ from volseg.io.atomic import PathLike
 from volseg.io.dicom import SeveralSeriesError
 from volseg.io.formats import format_of, frame_count
 from volseg.io.inputs import input_path
-from volseg.io.kinds import kind_without_voxels, read_voxels
+from volseg.io.kinds import kind_without_voxels, read_contents
+from volseg.io.labels import read_layers
+from volseg.io.layers import flatten
 from volseg.io.legend import read_label_file
 from volseg.io.meshes import read_mesh
 from volseg.io.seeds import read_seeds
@@ -69,7 +71,11 @@ def _describe_volume(volume: Volume) -> Report:
     }
 
 
-def _describe_labels(labels: LabelMap, image: Volume | None = None) -> Report:
+def _describe_labels(layers: Sequence[LabelMap], image: Volume | None = None) -> Report:
+    """Labels that overlap count whole. A structure with no voxels is listed too."""
+    labels = flatten(layers)
+    counts = {} if isinstance(labels, Seeds) else dict.fromkeys(labels.names.keys() - {0}, 0)
+    counts |= {value: count for layer in layers for value, count in layer.counts.items()}
     rows = [
         {
             "label": value,
@@ -80,9 +86,11 @@ def _describe_labels(labels: LabelMap, image: Volume | None = None) -> Report:
             if labels.grid.is_picture or not labels.source.measured
             else count * labels.grid.voxel_volume / 1000,
         }
-        for value, count in labels.counts.items()
+        for value, count in sorted(counts.items())
     ]
     report = {"kind": "labels", **describe_grid(labels.grid), "labels": rows}
+    if len(layers) > 1:
+        report["overlapping_layers"] = len(layers)
     if isinstance(labels, Seeds):
         try:
             value, reason = labels.choose_background(image)
@@ -161,11 +169,12 @@ def _describe_voxels(
 ) -> Report:
     frames = frame_count(path)
     try:
-        found = read_voxels(path, series=series, frame=frame or 0, spacing=spacing)
+        found = read_contents(path, series=series, frame=frame or 0, spacing=spacing)
     except SeveralSeriesError as several:
         return {"kind": "several series", "series": several.rows, "next": "Choose one with --series."}
     report = _describe_volume(found) if isinstance(found, Volume) else _describe_labels(found)
-    return report | ({"frames": frames} if frames > 1 else {}) | dict(found.source.facts)
+    facts = (found if isinstance(found, Volume) else found[0]).source.facts
+    return report | ({"frames": frames} if frames > 1 else {}) | dict(facts)
 
 
 def describe(
@@ -184,7 +193,7 @@ def describe(
     path : str or path
         A scan, labels, seeds, a mesh or an image set.
     image : str or path, optional
-        A scan. Then `path` is seeds, described as they fall on it.
+        A scan. Then `path` is seeds or DICOM structures, described as they fall on it.
     series, frame, spacing : optional
         As in `read_volume`. They apply to `image`, if that is given.
     **view_options
@@ -198,7 +207,9 @@ def describe(
     source = input_path(path, folder_too=True)
     if image is not None:
         volume = read_volume(image, series=series, frame=frame, spacing=spacing)
-        return _describe_labels(read_seeds(source, volume), volume)
+        if format_of(source).holds == "labels":
+            return _describe_labels(read_layers(source, volume.grid))
+        return _describe_labels([read_seeds(source, volume)], volume)
     kind = "views" if any(view_options.values()) else kind_without_voxels(source)
     if kind == "names":
         names = read_label_file(source).names

@@ -10,7 +10,7 @@ from volseg.cli.options import Frame, Json, Series, Spacing, Threads, array_spac
 
 def command(
     path: Annotated[Path, typer.Argument(help="A scan, DICOM folder, labels, seeds, mesh or image set.")],
-    image: Annotated[Path | None, typer.Option(help="Describe seeds as they fall on this image.")] = None,
+    image: Annotated[Path | None, typer.Option(help="Describe seeds or structures on this image.")] = None,
     series: Series = None,
     frame: Frame = None,
     spacing: Spacing = None,

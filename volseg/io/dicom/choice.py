@@ -67,7 +67,7 @@ def _refuse_missing_slices(chosen: Stack, stacks: list[Stack], survey: Survey) -
 
 def _remedy_for_none(survey: Survey) -> str:
     for file in survey.segmentations:
-        return f"{file.path.name} is a DICOM SEG: give it as labels or seeds, beside its scan."
+        return f"{file.path.name} is a DICOM SEG or RTSTRUCT: give it as labels or seeds, beside its scan."
     for file in survey.others:
         if has_suffix(file.path, *_ARCHIVES):
             return f"Unpack {file.path.name}, and give the folder that it makes."

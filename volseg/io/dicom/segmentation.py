@@ -1,49 +1,48 @@
 """Reads DICOM segmentation objects: binary, fractional and label maps."""
 
-from collections import Counter
-from functools import partial
+from collections import defaultdict
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
-from pydicom.uid import SegmentationStorage, SurfaceSegmentationStorage
+from pydicom.uid import RTStructureSetStorage, SegmentationStorage, SurfaceSegmentationStorage
 
 from volseg.errors import InputError
-from volseg.grid import Grid, Source
+from volseg.grid import Box, Grid, Source, bounding_box
 from volseg.io.dicom.calibration import palette_colours
 from volseg.io.dicom.files import File
 from volseg.io.dicom.geometry import refuse_varying_pixels, why_unplaced
-from volseg.io.dicom.headers import Frame, open_body, quietly, read_header
+from volseg.io.dicom.headers import PREAMBLE_BYTES, Frame, is_dicom, open_body, quietly, read_header
 from volseg.io.dicom.pixels import for_each_decoded
 from volseg.io.dicom.slabs import lay_out_slabs
 from volseg.io.dicom.stacks import by_orientation, by_position
 from volseg.io.inputs import decoding, unsupported
+from volseg.io.layers import Piece, stack_layers
 from volseg.io.legend import checked_colour
 from volseg.io.stored import require_room
-from volseg.progress import note
 from volseg.volume import MAX_LABEL, Colour, LabelMap
 
 _LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
 _CLASSES = (SegmentationStorage, SurfaceSegmentationStorage, _LABEL_MAP_STORAGE)
-_HIDDEN_SHARE = 0.9  # A segment with this much of it under later ones lies inside them.
+
+
+def _stated_class(path: Path) -> str | None:
+    with quietly(), decoding(path, "DICOM"), path.open("rb") as stream:
+        if not is_dicom(stream.read(PREAMBLE_BYTES)):
+            return None
+        stream.seek(0)
+        if stated := open_body(stream)[2]:
+            return stated
+        stream.seek(0)  # Planning systems often leave out the file's meta header.
+        return read_header(File(path, 0), stream, {})[0].get("SOPClassUID")
 
 
 def is_segmentation(path: Path) -> bool:
-    """Tell a DICOM SEG from other DICOM files.
+    return _stated_class(path) in _CLASSES
 
-    Parameters
-    ----------
-    path : Path
-        A DICOM file.
 
-    Returns
-    -------
-    bool
-        Whether its stated class is a segmentation.
-    """
-    with quietly(), decoding(path, "DICOM"), path.open("rb") as stream:
-        return open_body(stream)[2] in _CLASSES
+def is_structure_set(path: Path) -> bool:
+    return _stated_class(path) == RTStructureSetStorage
 
 
 def _frames(path: Path) -> list[Frame]:
@@ -68,31 +67,21 @@ def _mask(frame: Frame, values: np.ndarray) -> np.ndarray:
     return values != 0
 
 
-def _paint_segments(planes: dict[Frame, np.ndarray], labels: np.ndarray, names: dict[int, str]) -> None:
-    """The later segment wins, unless that would hide one that lies inside it. `planes` view `labels`."""
-    sizes, lock = Counter[int](), Lock()
+def _masks(frames: list[Frame], values: np.ndarray) -> list[tuple[int, Frame, Box, np.ndarray]]:
+    """Each segment's value, frame and mask, cropped to a box (row, column). Empty masks are left out."""
+    found = []
 
-    def paint(frame: Frame, values: np.ndarray, on_top: bool = False) -> None:
-        mask, number, plane = _mask(frame, values), frame.get("ReferencedSegmentNumber"), planes[frame]
-        with lock:
-            np.copyto(plane, plane.dtype.type(number), where=mask if on_top else mask & (plane < number))
-            sizes[number] += 0 if on_top else int(np.count_nonzero(mask))
+    def keep(frame: Frame, stored: np.ndarray) -> None:
+        if frame.get("SegmentationType") == "LABELMAP":
+            masks = ((int(values[each]), stored == each) for each in np.unique(stored) if values[each])
+        else:
+            masks = ((int(frame.get("ReferencedSegmentNumber")), _mask(frame, each)) for each in [stored])
+        for value, mask in masks:
+            if box := bounding_box(mask[None]):
+                found.append((value, frame, box[1:], mask[box[1:]].copy()))
 
-    def kept() -> Counter[int]:
-        return Counter(dict(enumerate(np.bincount(labels[labels != 0]))))
-
-    for_each_decoded(list(planes), paint)
-    visible = kept()
-    for number, size in sizes.most_common():
-        if visible[number] < (1 - _HIDDEN_SHARE) * size:
-            own = [frame for frame in planes if frame.get("ReferencedSegmentNumber") == number]
-            for_each_decoded(own, partial(paint, on_top=True))
-    if lost := sizes - kept():
-        listed = ", ".join(f"{names.get(number, number)} {count:,}" for number, count in sorted(lost.items()))
-        note(
-            f"Segments of {next(iter(planes)).file} overlap. A voxel takes the inner or else the later "
-            f"segment, so these lose voxels: {listed}."
-        )
+    for_each_decoded(frames, keep)
+    return found
 
 
 def _label_values(frame: Frame) -> np.ndarray:
@@ -117,23 +106,11 @@ def _colour(segment: Any, frame: Frame) -> Colour | None:
     return checked_colour(round(255 * float(share)) for share in shares)
 
 
-def read_segmentation(path: Path, grid: Grid | None = None) -> LabelMap:
-    """Read a DICOM SEG, one label a voxel.
+def read(path: Path, grid: Grid | None = None) -> list[LabelMap]:
+    """The segments as layers, on a grid of their own from the first stored slice to the last.
 
-    Parameters
-    ----------
-    path : Path
-        The file.
-    grid : Grid, optional
-        The grid of the scan that it is for, which tells how far apart sparse or uneven slices are.
-
-    Returns
-    -------
-    LabelMap
-        Segment numbers (z, y, x) on a grid of their own, from the first stored slice to the last.
+    The `grid` of the scan that they are for tells how far apart sparse or uneven slices are.
     """
-    if not is_segmentation(path):
-        raise InputError(f"{path} is not a DICOM SEG. Give a segmentation, or a label image.")
     with quietly(), decoding(path, "a DICOM SEG"):
         frames = _frames(path)
         first, slices, values = frames[0], by_position(frames), _label_values(frames[0])
@@ -143,17 +120,15 @@ def read_segmentation(path: Path, grid: Grid | None = None) -> LabelMap:
             value: str(each.SegmentLabel) for value, each in segments.items() if each.get("SegmentLabel")
         }
         colours = {value: colour for value, each in segments.items() if (colour := _colour(each, first))}
-        require_room(path, (len(slices), *first.shape), 4)
-        stack = np.zeros((len(slices), *first.shape), np.uint16)
-        planes = {frame: plane for plane, alike in zip(stack, slices, strict=True) for frame in alike}
-        if first.get("SegmentationType") == "LABELMAP":
-            for_each_decoded(frames, lambda frame, stored: np.take(values, stored, out=planes[frame]))
-        else:
-            _paint_segments(planes, stack, names)
-        slabs = lay_out_slabs([alike[0] for alike in slices], grid, complete=not stack.any(axis=(1, 2)).all())
+        masks = _masks(frames, values)
+        slice_of = {frame: number for number, alike in enumerate(slices) for frame in alike}
+        has_empty = len({slice_of[frame] for _, frame, _, _ in masks}) < len(slices)
+        slabs = lay_out_slabs([alike[0] for alike in slices], grid, complete=has_empty)
         require_room(path, slabs.grid.shape, 2)
-        array = np.zeros(slabs.grid.shape, np.min_scalar_type(stack.max()))
-        for plane, box in zip(stack, slabs.boxes, strict=True):
-            array[box] = plane
-    source = Source(path.absolute(), frame_of_reference=first.get("FrameOfReferenceUID"))
-    return LabelMap(array, slabs.grid.with_source(source), names, colours)
+        pieces: dict[int, list[Piece]] = defaultdict(list)
+        for value, frame, box, mask in masks:
+            depth, *across = slabs.boxes[slice_of[frame]]
+            moved = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(across, box, strict=True))
+            pieces[value].append(((depth, *moved), mask))
+        source = Source(path.absolute(), frame_of_reference=first.get("FrameOfReferenceUID"))
+        return stack_layers(sorted(pieces.items()), slabs.grid.with_source(source), names, colours)

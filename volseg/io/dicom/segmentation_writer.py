@@ -1,10 +1,8 @@
 """Writes DICOM segmentation objects, through highdicom."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,101 +11,41 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import DSfloat
 
 from volseg.errors import InputError, import_extra
-from volseg.grid import Grid, bounding_box
+from volseg.grid import Grid
 from volseg.io.atomic import PathLike, atomic_output
-from volseg.io.dicom.choice import choose_stack
-from volseg.io.dicom.files import File
-from volseg.io.dicom.geometry import frame_grid, heights, is_even
+from volseg.io.dicom.geometry import heights, is_even
+from volseg.io.dicom.sources import (
+    SERIES_NUMBER,
+    check_source,
+    dicom_name,
+    planes_on,
+    source_datasets,
+    source_stack,
+)
 from volseg.io.dicom.stacks import Stack
-from volseg.io.dicom.survey import surveyed
-from volseg.io.formats import IMAGE_SUFFIXES
-from volseg.io.inputs import decoding, has_suffix, input_path
-from volseg.io.legend import one_line
+from volseg.io.stored import require_room
 from volseg.progress import note
-from volseg.resample import move_labels
-from volseg.volume import LabelMap
+from volseg.volume import MAX_LABEL, LabelMap
 
-# The standard lets these be empty, and anonymisers remove them, but highdicom needs them present.
-_MAY_BE_EMPTY = """
-    PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID StudyDate StudyTime
-    ReferringPhysicianName
-"""
-_NEEDED_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID")
-_SERIES_NUMBER = 1000
-_MAX_NAME_LETTERS = 64
+_KIND = "a DICOM SEG"
 
 
 def _highdicom() -> Any:
     return import_extra("highdicom", "dicom-seg")
 
 
-def _source_dataset(file: File) -> Any:
-    with decoding(file, "DICOM"), file.open() as stream:
-        dataset: Any = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-        dataset.decode()
-    for keyword in _NEEDED_UIDS:
-        if not dataset.get(keyword):
-            raise InputError(
-                f"{file} has no {keyword}, by which a DICOM SEG refers to it. Write .seg.nrrd instead."
-            )
-    dataset.update({keyword: "" for keyword in _MAY_BE_EMPTY.split() if keyword not in dataset})
-    # highdicom would copy this, and scanners state it with any sign, or wrongly.
-    dataset.pop("SpacingBetweenSlices", None)
-    dataset.SliceThickness = dataset.get("SliceThickness") or 1
-    return dataset
-
-
-@contextmanager
-def _source_stack(
-    path: PathLike, grid: Grid | None, source: PathLike | None, series: str | None
-) -> Iterator[Stack]:
-    if grid and grid.source.series and (source is None or Path(source).absolute() == grid.source.path):
-        source, series = grid.source.path, series or grid.source.series
-    if source is None or has_suffix(source, *IMAGE_SUFFIXES):
-        raise InputError(
-            f"{path} would be a DICOM SEG, which needs the DICOM series that was segmented. "
-            "Give that series as the source, or write .seg.nrrd or .nii.gz."
-        )
-    with surveyed(input_path(source, folder_too=True)) as survey:
-        stack = choose_stack(survey, Path(source), series)
-        if stack.problem:
-            raise InputError(stack.problem)
-        if grid and grid.source.frame_of_reference not in (None, stack.first.get("FrameOfReferenceUID")):
-            raise InputError(
-                f"The labels for {path} belong to another frame of reference than series {stack.key} of "
-                f"{source}. Give their own scan."
-            )
-        yield stack
-
-
-def check_segmentation(
-    path: PathLike, grid: Grid | None, source: PathLike | None, series: str | None
-) -> None:
-    """Refuse, before the work, a DICOM SEG that could not be written after it.
-
-    Parameters
-    ----------
-    path : path
-        The output.
-    grid : Grid or None
-        The grid that the labels will have, if it is known.
-    source, series : path or None, str or None
-        As for `write_segmentation`.
-    """
+def check(path: PathLike, grid: Grid | None, source: PathLike | None, series: str | None) -> None:
     _highdicom()
-    if grid is not None or source is None or has_suffix(source, *IMAGE_SUFFIXES):
-        with _source_stack(path, grid, source, series) as stack:
-            _source_dataset(stack.first.file)
+    check_source(path, _KIND, grid, source, series)
 
 
 def _description(labels: LabelMap, value: int, number: int) -> Any:
     highdicom = _highdicom()
     tissue = highdicom.sr.CodedConcept("85756007", "SCT", "Tissue")
     family = highdicom.sr.CodedConcept("123105", "DCM", "Histogram Analysis")
-    name = one_line(labels.name_of(value)).replace("\\", "/").strip()[:_MAX_NAME_LETTERS]
     description = highdicom.seg.SegmentDescription(
         segment_number=number,
-        segment_label=name or f"label {value}",
+        segment_label=dicom_name(labels, value),
         segmented_property_category=tissue,
         segmented_property_type=tissue,
         algorithm_type="SEMIAUTOMATIC",
@@ -120,13 +58,18 @@ def _description(labels: LabelMap, value: int, number: int) -> Any:
     return description
 
 
-def _planes(labels: LabelMap, values: list[int], stack: Stack) -> np.ndarray:
-    """Segment numbers at each source frame's pixels, which after resampling are not the labels' voxels."""
-    numbers = np.zeros(max(values) + 1, labels.array.dtype)
-    numbers[values] = range(1, len(values) + 1)
-    step, box = labels.grid.spacing[0], bounding_box(labels.array) or np.s_[:, :, :]
-    labels = LabelMap(labels.array[box], labels.grid.crop(box))
-    return np.array([numbers[move_labels(labels, frame_grid(frame, step))[0][0]] for frame in stack.frames])
+def _planes(layers: Sequence[LabelMap], layer_of: dict[int, int], stack: Stack) -> np.ndarray:
+    """Segment numbers (frame, row, column); or if labels overlap, a last axis with a mask for each."""
+    planes = planes_on(layers, stack)
+    if len(layers) == 1:
+        numbers = np.zeros(MAX_LABEL + 1, planes[0].dtype)
+        numbers[list(layer_of)] = range(1, len(layer_of) + 1)
+        return numbers[planes[0]]
+    require_room("A DICOM SEG of overlapping labels", (len(layer_of), *planes[0].shape), 1)
+    masks = np.zeros((len(layer_of), *planes[0].shape), np.uint8)
+    for mask, (value, level) in zip(masks, layer_of.items(), strict=True):
+        mask[planes[level] == value] = 1
+    return np.moveaxis(masks, 0, -1)
 
 
 def _state_step(measures: Any, levels: np.ndarray) -> None:
@@ -146,12 +89,15 @@ def _refer_to_series(segmentation: Any, series_uids: dict[str, str]) -> None:
     segmentation.ReferencedSeriesSequence = list(listed.values())
 
 
-def _segmentation(labels: LabelMap, values: list[int], stack: Stack) -> Any:
-    datasets = list(map(_source_dataset, dict.fromkeys(frame.file for frame in stack.frames)))
-    planes = _planes(labels, values, stack)
+def _segmentation(layers: Sequence[LabelMap], layer_of: dict[int, int], stack: Stack) -> Any:
+    datasets = list(source_datasets(stack, _KIND).values())
+    for (
+        each
+    ) in datasets:  # highdicom would copy the spacing, and scanners state it with any sign, or wrongly.
+        each.pop("SpacingBetweenSlices", None)
+        each.SliceThickness = each.get("SliceThickness") or 1
+    planes = _planes(layers, layer_of, stack)
     placement: dict[str, Any] = {}
-    if not planes.any():
-        raise InputError(f"The labels ({labels.grid}) lie outside series {stack.key}. Give their own scan.")
     if "PerFrameFunctionalGroupsSequence" in datasets[0] or len(datasets) < len(stack.frames):
         planes, placement = _for_multiframe(planes, stack, datasets[0])
     series_uids = {each.SOPInstanceUID: each.SeriesInstanceUID for each in datasets}
@@ -163,10 +109,11 @@ def _segmentation(labels: LabelMap, values: list[int], stack: Stack) -> Any:
         pixel_array=planes,
         segmentation_type="BINARY",
         segment_descriptions=[
-            _description(labels, value, number) for number, value in enumerate(values, start=1)
+            _description(layers[layer_of[value]], value, number)
+            for number, value in enumerate(layer_of, start=1)
         ],
         series_instance_uid=generate_uid(),
-        series_number=_SERIES_NUMBER,
+        series_number=SERIES_NUMBER,
         sop_instance_uid=generate_uid(),
         instance_number=1,
         manufacturer="volseg",
@@ -183,33 +130,21 @@ def _segmentation(labels: LabelMap, values: list[int], stack: Stack) -> Any:
     return segmentation
 
 
-def write_segmentation(path: PathLike, labels: LabelMap, source: PathLike | None, series: str | None) -> None:
-    """Write a binary DICOM SEG on the slices of a series.
-
-    Parameters
-    ----------
-    path : path
-        The output.
-    labels : LabelMap
-        Labels on any grid. They become segments numbered from 1.
-    source : path or None
-        The DICOM file, folder or archive that was segmented. `None` takes the one that the grid is from.
-    series : str or None
-        The series within it.
-    """
-    values = list(labels.counts)
-    if not values:
+def write(path: PathLike, layers: Sequence[LabelMap], source: PathLike | None, series: str | None) -> None:
+    """Write a binary DICOM SEG on the slices of a series, with segments numbered from 1."""
+    layer_of = dict(sorted((value, level) for level, layer in enumerate(layers) for value in layer.counts))
+    if not layer_of:
         raise InputError(f"There are no labels to write to {path}, and a DICOM SEG cannot be empty.")
-    with _source_stack(path, labels.grid, source, series) as stack, atomic_output(path) as draft:
+    with source_stack(path, _KIND, layers[0].grid, source, series) as stack, atomic_output(path) as draft:
         try:
-            _segmentation(labels, values, stack).save_as(draft)
+            _segmentation(layers, layer_of, stack).save_as(draft)
         except InputError:
             raise
         except (AttributeError, LookupError, ValueError) as error:
             raise InputError(
                 f"A DICOM SEG cannot refer to series {stack.key} ({error}). Write .seg.nrrd instead."
             ) from error
-    if max(values) > len(values):
+    if max(layer_of) > len(layer_of):
         note(f"A DICOM SEG numbers its segments from 1, so {path} keeps the labels' names, not their values.")
 
 

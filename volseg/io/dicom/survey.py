@@ -49,7 +49,7 @@ def _add_file(survey: Survey, file: File, known: dict[Any, Any]) -> None:
         stream.seek(0)
         values, frames = read_header(file, stream, known)
     sop_class = uid.UID(values.pop("SOPClassUID", ""))
-    if values.get("Modality") == "SEG":
+    if values.get("Modality") in ("SEG", "RTSTRUCT"):
         survey.segmentations.append(file)
     elif frames:
         survey.frames += frames

@@ -1,0 +1,146 @@
+"""Labels that overlap, as a tumour does a body outline.
+
+They travel as layers: label maps on one grid, with each label whole in one of them, and no value in two.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.grid import Box, Grid, bounding_box
+from volseg.io.stored import require_room
+from volseg.progress import note
+from volseg.volume import MAX_LABEL, Colour, LabelMap
+
+Labels = TypeVar("Labels", bound=LabelMap)
+Piece = tuple[Box, np.ndarray]  # A mask, and the box that it fills or is broadcast to.
+
+_LEAST_VISIBLE = 0.1  # A label of which later layers leave a smaller share lies inside them.
+
+
+def distinct_values(wanted: Sequence[int]) -> list[int]:
+    """Each keeps its value, unless that is no label or an earlier one has it."""
+    spare = itertools.filterfalse(set(wanted).__contains__, itertools.count(1))
+    first_use = {value: position for position, value in reversed(list(enumerate(wanted)))}
+    return [
+        value if first_use[value] == position and 0 < value <= MAX_LABEL else next(spare)
+        for position, value in enumerate(wanted)
+    ]
+
+
+def values_of(layer: LabelMap) -> list[int]:
+    """Its labels, with those that have a name and no voxels."""
+    return sorted({*layer.counts, *layer.names} - {0})
+
+
+def chosen_values(names: Mapping[int, str], only: Iterable[str | int], source: object) -> set[int]:
+    """The values that `only` names, by a name in any letter case or else by value."""
+    chosen = set()
+    for text in [only] if isinstance(only, str) else only:
+        key = str(text).strip().casefold()
+        named = {value for value, name in names.items() if name.strip().casefold() == key}
+        numbered = {value for value in names if str(value) == key}
+        if not (found := (named or numbered) if isinstance(text, str) else numbered):
+            listed = ", ".join(f"{value} ({name})" for value, name in sorted(names.items()))
+            raise InputError(f"There is no label {text} in {source}. Choose from: {listed or 'none'}.")
+        chosen |= found
+    return chosen
+
+
+def keep_labels(layer: Labels, values: set[int]) -> Labels:
+    kept = np.zeros(MAX_LABEL + 1, layer.array.dtype)
+    held = [value for value in values if value <= np.iinfo(kept.dtype).max]
+    kept[held] = held
+    return replace(
+        layer,
+        array=kept[layer.array],
+        names={value: name for value, name in layer.names.items() if value in values},
+        colours={value: colour for value, colour in layer.colours.items() if value in values},
+    )
+
+
+def stack_layers(
+    pieces: Iterable[tuple[int, Sequence[Piece]]],
+    grid: Grid,
+    names: Mapping[int, str],
+    colours: Mapping[int, Colour],
+) -> list[LabelMap]:
+    """Paint each value's pieces in the layer above the last one that it would overlap."""
+    arrays, layer_of = [np.zeros(grid.shape, np.uint8)], {}
+    for value, own in pieces:
+        clashes = (
+            level + 1
+            for level in reversed(range(len(arrays)))
+            if any(np.logical_and(arrays[level][box], mask).any() for box, mask in own)
+        )
+        layer_of[value] = level = next(clashes, 0)
+        if level == len(arrays):
+            require_room(grid.source.path, grid.shape, 2)
+            arrays.append(np.zeros(grid.shape, np.uint8))
+        arrays[level] = arrays[level].astype(
+            np.promote_types(arrays[level].dtype, np.min_scalar_type(value)), copy=False
+        )
+        for box, mask in own:
+            np.copyto(arrays[level][box], value, where=mask)
+    return [
+        LabelMap(
+            array,
+            grid,
+            {value: name for value, name in names.items() if layer_of.get(value, 0) == level},
+            {value: colour for value, colour in colours.items() if layer_of.get(value, 0) == level},
+        )
+        for level, array in enumerate(arrays)
+    ]
+
+
+def _covered(lower: Labels, upper: LabelMap) -> Labels:
+    return replace(
+        lower,
+        array=np.where(upper.array, upper.array, lower.array),
+        names={**lower.names, **upper.names},
+        colours={**lower.colours, **upper.colours},
+    )
+
+
+def compacted(layers: Sequence[Labels]) -> list[Labels]:
+    """The same labels, with each layer joined to the one before it unless they overlap."""
+    kept = [layers[0]]
+    for layer in layers[1:]:
+        if np.logical_and(kept[-1].array, layer.array).any():
+            kept.append(layer)
+        else:
+            kept[-1] = _covered(kept[-1], layer)
+    return kept
+
+
+def flatten(layers: Sequence[Labels], name: object = None) -> Labels:
+    """One label a voxel: the later layer's, unless that would hide a label that lies inside it.
+
+    With the `name` of a file, a note says which labels lose voxels.
+    """
+    flat = layers[0]
+    if len(layers) == 1:
+        return flat
+    for layer in layers[1:]:
+        flat = _covered(flat, layer)
+    sizes, layer_of = Counter[int](), {}
+    for layer in layers:
+        sizes.update(counts := layer.counts)
+        layer_of |= dict.fromkeys(counts, layer)
+    for value, size in sizes.most_common():
+        box = bounding_box(mask := layer_of[value].array == value) or ()
+        if np.count_nonzero(flat.array[box] == value) < _LEAST_VISIBLE * size:
+            flat.array[box][mask[box]] = value
+    if name is not None and (lost := sizes - Counter(flat.counts)):
+        listed = ", ".join(f"{flat.name_of(value)} {count:,}" for value, count in sorted(lost.items()))
+        note(
+            f"The labels of {name} overlap in {lost.total():,} voxels, which take the inner or else the "
+            f"later, so these lose voxels: {listed}. To keep each whole, `volseg convert` them to .seg.nrrd, "
+            "or one at a time with --label."
+        )
+    return flat
