@@ -11,6 +11,14 @@ settings.register_profile("volseg", derandomize=True, deadline=None, max_example
 settings.load_profile("volseg")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Workers send their captured output as UTF-8, which some of the tests' file names are not."""
+    report = yield
+    report.sections = [(title, text.encode(errors="replace").decode()) for title, text in report.sections]
+    return report
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real scans and photographs beside the checkout."""
