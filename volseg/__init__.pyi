@@ -1,7 +1,10 @@
 from . import methods as methods
 from .camera import Camera as Camera
 from .cut import Cut as Cut
+from .cut import GraphLabeller as GraphLabeller
+from .cut import GridLabeller as GridLabeller
 from .cut import min_cut as min_cut
+from .cut import min_cut_graph as min_cut_graph
 from .energy.result import Result as Result
 from .energy.result import Suggestion as Suggestion
 from .errors import InputError as InputError
@@ -20,6 +23,7 @@ from .io.views import write_views as write_views
 from .io.volumes import read_volume as read_volume
 from .io.volumes import write_volume as write_volume
 from .mesh import Mesh as Mesh
+from .mesh import Texture as Texture
 from .metrics import compare_labels as compare_labels
 from .metrics import compare_meshes as compare_meshes
 from .metrics import dice as dice

@@ -92,7 +92,7 @@ def test_push_relabel_takes_over_and_gives_the_same_cut(shape, connectivity, thi
 
 def test_flow_is_conserved_and_within_capacity(thin_slabs):
     terminal, weights, offsets, reverse = random_problem(np.random.default_rng(3), (12, 9, 8), 26, 50)
-    network = dense_network(weights, reverse, offsets, 100)
+    network = dense_network(offsets, weights, reverse, 100)
     network.excess[:] = terminal.ravel()
     grid_engine.source_side(network)
     k, tails, heads = edges_of(terminal.shape, offsets)

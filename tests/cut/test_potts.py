@@ -3,7 +3,7 @@ import pytest
 
 from tests.cut.reference import edges_of, every_labelling, forward_offsets, potts_energy, random_problem
 from volseg import memory
-from volseg.cut import DensePottsCut, PottsCut, engines, grid_engine, min_cut, minimise_potts
+from volseg.cut import GridLabeller, PottsCut, engines, grid_engine, min_cut, minimise_potts
 from volseg.errors import InputError, TooLargeError
 from volseg.parallel import use_threads
 
@@ -99,7 +99,7 @@ def test_warm_calls_equal_cold_ones_as_voxels_costs_and_weights_change(
 
 def test_a_repeated_call_has_no_flow_left_to_send(monkeypatch):
     rng = np.random.default_rng(3)
-    costs, cut = rng.integers(0, 40, (2, 30, 30)), DensePottsCut(np.full((2, 30, 30), 9), PLANE)
+    costs, cut = rng.integers(0, 40, (2, 30, 30)), GridLabeller(np.full((2, 30, 30), 9), PLANE)
     sent, solve = [], grid_engine.source_side
 
     def recording(network):

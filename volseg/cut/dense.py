@@ -13,7 +13,7 @@ def node_axes(shape: tuple[int, ...]) -> tuple[int, int, int]:
 
 
 def dense_network(
-    forward: np.ndarray, reverse: np.ndarray, offsets: np.ndarray, edge_capacity: int
+    offsets: np.ndarray, forward: np.ndarray, reverse: np.ndarray, edge_capacity: int
 ) -> Network:
     """The edges of (K, z, y, x) integer weights that are not negative. The excess is left to be filled."""
     shape, axes = forward.shape[1:], list(node_axes(forward.shape[1:]))

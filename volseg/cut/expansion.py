@@ -1,40 +1,42 @@
-"""Alpha-expansion (Boykov, Veksler and Zabih, 2001) for the Potts energy of a list of voxels."""
+"""Expansion and swap moves (Boykov, Veksler and Zabih, 2001), until none lowers the energy."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import count
+from functools import cached_property, partial
+from itertools import combinations, cycle
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from volseg.cut.intrinsics import loop, pointer
+from volseg.cut.intrinsics import loop
+from volseg.cut.label_table import LabelTable
+from volseg.cut.moves import GraphEdges, ListedEdges, Move
 from volseg.cut.network import positive_total
-from volseg.cut.sparse import Flow, Links, cut_listed, edge_at, link
+from volseg.errors import InputError
 from volseg.parallel import map_ranges
+
+_SPLIT = -1  # The key of the flow between two labels.
 
 
 @dataclass(frozen=True)
-class PottsEnergy:
-    """Integer costs (n, L) and weights (n, K), none negative. The weights' type holds 4 times `largest`."""
+class Energy:
+    """Integer costs (n, L), edges and label costs (L,), none negative."""
 
-    links: Links
-    arcs: np.ndarray
+    edges: ListedEdges | GraphEdges
     costs: np.ndarray
-    weights: np.ndarray
-    largest: int
     label_costs: np.ndarray
+    table: LabelTable
 
     @cached_property
     def incident(self) -> np.ndarray:
-        """The total weight of each voxel's edges."""
-        # Where every voxel has a label of its own, every edge is a border.
-        return self.borders(np.arange(len(self.costs), dtype=np.int32))
+        """The total weight of each node's edges."""
+        # Where every node has a label of its own, every edge is a border.
+        return self.edges.borders(np.arange(len(self.costs), dtype=np.int32), None)
 
     def borders(self, labels: np.ndarray) -> np.ndarray:
-        """The total weight of each voxel's edges to other labels."""
-        totals = np.empty(len(labels), np.int64)
-        map_ranges(_sum_borders, len(labels), self.links.arrays, self.weights, labels, totals)
-        return totals
+        """What each node's edges to other labels cost."""
+        return self.edges.borders(labels, self.table.whole)
 
     def own_costs(self, labels: np.ndarray) -> np.ndarray:
         return np.take_along_axis(self.costs, labels[:, None], axis=1)[:, 0].astype(np.int64)
@@ -48,70 +50,79 @@ class PottsEnergy:
 class Expansion:
     """Minimises one energy. Each label's move starts from its entry in `flows`, which is updated."""
 
-    def __init__(self, energy: PottsEnergy, engine: ModuleType, flows: dict[int, Flow]) -> None:
+    def __init__(self, energy: Energy, engine: ModuleType, flows: dict[int, Any]) -> None:
         self._energy, self._engine, self._flows = energy, engine, dict(flows)
         # The next energy's first moves will be more like this one's first moves than its last.
         self._first_flows = flows
+        self._moved: set[int] = set()
 
     def minimise(self, initial: np.ndarray | None) -> np.ndarray:
-        energy = self._energy
-        if energy.costs.shape[1] != 2:
-            return self._converge(
-                energy.costs.argmin(axis=1).astype(np.int32) if initial is None else initial
+        """Labels in the smallest type that holds them. Two are solved exactly, whatever `initial` is."""
+        costs = self._energy.costs
+        if costs.shape[1] == 2:
+            labels = self._best_of_two()
+        else:
+            labels = _converge(
+                costs.argmin(axis=1).astype(np.int32) if initial is None else initial, self._moves()
             )
-        split = self._split_in_two()
+        return labels.astype(np.min_scalar_type(costs.shape[1] - 1))
+
+    def _best_of_two(self) -> np.ndarray:
+        """Ties go to label 0."""
+        energy, count = self._energy, len(self._energy.costs)
+        if energy.table.whole is None:
+            terminal = np.subtract(energy.costs[:, 0], energy.costs[:, 1], dtype=np.int64)
+            split, self._first_flows[_SPLIT] = energy.edges.split(
+                self._engine, terminal, self._flows.get(_SPLIT)
+            )
+        else:
+            split = self._move(np.zeros(count, np.int32), 1)
         if not energy.label_costs.any():
             return split
         return min(
-            np.zeros(len(split), np.int32),
-            split.astype(np.int32),
-            np.ones(len(split), np.int32),
-            key=energy.total,
+            np.zeros(count, np.int32), split.astype(np.int32), np.ones(count, np.int32), key=energy.total
         )
 
-    def _split_in_two(self) -> np.ndarray:
-        """The exact minimum for two labels without label costs, with ties going to label 0."""
-        energy = self._energy
-        terminal = np.subtract(energy.costs[:, 0], energy.costs[:, 1], dtype=np.int64)
-        side, self._first_flows[-1] = cut_listed(
-            self._engine, energy.links, terminal, energy.weights, energy.largest, self._flows.get(-1)
-        )
-        return side
+    def _moves(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        labels, has_label_costs = range(self._energy.costs.shape[1]), self._energy.label_costs.any()
+        if self._energy.table.is_metric:
+            move = self._move_with_label_costs if has_label_costs else self._move
+            return [partial(move, alpha=alpha) for alpha in labels]
+        if has_label_costs:
+            raise InputError(
+                "Label costs need a table that is a metric, and this one breaks the triangle inequality. "
+                "Leave them out, or use a metric such as the truncated absolute difference."
+            )
+        return [partial(self._swap, alpha=alpha, beta=beta) for alpha, beta in combinations(labels, 2)]
 
-    def _converge(self, labels: np.ndarray) -> np.ndarray:
-        """Expand the labels in turn, until none can lower the energy."""
-        label_count, settled = self._energy.costs.shape[1], 0
-        move = self._move_with_label_costs if self._energy.label_costs.any() else self._move
-        for turn in count():
-            alpha = turn % label_count
-            moved = move(labels, alpha)
-            if turn < label_count and alpha in self._flows:
-                self._first_flows[alpha] = self._flows[alpha]
-            labels, settled = moved, settled + 1 if moved is labels else 1
-            if settled == label_count:
-                break
-        return labels
-
-    def _move(self, labels: np.ndarray, alpha: int) -> np.ndarray:
-        """The best labelling that lets any voxels take `alpha`; `labels` itself if none gains."""
+    def _move(self, labels: np.ndarray, alpha: int, among: np.ndarray | None = None) -> np.ndarray:
+        """The best labelling that lets any nodes (`among` some) take `alpha`; `labels` if none gains."""
         energy, may_switch = self._energy, np.empty(len(labels), np.uint8)
-        map_ranges(_find_movable, len(labels), energy.costs, energy.incident, labels, alpha, may_switch)
-        movable = np.flatnonzero(may_switch.view(bool))
-        if not len(movable):
-            return labels
-        terminal = np.empty(len(movable), np.int64)
-        weights = np.empty((len(movable), energy.weights.shape[1]), energy.weights.dtype)
-        problem = energy.links.arrays, energy.costs, energy.weights
-        map_ranges(_pose_move, len(movable), problem, labels, alpha, movable, may_switch, terminal, weights)
-        links = link(energy.links.voxels[movable], energy.arcs)
-        switches, self._flows[alpha] = cut_listed(
-            self._engine, links, terminal, weights, 2 * energy.largest, self._flows.get(alpha)
+        relief = energy.table.relief(alpha, len(energy.label_costs))
+        map_ranges(
+            _find_movable, len(labels), energy.costs, energy.incident, relief, labels, alpha, may_switch
         )
-        if not switches.any():
+        if among is not None:
+            may_switch &= among
+        if not may_switch.any():
+            return labels
+        move = Move(labels, alpha, may_switch, energy.costs, energy.table.whole)
+        switches, self._flows[alpha] = energy.edges.switches(self._engine, move, self._flows.get(alpha))
+        if alpha not in self._moved:
+            self._moved.add(alpha)
+            self._first_flows[alpha] = self._flows[alpha]
+        if not len(switches):
             return labels
         moved = labels.copy()
-        moved[movable[switches]] = alpha
+        moved[switches] = alpha
         return moved
+
+    def _swap(self, labels: np.ndarray, alpha: int, beta: int) -> np.ndarray:
+        """The best labelling that shares out the nodes of two labels anew; `labels` itself if none gains."""
+        either = (labels == alpha) | (labels == beta)
+        moved = self._move(np.where(either, np.int32(beta), labels), alpha, either)
+        gains = not np.array_equal(moved, labels) and self._energy.total(moved) < self._energy.total(labels)
+        return moved if gains else labels
 
     def _move_with_label_costs(self, labels: np.ndarray, alpha: int) -> np.ndarray:
         """The best move when each label in use has a cost (Delong, Osokin, Isack and Boykov, 2012).
@@ -155,7 +166,7 @@ class Expansion:
         """The labels whose cost exceeds two lower bounds on what it takes to drop them."""
         energy, label_count = self._energy, len(self._energy.label_costs)
         rise = energy.costs[:, alpha] - energy.own_costs(labels)
-        forced = np.maximum(rise - energy.incident, 0)
+        forced = np.maximum(rise - energy.incident * energy.table.relief(alpha, label_count)[labels], 0)
         together = np.bincount(labels, rise - energy.borders(labels), label_count)
         least_rise = np.maximum(together, np.bincount(labels, forced, label_count))
         in_use = np.bincount(labels, minlength=label_count) > 0
@@ -164,17 +175,15 @@ class Expansion:
         return frozenset(np.flatnonzero(may_pay).tolist()) - {alpha}
 
 
-@loop
-def _sum_borders(
-    start: int, stop: int, links: tuple, weights: np.ndarray, labels: np.ndarray, totals: np.ndarray
-) -> None:
-    offsets, label_at = weights.shape[1], pointer(labels)
-    for i in range(start, stop):
-        total = 0
-        for arc in range(2 * offsets):
-            _, end, edge = edge_at(links, offsets, i, arc)
-            total += pointer(weights)[edge] * (label_at[end] != label_at[i])
-        totals[i] = total
+def _converge(labels: np.ndarray, moves: Sequence[Callable[[np.ndarray], np.ndarray]]) -> np.ndarray:
+    """Make the moves in turn, until none changes the labels."""
+    settled = 0
+    for move in cycle(moves):
+        moved = move(labels)
+        labels, settled = moved, settled + 1 if moved is labels else 1
+        if settled == len(moves):
+            break
+    return labels
 
 
 @loop
@@ -183,46 +192,12 @@ def _find_movable(
     stop: int,
     costs: np.ndarray,
     incident: np.ndarray,
+    relief: np.ndarray,
     labels: np.ndarray,
     alpha: int,
     may_switch: np.ndarray,
 ) -> None:
-    """A voxel stays if taking alpha costs it at least what all its edges could give back."""
+    """A node stays if taking alpha costs it at least what all its edges could give back."""
     for i in range(start, stop):
-        may_switch[i] = (labels[i] != alpha) & (costs[i, alpha] - costs[i, labels[i]] < incident[i])
-
-
-@loop
-def _pose_move(
-    start: int,
-    stop: int,
-    problem: tuple,
-    labels: np.ndarray,
-    alpha: int,
-    movable: np.ndarray,
-    may_switch: np.ndarray,
-    terminal: np.ndarray,
-    move_weights: np.ndarray,
-) -> None:
-    """The cut whose source side takes alpha, with every term doubled to keep it whole.
-
-    Two movable voxels with different labels pay their weight unless both switch. That is the same as half
-    the weight on their edge and half as a reward to each for switching, so every edge stays symmetric.
-    """
-    links, costs, weights = problem
-    offsets, label_at, is_movable = weights.shape[1], pointer(labels), pointer(may_switch)
-    for node in range(start, stop):
-        i = movable[node]
-        gain = 2 * (costs[i, label_at[i]] - costs[i, alpha])
-        for offset in range(offsets):
-            for against in range(2):
-                exists, end, edge = edge_at(links, offsets, i, 2 * offset + against)
-                weight, same, moves = (
-                    exists * pointer(weights)[edge],
-                    label_at[end] == label_at[i],
-                    is_movable[end],
-                )
-                gain += weight * (1 - same if moves else 2 * ((label_at[end] == alpha) - same))
-                if not against:
-                    pointer(move_weights)[node * offsets + offset] = weight * moves * (1 + same)
-        terminal[node] = gain
+        label = labels[i]
+        may_switch[i] = (label != alpha) & (costs[i, alpha] - costs[i, label] < incident[i] * relief[label])

@@ -32,11 +32,13 @@ class _Solver:
         # The kernels read a neighbour's place before they ask whether its arc exists, hence the margins.
         self.places = np.zeros(nodes + 2 * self.reach, np.uint32)[self.reach : -self.reach]
         self.awake = np.zeros(((nodes + 63) // 64, 2), np.int64)
-        self._shared = (
-            (network.residual, network.open_arcs, network.excess, network.pattern, network.steps),
-            (False,) * network.steps.shape[1],
-            (self.places, self.awake, self.reach),
-        )
+        self._arrays = network.residual, network.open_arcs, network.excess, network.pattern, network.steps
+        self._arcs = (False,) * network.steps.shape[1]
+
+    def _shared(self, start: int, stop: int) -> tuple:
+        """The kernels' first arguments. No open arc leaves the whole network, so there none is checked."""
+        reach = self.reach if stop - start < len(self.excess) else 0
+        return self._arrays, self._arcs, (self.places, self.awake, reach)
 
     def solve(self, start: int, stop: int, seam: int | None) -> Iterator[None]:
         """Make the flow within a slab maximal, pausing often. At `seam`, two solved halves meet."""
@@ -48,7 +50,7 @@ class _Solver:
             )
         slab = start, stop, *start_search(start, stop, self.awake)
         progress = slab[-1]
-        while not forest.grow(*self._shared, slab, _WORK_PER_CALL):
+        while not forest.grow(*self._shared(start, stop), slab, _WORK_PER_CALL):
             yield
             if progress[CHURN] > _CHURN_PER_NODE * (stop - start):
                 yield from self._push_and_relabel(slab)
@@ -65,7 +67,7 @@ class _Solver:
         # What cannot get through must be found to be trapped, which is quicker on the smaller side.
         side = SOURCE if np.count_nonzero(excess > 0) <= np.count_nonzero(excess < 0) else SINK
         room = np.empty(len(excess) + 1, np.int32)
-        while not preflow.push_round(*self._shared, slab, side, room):
+        while not preflow.push_round(*self._shared(*slab[:2]), slab, side, room):
             yield
 
 

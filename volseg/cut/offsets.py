@@ -64,3 +64,16 @@ def merge_offsets(offsets: np.ndarray, edges: list[np.ndarray]) -> tuple[np.ndar
             with np.errstate(over="ignore"):
                 np.minimum(total + given[k][tails].astype(kind).clip(0, most), most, out=total)
     return np.array(distinct), list(merged)
+
+
+def fold_first_axes(offsets: np.ndarray, edges: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The same graph on a grid whose first two axes are one. `edges` is as for `merge_offsets`."""
+    shape = edges[0].shape[1:]
+    require_memory(sum(array.nbytes for array in edges), "Folding the grid's axes", "Crop the grid.")
+    folded = [np.zeros(array.shape, array.dtype) for array in edges]
+    for k, offset in enumerate(offsets):
+        inside, _ = edge_ends(offset, shape)
+        for copy, given in zip(folded, edges, strict=True):
+            copy[k][inside] = given[k][inside]
+    steps = np.column_stack([offsets[:, 0] * shape[1] + offsets[:, 1], offsets[:, 2:]])
+    return steps, [array.reshape(len(offsets), -1, *shape[2:]) for array in folded]

@@ -26,10 +26,15 @@ def coarsest_step(total: float, *values: np.ndarray) -> float:
     return step
 
 
-def _cost(side: np.ndarray, terminal: np.ndarray, capacities: np.ndarray, steps: np.ndarray) -> float:
+def _at_ends(values: np.ndarray, network: Network, arc: int) -> np.ndarray:
+    """For each node, the value at the other end of an arc."""
+    return values.take(np.arange(len(values)) + network.steps[network.pattern, arc], mode="wrap")
+
+
+def _cost(side: np.ndarray, terminal: np.ndarray, capacities: np.ndarray, network: Network) -> float:
     cost = np.maximum(np.where(side, -terminal, terminal), 0).sum()
-    for arc, step in enumerate(steps):
-        cost += capacities[side & ~np.roll(side, -step), arc].sum()
+    for arc in range(capacities.shape[1]):
+        cost += capacities[side & ~_at_ends(side, network, arc), arc].sum()
     return float(cost)
 
 
@@ -44,26 +49,27 @@ def _take_whole_steps(whole: np.ndarray, rest: np.ndarray, step: float, finer: f
 def cut_in_rounds(network: Network, terminal: np.ndarray, coarsest: float) -> tuple[np.ndarray, float]:
     """The smallest source side and its cost, in steps of at most `coarsest`.
 
-    The dense `network` comes with the bits of float64 capacities in place of its integers. The rounds
+    The `network` comes with the bits of float64 capacities in place of its integers. The rounds
     always use the grid engine, as PyMaxflow does not show its flow.
     """
     largest = np.finfo(float).max
-    capacities, steps = network.residual.view(float).copy(), network.steps[0]
+    capacities, arcs = network.residual.view(float).copy(), network.steps.shape[1]
+    exists = network.open_arcs[:, 0] | network.open_arcs[:, 1]
     rest, terminal_rest = capacities.copy(), np.clip(terminal, -largest, largest)
     network.residual[:] = network.excess[:] = 0
-    bits, step = 1 << np.arange(len(steps)), 0.0
+    bits, step = 1 << np.arange(arcs), 0.0
     with np.errstate(over="ignore"):
-        bound = min((len(steps) + 1) * capacities.max(), largest) or 1.0
+        bound = min((arcs + 1) * capacities.max(), largest) or 1.0
         while True:
             finer = 1 / float_scale(bound)
             _take_whole_steps(network.excess, terminal_rest, step, finer, bound)
             _take_whole_steps(network.residual, rest, step, finer, bound)
             network.open_arcs[:, 0] = outward = (network.residual > 0) @ bits
-            network.open_arcs[:, 1] = sum(
-                (np.roll(outward, -steps[arc]) >> (arc ^ 1) & 1) << arc for arc in range(len(steps))
+            network.open_arcs[:, 1] = exists & sum(
+                (_at_ends(outward, network, arc) >> (arc ^ 1) & 1) << arc for arc in range(arcs)
             )
             side = grid_engine.source_side(network)
-            left, cost = _cost(side, terminal_rest, rest, steps), _cost(side, terminal, capacities, steps)
+            left, cost = _cost(side, terminal_rest, rest, network), _cost(side, terminal, capacities, network)
             if not left or finer == step or finer <= min(coarsest, coarsest_step(cost)):
                 return side, cost
             bound, step = 2 * left, finer
