@@ -124,7 +124,7 @@ def test_boykov_jolly_takes_means_by_seed_value(volseg_cli):
         ("--seeds seeds.nii.gz -o out.nii.gz --measurements out.xlsx", "out.xlsx"),
         ("--seeds seeds.nii.gz -o out.nii.gz --space RAS", "only with --mesh"),
         ("--seeds seeds.nii.gz -o out.nii.gz --regions 3", "--regions does not apply"),
-        ("--seeds seeds.nii.gz -o out.nii.gz --threshold 3", "--seeds does not apply"),
+        ("--seeds seeds.nii.gz -o out.nii.gz --method kmeans", "--seeds does not apply"),
         ("--seeds seeds.nii.gz -o out.nii.gz --background 9", "background label 9"),
         ("--seeds seeds.nii.gz -o out.nii.gz --preview ct.nii.gz/out.png", "Cannot write"),
         ("--method kmeans -o out.nii.gz --smoothness 2", "--smoothness does not apply"),

@@ -150,6 +150,13 @@ def test_within_confines_the_result():
         segment(volume, seeds, within=~mask)
 
 
+def test_strokes_that_leave_within_are_clipped():
+    volume, seeds, truth = noisy_ball()
+    shell = truth & ~ball(volume.grid, (27, 25, 24), 5)
+    assert dice(segment(volume, seeds, within=shell) == 1, shell) > 0.98
+    assert not segment(volume, seeds, within=shell)[~shell].any()
+
+
 def test_nan_voxels_are_background_unless_seeded():
     volume, seeds, truth = noisy_ball()
     image = volume.array.copy()

@@ -1,6 +1,7 @@
 """A range of values, tidied by a cut."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,19 @@ from volseg.energy.inputs import placed
 from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.grid import Grid
-from volseg.methods.inputs import Image, noise_of, require_choice, spread_of
+from volseg.memory import require_memory
+from volseg.methods._threshold_bone import BoneTuning, whole_bones
+from volseg.methods._threshold_joints import JointTuning, pick_pieces
+from volseg.methods.inputs import SMALLER_IMAGE, Image, noise_of, require_choice, require_count, spread_of
 from volseg.methods.votes import cut_by_votes, otsu_level, range_votes
-from volseg.progress import stage
+from volseg.progress import note, stage
+from volseg.seeds import Seeds
 from volseg.volume import LabelMap
 
 Level = float | tuple[float | None, float | None] | str
 
 _HOUNSFIELD = {"bone": (200.0, np.inf), "lung": (-np.inf, -400.0)}
+_BYTES_TO_PICK = 40
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,15 @@ class ThresholdTuning:
         outline.
     lung_share
         Pockets of air smaller than this share of the largest are bowel or sinus.
+    bone, joints
+        With seeds: how bones are made whole, and how a piece is split among labels.
     """
 
     least_noise: float = 0.02
     firm_vote: float = 10.0
     lung_share: float = 0.1
+    bone: BoneTuning = field(default_factory=BoneTuning)
+    joints: JointTuning = field(default_factory=JointTuning)
 
 
 def _limits(level: Level, values: np.ndarray) -> tuple[float, float]:
@@ -77,10 +87,47 @@ def _inside_body(tissue: np.ndarray, grid: Grid) -> np.ndarray:
     return inside
 
 
+def _background_of(seeds: Seeds, volume: Image, mask: np.ndarray) -> tuple[int | None, str | None]:
+    """Strokes need no background here, so a guessed one counts only if it lies mostly outside `mask`."""
+    if seeds.background is not None or seeds.stated_background in seeds.counts:
+        return seeds.choose_background(volume)
+    with suppress(InputError):
+        value, reason = seeds.choose_background(volume)
+        if mask[seeds.array == value].mean() < 0.5:
+            return value, reason
+    return None, None
+
+
+def _picked(
+    seeds: Seeds,
+    background: int | None,
+    mask: np.ndarray,
+    margins: np.ndarray,
+    solver: str,
+    tuning: JointTuning,
+) -> LabelMap:
+    """What the objects' strokes pick of `mask`."""
+    values = np.array([0, *seeds.counts], seeds.array.dtype)
+    require_count("number of labels in the seeds", len(values) - 1, least=1)
+    marks = np.zeros(mask.shape, np.uint8)
+    marked = (seeds.array != 0) & mask
+    marks[marked] = np.searchsorted(values, seeds.array[marked])
+    objects = [value for value in values[np.unique(marks[marked])].tolist() if value != background]
+    if not objects:
+        raise InputError(
+            "No object's stroke lies within the threshold. Draw on the object, or widen the range."
+        )
+    for value in sorted(seeds.counts.keys() - {background, *objects}):
+        note(f"No stroke of {seeds.name_of(value)} lies within the threshold, so it is left out.")
+    pieces = pick_pieces(margins, mask, marks, seeds.grid.spacing, solver, tuning)
+    return seeds.as_labels((values * (values != background))[pieces], seeds.grid, objects)
+
+
 def threshold(
     image: Any,
     level: Level = "otsu",
     *,
+    seeds: Any = None,
     smoothness: float = 1.0,
     within: Any = None,
     spacing: ArrayLike | None = None,
@@ -99,6 +146,9 @@ def threshold(
     level
         The lowest value; or (low, high), both included, with `None` for an open end; or "otsu"; or for a CT
         "bone" or "lung".
+    seeds
+        Strokes, (z, y, x) or on any grid. Only the pieces that they touch are kept, and a piece that several
+        labels touch is split at its joints. With "bone", thin cortex is closed and marrow is filled.
     smoothness
         The cost of one voxel's side of outline. 0 is plain thresholding.
     within
@@ -115,11 +165,13 @@ def threshold(
     Returns
     -------
     Result
-        Labels (z, y, x) of 0 and 1. `details` has the limits `low` and `high`, and the `noise`.
+        Labels (z, y, x) of 0 and 1, or of the seeds' values. `details` has the limits `low` and `high`, and
+        the `noise`. The energy is that of the range, before any piece is picked.
     """
     with stage("threshold"):
-        volume = Image.read(image, spacing, within)
+        volume = Image.read(image, spacing, seeds, within)
         grid, values = volume.grid, volume.array.mean(axis=3)
+        strokes = None if seeds is None else placed(Seeds, seeds, grid)
         allowed = volume.labelled(
             np.ones(grid.shape, bool) if within is None else placed(LabelMap, within, grid).array != 0
         )
@@ -137,6 +189,15 @@ def threshold(
     if preset == "lung":
         labels = _largest_parts(labels.view(bool), tuning.lung_share).view(np.uint8)
     details = {name: limit for name, limit in (("low", low), ("high", high)) if np.isfinite(limit)}
-    return Result(
-        LabelMap(labels, grid, {1: preset} if preset else {}), parts, details=details | {"noise": noise}
-    )
+    details["noise"] = noise
+    if strokes is None:
+        return Result(LabelMap(labels, grid, {1: preset} if preset else {}), parts, details=details)
+    with stage("pick"):
+        require_memory(_BYTES_TO_PICK * grid.size, "Picking pieces", SMALLER_IMAGE)
+        mask = labels.astype(bool)
+        if preset == "bone":
+            mask = whole_bones(values, mask, grid.spacing, tuning.bone) & allowed
+        background, reason = _background_of(strokes, volume, mask)
+        margins = np.minimum(values - low, high - values)
+        picked = _picked(strokes, background, mask, margins, solver, tuning.joints)
+    return Result(picked, parts, details=details, background=background, background_reason=reason)

@@ -26,18 +26,25 @@ class Scan:
         """The indices (n, 3) and values of the marked voxels, in an order that storage does not affect."""
         return Seeds(self._orientation.apply(seeds.array), self.grid).marks
 
-    def require_allowed(self, indices: np.ndarray) -> None:
-        """Refuse object seeds (n, 3) on voxels that no object may take."""
-        upright, objects = self._orientation.apply, tuple(indices.T)
-        if not has_data(upright(self._volume.array)[objects]).all():
+    def clipped(
+        self, indices: np.ndarray, values: np.ndarray, background: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The marks, less those of objects outside `within`. Refuses an object that would be left no mark."""
+        upright = self._orientation.apply
+        if self._within is not None:
+            kept = upright(self._within)[*indices.T] | (values == background)
+            if (lost := np.setdiff1d(values, values[kept])).size:
+                raise InputError(
+                    f"All of label {lost[0]}'s seeds lie outside the `within` mask. "
+                    "Draw some inside it, or widen the mask."
+                )
+            indices, values = indices[kept], values[kept]
+        if not has_data(upright(self._volume.array)[*indices[values != background].T]).all():
             raise InputError(
                 "Some object seeds lie on voxels with no data (NaN, infinity or a float's extreme). "
                 "Erase them, or fill in those voxels."
             )
-        if self._within is not None and (strays := np.count_nonzero(~upright(self._within)[objects])):
-            raise InputError(
-                f"{strays} object seeds lie outside the `within` mask. Erase them, or widen the mask."
-            )
+        return indices, values
 
     def crop_bytes(self, box: Box) -> int:
         return 4 * self._orientation.apply(self._volume.channels)[box].size

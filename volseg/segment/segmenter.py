@@ -110,7 +110,7 @@ class Segmenter:
                     "Check that this is a seed file and not a scan, or segment the objects in groups."
                 )
             background, reason = seeds.choose_background(self._image)
-            self._scan.require_allowed(indices[values != background])
+            indices, values = self._scan.clipped(indices, values, background)
             sketches = self._sketch_objects(indices, values, background)
         with stage("cut"):
             labels, parts = self._cut(sketches, indices, values, background)
