@@ -13,6 +13,7 @@ from .errors import VolsegError as VolsegError
 from .grid import Grid as Grid
 from .grid import Source as Source
 from .io.labels import read_labels as read_labels
+from .io.labels import read_layers as read_layers
 from .io.labels import write_labels as write_labels
 from .io.meshes import read_mesh as read_mesh
 from .io.meshes import write_mesh as write_mesh
