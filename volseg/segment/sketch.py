@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from volseg.cut import DensePottsCut
+from volseg.cut import GridLabeller
 from volseg.energy.boundary import boundary_weights, whole_unit
 from volseg.energy.neighbours import edge_areas, neighbour_offsets
 from volseg.memory import require_memory
@@ -57,7 +57,7 @@ class SketchEnergy:
         self._unit = whole_unit(areas, options.edge_floor)
         likeness = self._features.intensities.likeness(offsets, options.sketch_edge_step)
         weights = boundary_weights(likeness, self._unit * areas, floor=options.edge_floor)
-        self._cut = DensePottsCut(weights, offsets, solver)
+        self._cut = GridLabeller(weights, offsets, solver)
 
     def minimise(self, own: Strokes, other_objects: Strokes, background: Strokes) -> Sketch:
         """The sketch for the strokes of the object, of other objects and of the background."""
