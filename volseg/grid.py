@@ -60,6 +60,8 @@ class Source:
         The DICOM frame of reference UID. Positions compare only within one.
     facts : mapping
         What `volseg info` adds, such as the modality. It holds no patient details.
+    suv_factor : float, str or None
+        For a PET series, the factor from its values to SUV, or the reason why its headers allow none.
     whole : Grid or None
         The grid of the whole image, before any crop. `Grid.with_source` sets it.
     elsewhere : Grid or None
@@ -78,6 +80,7 @@ class Source:
     slice_positions: np.ndarray | None = field(default=None, repr=False)
     frame_of_reference: str | None = field(default=None, repr=False)
     facts: Mapping[str, Any] = field(default_factory=dict)
+    suv_factor: float | str | None = field(default=None, repr=False)
     whole: "Grid | None" = field(default=None, repr=False)
     elsewhere: "Grid | None" = field(default=None, repr=False)
     nifti_header: np.void | None = field(default=None, repr=False)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box
+from volseg.labels.measure import in_known_units, size_row
 from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
@@ -63,29 +64,19 @@ def measure_labels(labels: Any, mesh: Mesh | None = None) -> list[dict[str, Any]
     -------
     list of dict
         For each label, "label", "name", "voxels", "volume_ml" and the surface's "area_mm2". In a picture,
-        the area is the region's own and the volume is `None`.
+        the area is the region's own and the volume is `None`. Where the voxel size is unknown, the volume
+        is `None`, and the area is "area_px2", in voxel faces.
     """
-    labels = LabelMap.of(labels)
-    grid, counts = (
-        labels.grid,
-        {value: extent.voxels for value, extent in label_extents(labels.array).items()},
-    )
-    if grid.is_picture or not counts:
-        areas = {value: count * float(grid.spacing[1:].prod()) for value, count in counts.items()}
-    else:
-        mesh = mesh or extract_surface(labels)
-        assert mesh.labels is not None
-        areas = dict(enumerate(np.bincount(mesh.labels, mesh.face_areas).tolist()))
-    return [
-        {
-            "label": value,
-            "name": labels.name_of(value),
-            "voxels": count,
-            "volume_ml": None if grid.is_picture else count * grid.voxel_volume / 1000,
-            "area_mm2": areas[value],
-        }
-        for value, count in counts.items()
-    ]
+    given = LabelMap.of(labels)
+    labels, unit = in_known_units(given)
+    rows = [size_row(labels, value, extent.voxels) for value, extent in label_extents(labels.array).items()]
+    if labels.grid.is_picture or not rows:
+        return rows
+    if mesh is None or not np.allclose(given.grid.spacing, labels.grid.spacing):
+        mesh = extract_surface(labels)
+    assert mesh.labels is not None
+    areas = np.bincount(mesh.labels, mesh.face_areas)
+    return [row | {f"area_{unit}2": float(areas[row["label"]])} for row in rows]
 
 
 def _corners(grid: Grid, box: Box) -> np.ndarray:

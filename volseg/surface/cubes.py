@@ -59,7 +59,7 @@ class Crossings:
         return inner, np.where(within, inner + strides.take(self.axes) * self.signs, -1)
 
 
-def _loops(code: int) -> Iterator[list[_Edge]]:
+def cell_loops(code: int) -> Iterator[list[_Edge]]:
     """The closed paths that the surface draws on a cell's faces. Each segment cuts off outside corners."""
     following = {}
     for corners, edges in zip(_CELL_FACES, _FACE_EDGES, strict=True):
@@ -87,7 +87,7 @@ def _case_table() -> tuple[np.ndarray, np.ndarray]:
     """For each code, its number of triangles and their vertices as 4 * lower corner + axis."""
     counts, table = np.zeros(256, np.uint8), np.zeros((256, 3 * _MAX_TRIANGLES), np.uint8)
     for code in range(256):
-        edges = [edge for loop in _loops(code) for edge in _fan(loop)]
+        edges = [edge for loop in cell_loops(code) for edge in _fan(loop)]
         counts[code] = len(edges) // 3
         table[code, : len(edges)] = [4 * low + _AXIS_BITS.index(high - low) for low, high in edges]
     return counts, table
@@ -176,7 +176,7 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
-def _crossed_cells(array: np.ndarray, is_inside: _Test) -> tuple[np.ndarray, np.ndarray]:
+def crossed_cells(array: np.ndarray, is_inside: _Test) -> tuple[np.ndarray, np.ndarray]:
     """The cells that the surface crosses, as flat indices into the array with a border, and their codes.
 
     Slabs that fit the processor's cache are scanned in turn, so no copy of the whole array is made.
@@ -203,7 +203,7 @@ def _crossed_cells(array: np.ndarray, is_inside: _Test) -> tuple[np.ndarray, np.
 
 def march(array: np.ndarray, box: Box, is_inside: _Test) -> Crossings:
     """The boundary of the voxels of `array[box]` that pass a test. Everything beyond the box is outside."""
-    cells, codes = _crossed_cells(array[box], is_inside)
+    cells, codes = crossed_cells(array[box], is_inside)
     rows, row = (size + 2 for size in array[box].shape[1:])
     plane, origin = rows * row, tuple(along.start - 1 for along in box)
     offsets = np.array([z * plane + y * row + x for z, y, x in np.ndindex(2, 2, 2)])

@@ -46,6 +46,11 @@ def _mappings(frame: Frame) -> list[Any]:
     return [each for each in stated if _unit(each) == _unit(stated[0])]
 
 
+def mapped_unit(frame: Frame) -> str | None:
+    """The code of the unit to which a real-world value map brings the frame, if one applies."""
+    return str(_unit(mappings[0])) if (mappings := _mappings(frame)) else None
+
+
 def _line(frame: Frame) -> tuple[float, float] | None:
     """The frame's slope and intercept; `None` if it needs a table."""
     with decoding(frame.file, "DICOM"):

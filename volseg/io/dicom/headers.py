@@ -56,6 +56,8 @@ _KEYWORDS = """
     NumberOfFrames Rows Columns SamplesPerPixel PhotometricInterpretation PlanarConfiguration
     BitsAllocated BitsStored HighBit PixelRepresentation PixelPaddingValue
     SegmentationType MaximumFractionalValue SegmentSequence ReferencedSegmentNumber ReferencedSeriesSequence
+    Units SUVType DecayCorrection CorrectedImage PatientWeight RadiopharmaceuticalInformationSequence
+    SeriesDate SeriesTime AcquisitionDate AcquisitionTime
 """
 _GROUPS = """
     PlanePositionSequence PlaneOrientationSequence PixelMeasuresSequence PixelValueTransformationSequence
@@ -65,7 +67,7 @@ _GROUPS = """
 _KEYWORD_OF_TAG = {
     tag_for_keyword(keyword): keyword
     for keyword in (*_KEYWORDS.split(), *VOLUME_ATTRIBUTES, *PALETTE_KEYWORDS)
-}
+} | {0x70531000: "PhilipsSUVScaleFactor"}
 _GROUP_TAGS = frozenset(map(tag_for_keyword, _GROUPS.split()))
 _SHARED_GROUPS, _FRAME_GROUPS = 0x52009229, 0x52009230
 _WANTED_TAGS: list[Any] = [*_KEYWORD_OF_TAG, _SHARED_GROUPS, _FRAME_GROUPS]

@@ -11,6 +11,7 @@ from volseg.io.dicom.geometry import lay_out, positions, report_resampling, resa
 from volseg.io.dicom.pixels import read_slices
 from volseg.io.dicom.stacks import find_stacks
 from volseg.io.dicom.survey import surveyed
+from volseg.io.dicom.suv import suv_factor
 from volseg.io.stored import Stored
 from volseg.progress import note
 
@@ -70,5 +71,6 @@ def read_series(path: Path, series: str | int | None, *, as_stored: bool = False
         slice_positions=positions(frames),
         frame_of_reference=first.get("FrameOfReferenceUID"),
         facts={key: stack.describe()[key] for key in ("series", "modality", "description")},
+        suv_factor=suv_factor(frames),
     )
     return Stored(resample_slices(slices, layout, path), layout.grid.with_source(source))

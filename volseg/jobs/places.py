@@ -1,0 +1,54 @@
+"""Points and boxes as people type them: voxels x first, or LPS millimetres if they end in "mm"."""
+
+import re
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from volseg.errors import InputError
+from volseg.grid import Box, Grid, bounding_box
+from volseg.io.atomic import PathLike
+from volseg.io.labels import read_labels
+from volseg.labels.steps import widened
+
+
+def _points(text: str, count: int, grid: Grid, form: str) -> tuple[np.ndarray, bool]:
+    """`count` rows of x, y and z, and whether they are in millimetres."""
+    bare, in_mm = re.subn(r"(?i)mm\s*$", "", text.replace("\N{MINUS SIGN}", "-"))
+    try:
+        values = np.array(re.findall(r"[^\s,;()\[\]]+", bare), float).reshape(count, -1)
+    except ValueError:
+        values = np.empty((count, 0))
+    if grid.is_picture and values.shape[1] == 2:
+        values = np.column_stack([values, [grid.origin[2] if in_mm else 0] * count])
+    if values.shape[1] != 3 or not (np.abs(values) < 1e9).all():
+        raise InputError(f'"{text}" is not {form}, in voxels or followed by "mm".')
+    return values, bool(in_mm)
+
+
+def parse_point(text: str, grid: Grid) -> np.ndarray:
+    """The array index (z, y, x) of "X,Y,Z"."""
+    (point,), in_mm = _points(text, 1, grid, "a point X,Y,Z")
+    return grid.to_index(point) if in_mm else point[::-1]
+
+
+def parse_box(crop: PathLike, grid: Grid, margin: float | None = None) -> Box:
+    """The box between two corners, both included, or around a file's labels; with a margin in mm."""
+    if margin is not None and not 0 <= margin < np.inf:
+        raise InputError(f"--margin must be a positive number of millimetres, not {margin}.")
+    if Path(crop).exists():
+        if (box := bounding_box(read_labels(crop, grid).array)) is None:
+            raise InputError(f"{crop} holds no label to crop to. Give two corners instead.")
+    else:
+        corners, in_mm = _points(str(crop), 2, grid, "a label file, nor two corners X0,Y0,Z0,X1,Y1,Z1")
+        if not in_mm and (corners[1] < corners[0]).any():
+            raise InputError(
+                "The box ends before it starts. Give its lowest and highest corners, not its size."
+            )
+        indices = grid.to_index(list(product(*corners.T))) if in_mm else corners[:, ::-1]
+        low, high = np.rint([indices.min(axis=0), indices.max(axis=0)]).astype(int)
+        if (high < 0).any() or (low >= grid.shape).any():
+            raise InputError(f"The box lies outside the image, which has {grid}. Give it x first.")
+        box = tuple(map(slice, low.tolist(), (high + 1).tolist()))
+    return widened(box, (margin or 0) / grid.spacing, grid.shape)
