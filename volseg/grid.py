@@ -26,6 +26,14 @@ def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in box)
 
 
+def widened(box: Box, margins: Any, shape: tuple[int, ...]) -> Box:
+    """`box` with a margin in voxels along each axis, within an array of `shape`."""
+    return tuple(
+        slice(max(0, along.start - int(margin)), min(size, along.stop + int(margin)))
+        for along, margin, size in zip(box, np.minimum(np.ceil(margins), shape), shape, strict=True)
+    )
+
+
 def bounding_box(mask: np.ndarray) -> Box | None:
     """The smallest box around the non-zero voxels of a 3D array; `None` if there are none."""
     slices = np.flatnonzero(mask.any(axis=(1, 2)))

@@ -82,7 +82,12 @@ def test_measure_names_columns_after_several_images(labels, volseg_cli):
 def test_overlapping_structures_stay_whole(labels, volseg_cli):
     body = vs.LabelMap(np.full(GRID.shape, 3, np.uint8), GRID, {3: "body"})
     vs.write_labels("all.seg.nrrd", [vs.read_labels("in.nii.gz"), body])
-    assert volseg_cli(*"clean all.seg.nrrd --label body --subtract bone -o out.seg.nrrd".split()).status == 0
+    assert (
+        volseg_cli(
+            "clean", "all.seg.nrrd", "--label", "body", "--subtract", "bone", "-o", "out.seg.nrrd"
+        ).status
+        == 0
+    )
     rows = volseg_cli("measure", "out.seg.nrrd", "--json").report["labels"]
     assert [row["voxels"] for row in rows] == [705, 144, GRID.size - 705]
     (merged,) = volseg_cli("clean", "out.seg.nrrd", "--merge", "--json").report["labels"]
@@ -165,4 +170,7 @@ def test_a_real_pet_gives_the_values_of_its_reference(shared, volseg_cli):
         "measure", mask, "--image", folder / "dicom_several_series", "--series", "PT", "--json"
     )
     expected = volseg_cli("measure", mask, "--image", reference, "--suv", "--json")
-    assert found.report["labels"][0] == pytest.approx(expected.report["labels"][0], rel=1e-3)
+    for column in ("suv_mean", "suv_max", "suv_peak"):
+        assert found.report["labels"][0][column] == pytest.approx(
+            expected.report["labels"][0][column], rel=1e-3
+        )

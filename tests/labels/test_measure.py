@@ -59,7 +59,8 @@ def test_recist_is_axial_however_the_scan_is_stored():
     lengths = pick(row, "diameter_mm", "axial_diameter_mm", "axial_perpendicular_mm")
     assert lengths == pytest.approx([70, 40, 16], abs=0.7)
     sagittal = vs.Grid(mask.T.shape, grid.world_from_index[:, [2, 1, 0, 3]])
-    assert measure_regions(vs.LabelMap(mask.T, sagittal))[0] == pytest.approx(row, rel=2e-3, abs=1e-6)
+    (turned,) = measure_regions(vs.LabelMap(mask.T, sagittal))
+    assert turned.pop("name") == row.pop("name") and turned == pytest.approx(row, rel=2e-3, abs=1e-6)
 
 
 def test_one_voxel():

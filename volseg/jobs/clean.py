@@ -14,7 +14,8 @@ from volseg.io.labels import check_labels_path, read_labels, read_layers, write_
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.volumes import read_volume
 from volseg.jobs.places import parse_box, parse_point
-from volseg.labels.clean import clean_labels, label_values
+from volseg.labels.choice import chosen_values
+from volseg.labels.clean import clean_labels
 from volseg.labels.printing import MIN_WALL_MM, check_printing
 from volseg.mesh import Mesh
 from volseg.progress import note, stage
@@ -30,7 +31,7 @@ def _values_by_layer(layers: list[LabelMap], wanted: Sequence[str]) -> list[list
     names = {
         value: layer.name_of(value) for layer, values in zip(layers, present, strict=True) for value in values
     }
-    chosen = label_values(names, wanted) if wanted else list(names)
+    chosen = chosen_values(names, wanted) if wanted else list(names)
     return [[value for value in chosen if value in values] for values in present]
 
 
@@ -141,8 +142,6 @@ def clean_file(
         check_mesh_path(mesh, space)
     elif space is not None or max_faces is not None:
         raise InputError("--space and --max-faces apply only with --mesh. Add that, or leave them out.")
-    if margin is not None and crop is None:
-        raise InputError("--margin applies only with --crop. To add a margin to the labels, use --grow.")
     if output is not None:
         check_labels_path(output, source=image, series=series)
     steps: dict[str, Any] = {
@@ -169,7 +168,7 @@ def clean_file(
             raise InputError(
                 f"Labels overlap in {labels}, so a point may lie in several. Choose one with --label."
             )
-        box = None if crop is None else parse_box(crop, grid, margin)
+        box = parse_box(crop, grid, margin)
         for name, texts in (("keep_at", keep_at), ("remove_at", remove_at)):
             steps[name] = [parse_point(text, grid) for text in texts]
         steps |= {

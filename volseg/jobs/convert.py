@@ -9,14 +9,16 @@ from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
 from volseg.io.formats import FORMATS, output_format
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.kinds import kind_of, kind_without_voxels, read_voxels
-from volseg.io.labels import read_labels, write_labels
+from volseg.io.kinds import kind_of, kind_without_voxels, read_contents
+from volseg.io.labels import read_layers, write_labels
+from volseg.io.layers import flatten, keep_labels
 from volseg.io.legend import read_label_file
 from volseg.io.meshes import MESH_SUFFIXES, read_mesh, write_mesh
 from volseg.io.seeds import read_seeds, write_seeds
 from volseg.io.tables import write_table
 from volseg.io.volumes import read_volume, write_volume
 from volseg.jobs.describe import describe_grid
+from volseg.jobs.places import parse_box
 from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.volume import LabelMap, Volume
@@ -36,44 +38,62 @@ def _convert_views(source: Path, output: Path) -> dict[str, Any]:
     return {"kind": "views", "views": len(views)}
 
 
-def _read_onto(source: Path, image: Volume) -> LabelMap:
-    """Any colour picture on a photograph is scribbles."""
-    kind = kind_of(source)
-    if kind == "seeds" or (kind == "volume" and image.grid.is_picture):
-        return read_seeds(source, image)
-    return read_labels(source, image.grid)
+def _read(
+    source: Path,
+    image: PathLike | None,
+    only: Sequence[str],
+    label_file: PathLike | None,
+    reading: dict[str, Any],
+) -> Volume | Sequence[LabelMap]:
+    if image is None:
+        if only:
+            return read_layers(source, only=only, label_file=label_file, spacing=reading["spacing"])
+        return read_contents(source, **reading)
+    scan, kind = read_volume(image, **reading), kind_of(source)
+    # Any colour picture on a photograph is scribbles.
+    if not only and (kind == "seeds" or (kind == "volume" and scan.grid.is_picture)):
+        return [read_seeds(source, scan)]
+    return read_layers(source, scan.grid, only=only, label_file=label_file)
 
 
-def _as_labels(found: Volume | LabelMap, source: Path, output: Path, label_file: PathLike | None) -> LabelMap:
+def _as_layers(
+    found: Volume | Sequence[LabelMap], source: Path, output: Path, label_file: PathLike | None
+) -> list[LabelMap]:
     try:
-        labels = LabelMap.of(found)
+        layers = [LabelMap.of(found)] if isinstance(found, Volume) else list(found)
     except InputError as error:
         raise InputError(
             f"{source} is not a label image, so it cannot become {output}. Write .nii.gz or .nrrd."
         ) from error
     if label_file is None:
-        return labels
+        return layers
     legend = read_label_file(label_file)
-    return replace(labels, names=legend.names, colours=legend.colours)
+    named = [replace(layer, names=legend.names, colours=legend.colours) for layer in layers]
+    return named if len(named) == 1 else [keep_labels(layer, set(layer.counts)) for layer in named]
 
 
-def _write_labels(output: Path, labels: LabelMap) -> None:
+def _write_layers(output: Path, layers: list[LabelMap]) -> None:
     if has_suffix(output, ".csv"):
         from volseg.metrics import measure_labels
 
-        write_table(output, measure_labels(labels))
+        rows = [row for layer in layers for row in measure_labels(layer)]
+        write_table(output, sorted(rows, key=lambda row: row["label"]))
     elif has_suffix(output, ".json"):
-        write_seeds(output, labels)
+        write_seeds(output, flatten(layers, output))
     else:
-        write_labels(output, labels)
+        write_labels(output, layers)
 
 
 def _convert_voxels(
     source: Path,
     output: Path,
+    has_shapes: bool,
+    *,
     image: PathLike | None,
     label_file: PathLike | None,
-    has_shapes: bool,
+    only: Sequence[str] | None,
+    crop: str | None,
+    margin: float | None,
     **reading: Any,
 ) -> dict[str, Any]:
     if has_suffix(output, *MESH_SUFFIXES):
@@ -83,17 +103,16 @@ def _convert_voxels(
     if image is None and (has_shapes or has_suffix(output, ".dcm")):
         raise InputError(f"To write {output}, volseg needs the scan that {source} belongs to. Add --image.")
     with stage("read"):
-        found = (
-            read_voxels(source, **reading)
-            if image is None
-            else _read_onto(source, read_volume(image, **reading))
-        )
+        found = _read(source, image, only or (), label_file, reading)
+    box = parse_box(crop, found.grid if isinstance(found, Volume) else found[0].grid, margin)
+    if box is not None:
+        found = found.crop(box) if isinstance(found, Volume) else [layer.crop(box) for layer in found]
     with stage("write"):
         if isinstance(found, Volume) and label_file is None and not has_suffix(output, *_ONLY_FOR_LABELS):
             write_volume(output, found)
             return {"kind": "volume", **describe_grid(found.grid)}
-        _write_labels(output, labels := _as_labels(found, source, output, label_file))
-    return {"kind": "seeds" if isinstance(labels, Seeds) else "labels", **describe_grid(labels.grid)}
+        _write_layers(output, layers := _as_layers(found, source, output, None if only else label_file))
+    return {"kind": "seeds" if isinstance(layers[0], Seeds) else "labels", **describe_grid(layers[0].grid)}
 
 
 def convert_file(
@@ -102,6 +121,9 @@ def convert_file(
     *,
     image: PathLike | None = None,
     label_file: PathLike | None = None,
+    only: Sequence[str] = (),
+    crop: str | None = None,
+    margin: float | None = None,
     space: str | None = None,
     series: str | None = None,
     frame: int | None = None,
@@ -117,6 +139,12 @@ def convert_file(
         A scan on whose grid labels or seeds are put.
     label_file : str or path, optional
         An ITK-SNAP file of names and colours.
+    only : sequence of str
+        The values or names of the labels to take; by default all.
+    crop : str, optional
+        The box to keep: "X0,Y0,Z0,X1,Y1,Z1" in voxels, or in LPS if it ends in "mm"; or a label file.
+    margin : float, optional
+        The room to leave around it, in mm.
     space : {"LPS", "RAS"}, optional
         The frame to write a mesh in.
     series, frame, spacing : optional
@@ -133,10 +161,9 @@ def convert_file(
         raise InputError(f"{source} holds only names. Give it as --label-file, with a label image.")
     if space is not None and kind != "mesh":
         raise InputError(f"--space applies to meshes, and {source} is not one. Leave it out.")
-    reading = {"series": series, "frame": frame, "spacing": spacing}
-    if kind in ("mesh", "views") and any(
-        option is not None for option in (image, label_file, *reading.values())
-    ):
+    options: dict[str, Any] = {"series": series, "frame": frame, "spacing": spacing, "image": image}
+    options |= {"label_file": label_file, "only": only or None, "crop": crop, "margin": margin}
+    if kind in ("mesh", "views") and any(option is not None for option in options.values()):
         raise InputError(f"{source} holds no voxels. Leave out the options for scans and labels.")
     with output_group([] if kind == "views" else [target], [source, image, label_file]):
         if kind == "views":
@@ -146,5 +173,5 @@ def convert_file(
             write_mesh(target, mesh, space=space)
             report = {"kind": "mesh", "faces": len(mesh.faces)}
         else:
-            report = _convert_voxels(source, target, image, label_file, kind == "seeds", **reading)
+            report = _convert_voxels(source, target, kind == "seeds", **options)
     return {"output": str(target), **report}

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Box, Grid, bounding_box
+from volseg.grid import Box, Grid, bounding_box, widened
 from volseg.io.atomic import PathLike
 from volseg.io.labels import read_labels
-from volseg.labels.steps import widened
 
 
 def _points(text: str, count: int, grid: Grid, form: str) -> tuple[np.ndarray, bool]:
@@ -33,8 +32,12 @@ def parse_point(text: str, grid: Grid) -> np.ndarray:
     return grid.to_index(point) if in_mm else point[::-1]
 
 
-def parse_box(crop: PathLike, grid: Grid, margin: float | None = None) -> Box:
+def parse_box(crop: PathLike | None, grid: Grid, margin: float | None = None) -> Box | None:
     """The box between two corners, both included, or around a file's labels; with a margin in mm."""
+    if crop is None:
+        if margin is not None:
+            raise InputError("--margin applies only with --crop. Add that, or leave it out.")
+        return None
     if margin is not None and not 0 <= margin < np.inf:
         raise InputError(f"--margin must be a positive number of millimetres, not {margin}.")
     if Path(crop).exists():

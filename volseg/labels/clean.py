@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from volseg.compiled import kernel
 from volseg.errors import InputError
 from volseg.grid import Box, Grid
+from volseg.labels.choice import chosen_values
 from volseg.labels.hollow import hollow_out
 from volseg.labels.steps import Workpiece
 from volseg.parallel import map_ranges
@@ -25,21 +26,10 @@ def _several(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _names(labels: LabelMap) -> dict[int, str]:
-    return {value: labels.name_of(value) for value in label_extents(labels.array)}
-
-
-def label_values(names: dict[int, str], wanted: Any) -> list[int]:
-    """Of the labels in `names`, those that are `wanted` by value or name, in any letter case."""
-    values = []
-    for each in _several(wanted):
-        key = str(each).strip().casefold()
-        matches = [value for value, name in names.items() if key in (str(value), name.strip().casefold())]
-        if not matches:
-            listed = ", ".join(f"{value} ({name})" for value, name in names.items())
-            raise InputError(f"There is no label {each}. Choose from: {listed or 'none'}.")
-        values += matches
-    return list(dict.fromkeys(values))
+def _values(labels: LabelMap, wanted: Any) -> list[int]:
+    return chosen_values(
+        {value: labels.name_of(value) for value in label_extents(labels.array)}, _several(wanted)
+    )
 
 
 def _world_points(points: ArrayLike | None, grid: Grid) -> np.ndarray:
@@ -79,7 +69,7 @@ def _switch(
 
 def _combine(work: Workpiece, labels: LabelMap, operation: str, other: Any) -> None:
     """`other` is a mask, or a label's value or name."""
-    own = label_values(_names(labels), other) if isinstance(other, str | int | np.integer) else []
+    own = _values(labels, other) if isinstance(other, str | int | np.integer) else []
     if own:
         mask = np.isin(labels.array, own).view(np.uint8)
     else:
@@ -177,7 +167,7 @@ def clean_labels(
             "A drain hole applies only with --hollow. Add that, with the wall's thickness in mm."
         )
     keep, remove, near = (_world_points(points, given.grid) for points in (keep_at, remove_at, drain_at))
-    chosen = label_values(_names(given), only) if _several(only) else None
+    chosen = _values(given, only) if _several(only) else None
     part = given if crop is None else given.crop(crop)
     work, names = Workpiece(_copy(part.array), part.grid, chosen), dict(given.names)
     finest = part.grid.spacing[int(part.grid.is_picture) :].min()

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from volseg.grid import Box, Grid
+from volseg.grid import Box, Grid, widened
 from volseg.labels.morphology import nearness
 from volseg.labels.pieces import Pieces
-from volseg.labels.steps import Workpiece, widened
+from volseg.labels.steps import Workpiece
 from volseg.progress import note
 
 _LEAST_CAVITY = 8  # In cubes as wide as the wall or the drain. A smaller one saves less than its hole spoils.
@@ -39,7 +39,7 @@ def _drain(
     diameter: float,
     near: np.ndarray | None,
 ) -> bool:
-    """Drill from the cavity's lowest place, or that nearest to a world point, from which there is a way out."""
+    """Drill from the cavity's lowest place, or that nearest to a world point, that has a way out."""
     runs = cavity.runs
     xs = np.array([runs[:, 2], (runs[:, 2] + runs[:, 3]) // 2, runs[:, 3] - 1]).T
     voxels = np.column_stack([runs[:, :2].repeat(3, axis=0), xs.ravel()])
@@ -98,9 +98,7 @@ def _hollow_label(
         outside = ~solid & (part == 0)
         each = (cavities.only(np.arange(len(cavities)) == number) for number in range(len(cavities)))
         if sealed := sum(not _drain(part, value, grid, cavity, outside, drain, near) for cavity in each):
-            note(
-                f"Other labels leave no way out of {sealed} of the cavities of label {value}, which stay sealed."
-            )
+            note(f"Other labels block the drain of {sealed} of the cavities of label {value}.")
     work.array[box] = part[tuple(slice(margin, -margin or None) for margin, _ in margins)]
     return len(cavities) > 0
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from volseg.grid import Box, Grid
-from volseg.labels.steps import widened
+from volseg.grid import Box, Grid, widened
 
 _PEAK_RADIUS_MM = 10 * (3 / (4 * np.pi)) ** (1 / 3)  # A ball of 1 ml.
 

@@ -101,7 +101,7 @@ def _is_cut_off(extent: Extent, grid: Grid) -> bool:
 def measure_regions(
     labels: Any, image: Any = None, *, suv: bool | None = None, percentiles: Sequence[float] = PERCENTILES
 ) -> list[dict[str, Any]]:
-    """Measure each label's size and shape, and the values of images within it, by IBSI's definitions.
+    """Measure each label's size, shape and intensities, by IBSI's definitions.
 
     Parameters
     ----------

@@ -63,7 +63,7 @@ def _spread(
 
 
 def nearness(mask: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """255 in a boolean mask, falling to 1 on the ellipsoid of `radii` (voxels along z, y, x), and 0 beyond."""
+    """255 in a boolean mask, falling to 1 on the ellipsoid of `radii` (voxels, z first), and 0 beyond."""
     mask, radii = np.ascontiguousarray(mask), np.maximum(radii, _SLACK) * (1 + _SLACK)
     costs = tuple(
         np.square(np.arange(int(min(radius + 1, size))) / radius).astype(np.float32)
@@ -76,7 +76,7 @@ def nearness(mask: np.ndarray, radii: np.ndarray) -> np.ndarray:
 
 
 def blurred(mask: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """A boolean mask as 0 to 255, under a Gaussian of `sigmas` voxels. It carries on past the array's edge."""
+    """A boolean mask as 0 to 255, under a Gaussian of `sigmas` voxels. It goes on past the edge."""
     import cv2
 
     along_z, along_y, along_x = (

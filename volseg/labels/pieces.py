@@ -97,7 +97,7 @@ def _repaint(start: int, stop: int, array: np.ndarray, runs: np.ndarray, old: in
 
 @dataclass(frozen=True)
 class Pieces:
-    """Voxels joined through their faces. Row i of `runs` is z, y, first x and end x, in piece `numbers[i]`."""
+    """Voxels joined through their faces. `runs[i]` (z, y, first x, end x) is in piece `numbers[i]`."""
 
     runs: np.ndarray
     numbers: np.ndarray

@@ -104,7 +104,7 @@ def _diameter(points: np.ndarray, at_least: float = 0.0) -> tuple[float, np.ndar
 
 
 def _perpendicular(section: np.ndarray, steps: np.ndarray, direction: np.ndarray) -> float:
-    """The longest span of a slice's outline at right angles to a unit `direction`. `steps` (2, 3) are its axes."""
+    """The longest span of a slice's outline across a unit `direction`. `steps` (2, 3) are its axes."""
     from contourpy import contour_generator
 
     loops = contour_generator(z=np.pad(section, 1)).lines(0.5)
@@ -123,7 +123,7 @@ def _perpendicular(section: np.ndarray, steps: np.ndarray, direction: np.ndarray
 
 
 def _axial_diameters(mask: np.ndarray, steps: np.ndarray, vertices: np.ndarray) -> tuple[float, float]:
-    """RECIST's pair: the longest diameter in any slice along axis 0, and the longest across it in that slice."""
+    """RECIST's pair: the longest diameter in any slice along axis 0, and the longest across it."""
     outline = vertices[vertices[:, 0] % 1 == 0]
     sections = np.split(outline, np.flatnonzero(np.diff(outline[:, 0])) + 1)
     longest, ties = 0.0, []

@@ -7,7 +7,7 @@ import numpy as np
 
 from volseg.compiled import kernel
 from volseg.errors import InputError
-from volseg.grid import Box, Grid
+from volseg.grid import Box, Grid, widened
 from volseg.labels.morphology import blurred, nearness
 from volseg.labels.pieces import Pieces
 from volseg.memory import require_memory
@@ -15,14 +15,6 @@ from volseg.parallel import map_ranges
 from volseg.surface.extents import label_extents, refuse_scan
 
 _HALF = 128
-
-
-def widened(box: Box, margins: Any, shape: tuple[int, ...]) -> Box:
-    """`box` with a margin in voxels along each axis, within an array of `shape`."""
-    return tuple(
-        slice(max(0, along.start - int(margin)), min(size, along.stop + int(margin)))
-        for along, margin, size in zip(box, np.minimum(np.ceil(margins), shape), shape, strict=True)
-    )
 
 
 @kernel
