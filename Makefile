@@ -27,4 +27,5 @@ $(BIN)/uv:
 
 .venv/with-%: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]"
+	$(BIN)/python -m compileall -q volseg viewer
 	touch $@

@@ -23,6 +23,9 @@ from .io.views import read_views as read_views
 from .io.views import write_views as write_views
 from .io.volumes import read_volume as read_volume
 from .io.volumes import write_volume as write_volume
+from .labels.clean import clean_labels as clean_labels
+from .labels.measure import measure_regions as measure_regions
+from .labels.printing import check_printing as check_printing
 from .mesh import Mesh as Mesh
 from .mesh import Texture as Texture
 from .metrics import compare_labels as compare_labels
