@@ -132,7 +132,9 @@ def gco_labels(costs: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 
 def pymaxflow_labels(costs: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return maxflow.fastmin.aexpansion_grid(np.ascontiguousarray(np.moveaxis(costs, 0, -1), int), np.int64(table))
+    return maxflow.fastmin.aexpansion_grid(
+        np.ascontiguousarray(np.moveaxis(costs, 0, -1), int), np.int64(table)
+    )
 
 
 def grid_labeller(costs: np.ndarray, table: np.ndarray) -> vs.GridLabeller:
