@@ -24,6 +24,7 @@ from volseg.reconstruct.diagnosis import (
     explain_misfit,
 )
 from volseg.reconstruct.mask_repair import repair_masks
+from volseg.reconstruct.search import Found
 from volseg.reconstruct.silhouettes import with_silhouettes
 from volseg.reconstruct.support import Support
 from volseg.surface import isosurface
@@ -52,6 +53,8 @@ class Hull:
     support
         The table, floor or wall that the object was found on, with its normal `up` and a `point` on it.
         `None` if none was found.
+    one_sided
+        Whether the object was found in photographs from one side only, so that its back is unknown.
     """
 
     grid: Grid
@@ -59,6 +62,7 @@ class Hull:
     views: Views
     outvoted: tuple[str, ...] = ()
     support: Support | None = None
+    one_sided: bool = False
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -72,8 +76,8 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
     Parameters
     ----------
     views
-        At least three calibrated views, as from `read_views`. A photograph without a mask gets one found
-        against its backdrop.
+        At least three calibrated views, as from `read_views`. A photograph without a mask gets one found.
+        If only a few have masks, those mark which object is meant.
     resolution
         Voxels along the longest side of the working box, from 8 to 2048.
     bounds
@@ -92,18 +96,24 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
     """
     check_resolution(resolution)
     given = None if bounds is None else checked_bounds(bounds)
-    views = with_silhouettes(views)
+    views = with_silhouettes(views, given)
+    found = views if isinstance(views, Found) else None
     with stage("hull"):
         views = views.replaced(
             map_threads(View.undistorted, (view for view in views if view.mask is not None))
         )
         names, cameras, masks = _usable_views(views)
         cones = Cones.of(cameras, masks)
-        coarse = _checked_coarse_hull(cones, masks, given)
+        if found is None:
+            coarse = _checked_coarse_hull(cones, masks, given)
+        else:
+            coarse = CoarseHull.of(cones, found.bounds)
         cones, repaired = repair_masks(cones, masks, coarse)
         grid = grid_over(coarse.bounds, resolution)
         require_memory(_BYTES_PER_VOXEL * grid.size, f"A resolution of {resolution}", "Lower the resolution.")
         field = cones.carve(grid)
+        if found is not None:
+            found.confine(field, grid)
         if not any(layer.max() > 0 for layer in field):
             raise InputError(_why_empty(cones, resolution, given))
         outvoted = [
@@ -111,7 +121,7 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
             for name, before, after in zip(names, masks, repaired, strict=True)
             if after is not before and np.count_nonzero(after) > _NOTABLE_GROWTH * np.count_nonzero(before)
         ]
-        return Hull(grid, field, views, tuple(outvoted))
+        return Hull(grid, field, views, tuple(outvoted), *((found.support, found.one_sided) if found else ()))
 
 
 def check_resolution(resolution: int) -> None:

@@ -36,3 +36,23 @@ def shrunk(image: np.ndarray, longest_side: int) -> np.ndarray:
     """By a whole factor, for which averaging is fast."""
     scale = 1 / shrink_factor(image, longest_side)
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
+def local_mean(values: np.ndarray, weights: np.ndarray, window: float) -> np.ndarray:
+    """The weighted mean of `values` (y, x, 3) within about `window` pixels, or farther off if none weigh."""
+    size = [max(round(4 * side / window), 1) for side in weights.shape[::-1]]
+    weighted = cv2.merge([values * weights[..., None], weights])
+    cells = cv2.resize(weighted, size, interpolation=cv2.INTER_AREA)
+    total = cv2.GaussianBlur(cells, None, 1.5) + 0.01 * cv2.GaussianBlur(cells, None, 6)
+    return cv2.resize(total[..., :3] / np.maximum(total[..., 3:], 1e-12), weights.shape[::-1])
+
+
+def signed_distance(mask: np.ndarray) -> np.ndarray:
+    """Pixels to a mask's outline, positive inside."""
+    inward, outward = (cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5) for side in (mask, ~mask))
+    return (inward - outward).clip(-1e4, 1e4) + np.where(mask, np.float32(-0.5), np.float32(0.5))
+
+
+def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
+    """A mask dilated by a square."""
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)).view(bool)

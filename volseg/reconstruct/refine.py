@@ -17,6 +17,7 @@ from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.polish import polish
 from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.seen import seen_part
 from volseg.reconstruct.solid import cut_solid
 from volseg.surface import isosurface
 from volseg.views import View
@@ -32,7 +33,8 @@ class Reconstruction:
     Attributes
     ----------
     mesh
-        Closed, in the cameras' frame and units, with vertex colours if any view has a photograph.
+        In the cameras' frame and units, with vertex colours if any view has a photograph. It is closed,
+        unless the object was seen from one side only.
     unseen_share
         The share of its area, from 0 to 1, that no camera sees. The shape there is a guess.
     """
@@ -41,7 +43,9 @@ class Reconstruction:
     unseen_share: float
 
 
-def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity: int = 6) -> Reconstruction:
+def refine_hull(
+    hull: Hull, views: Sequence[View] | None = None, *, connectivity: int = 6, closed: bool = False
+) -> Reconstruction:
     """Carve the hollows that the photographs show, place the surface within a voxel, and colour it.
 
     Parameters
@@ -53,6 +57,8 @@ def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity
         by the hull.
     connectivity
         The neighbours of a voxel in the cut: 6, 18 or 26. More take longer, and change little.
+    closed
+        Keep the mesh closed even if the hull is `one_sided`. By default only what was seen is kept.
 
     Returns
     -------
@@ -73,6 +79,12 @@ def refine_hull(hull: Hull, views: Sequence[View] | None = None, *, connectivity
             f"({len(photographed)} of {len(views)} views have one)."
         )
         mesh = without_specks(hull.mesh)
+    if hull.support is not None:
+        sunk = np.minimum(hull.support.height(mesh.vertices), 0)
+        mesh = replace(mesh, vertices=mesh.vertices - sunk[:, None] * hull.support.up)
+    if hull.one_sided and not closed:
+        note("Only one side was photographed, so the mesh is the open surface seen. --closed closes it.")
+        mesh = seen_part(mesh, [view.camera for view in photographed])
     return Reconstruction(*colour_mesh(mesh, views))
 
 

@@ -1,0 +1,173 @@
+"""Cuts the object out of one photograph, given a guess at its solid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from volseg.camera import Camera
+from volseg.mesh import Mesh
+from volseg.parallel import map_threads
+from volseg.reconstruct.closeups import Closeup
+from volseg.reconstruct.consensus import Testimony
+from volseg.reconstruct.grabcut import GrabCutOptions, cut_mask
+from volseg.reconstruct.palettes import PaletteOptions, colour_odds
+from volseg.reconstruct.pictures import grown, signed_distance
+from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.support import Support
+from volseg.reconstruct.survey import Sight
+from volseg.reconstruct.tabletop import Tabletop
+from volseg.views import View
+
+_CERTAIN = 20.0  # Nats.
+_VETO = 1000.0  # Votes.
+
+
+class Round(NamedTuple):
+    """One turn of outlines and solid. Lengths are shares of the object's."""
+
+    resolution: int  # Voxels along the longest side of the solid's box.
+    margin: float  # How far the solid may grow.
+    inner: float  # How far inside the last solid's outline the object's colours are learnt.
+    outer: float  # Likewise outside, for the background's.
+
+
+class OutlineOptions(NamedTuple):
+    """Lengths are shares of the object's, and evidence is in nats for a pixel."""
+
+    rough_pixels: int = 200  # Along the object's length, in the rounds.
+    final_pixels: int = 600  # At most, in the last cut.
+    smoothness: float = 4.0  # For an edge between like pixels.
+    depth: float = 1.5  # Of a trusted depth, for the side that it lies on.
+    clearance: float = 0.015  # Above the support, where a depth speaks for neither side.
+    prior: float = 0.7  # For the side of the last solid's outline that a pixel is on, in the rounds.
+    prior_width: float = 0.03  # From that outline to where the prior has its full strength.
+    sure: float = 2.0  # Of background, from which a pixel has a whole vote against the solid.
+    least_vote: float = 0.3  # Of any pixel outside the outline.
+    band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.
+    band_prior: float = 2.0
+    bite: float = 0.012  # Where the last cut falls this far short of the solid, the solid's outline stands.
+    whole_mark: float = 0.35  # Of the solid's picture. A mark that covers less only points at the object.
+    mark_slack: float = 0.03  # By which a mark's outline may err.
+    palettes: PaletteOptions = PaletteOptions()
+    cut: GrabCutOptions = GrabCutOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """The object's surface as far as it is known, what it stands on, and tones (n, 3) from all over it."""
+
+    mesh: Mesh
+    support: Support | None
+    tabletop: Tabletop | None = None
+    tones: np.ndarray | None = None
+
+    @cached_property
+    def length(self) -> float:
+        return float(np.ptp(self._sample, axis=0).max())
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        return self.mesh.vertices[:: len(self.mesh.vertices) // 500 + 1]
+
+    def box(self, margin: float) -> np.ndarray:
+        """(2, 3) corners, with a margin that is a share of the length."""
+        vertices, room = self.mesh.vertices, margin * self.length
+        return np.array([vertices.min(axis=0) - room, vertices.max(axis=0) + room])
+
+    def closeup(self, view: View, margin: float, pixels: int) -> Closeup:
+        steps = np.vstack([np.eye(3), -np.eye(3)]) * margin * self.length
+        return Closeup.of(view, (self._sample[:, None] + steps).reshape(-1, 3), self.length / pixels)
+
+    def cover(self, camera: Camera) -> np.ndarray:
+        return np.isfinite(render_depth(self.mesh, camera, closed=True))
+
+    def pixel(self, camera: Camera) -> np.float32:
+        """A pixel's width at the object, as a share of its length."""
+        return np.float32(np.abs(camera.depth(self._sample)).mean() / camera.focal_length / self.length)
+
+    def with_colours(self, sights: Sequence[Sight]) -> "Guess":
+        """The guess with the tones that the views show on the object, and the support beside it."""
+        covers = map_threads(self.cover, [sight.view.camera for sight in sights])
+        inner = [sight.tones[~grown(~cover, 2)] for sight, cover in zip(sights, covers, strict=True)]
+        tones = np.concatenate(inner)
+        tones = np.float32(np.random.default_rng(0).choice(tones, min(len(tones), 4096)))
+        if self.support is None:
+            return replace(self, tones=tones)
+        tabletop = Tabletop.of(sights, [grown(cover, 2) for cover in covers], self.support, self.box(0))
+        return replace(self, tabletop=tabletop, tones=tones)
+
+    def odds(
+        self,
+        closeup: Closeup,
+        sides: tuple[np.ndarray, np.ndarray],
+        wanted: np.ndarray,
+        options: PaletteOptions,
+    ) -> np.ndarray:
+        """See `colour_odds`."""
+        assert self.tones is not None
+        behind = (
+            None if self.tabletop is None else self.tabletop.behind(closeup.camera, closeup.tones, sides[1])
+        )
+        return colour_odds(closeup.tones, sides, wanted, self.tones, behind, options)
+
+
+def testify(
+    guess: Guess,
+    closeup: Closeup,
+    sight: Sight,
+    earlier: Testimony | None,
+    step: Round,
+    options: OutlineOptions,
+) -> Testimony:
+    """One view's rough outline and depths. `closeup` and `sight` are of the same photograph."""
+    cover, pixel = guess.cover(closeup.camera), guess.pixel(closeup.camera)
+    if earlier is None:  # The first guess is only a cloud of cells.
+        cover = ~grown(~grown(cover, 2), 2)
+    distance = signed_distance(cover) * pixel
+    inside, outside, wanted = distance > step.inner, distance < -step.outer, distance > -step.margin
+    if earlier is not None:
+        inside, outside = inside & (earlier.background == 0), outside & (earlier.background > 0)
+    leaning, depth, trust = (
+        closeup.taken_from(each, sight.view.camera)
+        for each in (_depth_leaning(guess, sight, step.margin, options), sight.depth, sight.trust)
+    )
+    evidence = guess.odds(closeup, (inside, outside), wanted, options.palettes) + options.depth * leaning
+    evidence += options.prior * (distance / options.prior_width).clip(-1, 1)
+    evidence[~wanted] = -_CERTAIN
+    votes = (-cv2.blur(evidence, (5, 5)) / options.sure).clip(options.least_vote, 1)
+    if (mark := closeup.view.mask) is not None:
+        into_mark = signed_distance(mark) * pixel
+        evidence[into_mark > min(options.mark_slack, into_mark.max() / 2)] = _CERTAIN
+        if (mark & cover).sum() > options.whole_mark * cover.sum():
+            beyond = into_mark < -options.mark_slack
+            evidence[beyond], votes[beyond], trust[beyond] = -_CERTAIN, _VETO, 0
+    votes[cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)] = 0
+    return Testimony(closeup.camera, votes, depth, trust)
+
+
+def _depth_leaning(guess: Guess, sight: Sight, margin: float, options: OutlineOptions) -> np.ndarray:
+    """From 1 where a pixel's depth surely puts it on the object, to -1 where surely elsewhere."""
+    side = np.where(sight.within(guess.box(margin)), np.float32(1), np.float32(-1))
+    if guess.support is not None:
+        above = guess.support.height(sight.points) / (options.clearance * guess.length) - 1
+        side = np.minimum(side, above.clip(-1, 1), dtype=np.float32)
+    return cv2.blur(side * sight.trust, (5, 5))
+
+
+def final_outline(guess: Guess, view: View, options: OutlineOptions) -> np.ndarray:
+    """The view's mask: the solid's picture, with its outline moved to the edges that are near."""
+    closeup = guess.closeup(replace(view, mask=None), 4 * options.band, options.final_pixels)
+    cover = guess.cover(closeup.camera)
+    distance = signed_distance(cover) * (guess.pixel(closeup.camera) / options.band)
+    wanted = np.abs(distance) < 1.5
+    odds = guess.odds(closeup, (distance > 0.5, distance < -0.4), wanted, options.palettes)
+    evidence = (odds + options.band_prior * distance * np.abs(distance)).clip(-_CERTAIN, _CERTAIN)
+    mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
+    bitten = ~mask & (distance > options.bite / options.band)
+    if bitten.any():  # By something in front of the object, or of its colour behind it.
+        mask |= cover & grown(bitten, round(2 * options.bite / guess.pixel(closeup.camera)))
+    return closeup.put_back(mask, view.camera)

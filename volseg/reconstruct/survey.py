@@ -1,0 +1,167 @@
+"""A first look at the whole scene: small depth maps that need no silhouette."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from volseg.camera import Camera, nearest_to_lines
+from volseg.parallel import map_threads
+from volseg.progress import counted, stage
+from volseg.reconstruct.depth import DepthMaps, DepthOptions, Sweep, _inherit, choose_neighbours
+from volseg.reconstruct.fusion import FusionOptions, confidences
+from volseg.reconstruct.grabcut import tones_of
+from volseg.reconstruct.patchmatch import NO_MATCH, STRIDE, MatchOptions, pack_quads, sweep, window_weights
+from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.pictures import stack
+from volseg.reconstruct.visibility import angles_between
+from volseg.views import View
+
+_CONFIRMED = 0.35
+
+
+class SurveyOptions(NamedTuple):
+    views: int = 40  # The most that are searched.
+    pixels: int = 110_000  # In each.
+    reach: tuple[float, float] = (
+        0.35,
+        20.0,
+    )  # The depths searched, in distances to the target.
+    # For each level, from the coarsest. Each has pictures twice as wide as the one before.
+    sweeps: tuple[tuple[Sweep, ...], ...] = (
+        ((4, (2,)), (4, (2, 0.5)), (3, (1, 0.3)), (2, (1, 0.3))),
+        ((1, (0.7,)), (2, (0.7, 0.2)), (0, (0.3,))),
+        ((0, (0.4,)), (0, (0.2,))),
+    )
+    neighbours: DepthOptions = DepthOptions(least_angle=6.0)
+    matching: MatchOptions = MatchOptions(random_slope=0.7, steepest=3.0, noise=0.3)
+    fusion: FusionOptions = FusionOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """What one small, undistorted photograph shows. The arrays have its rows and columns.
+
+    `points` (y, x, 3) is where each pixel lies in the world, `depth` how far along the camera's axis that is,
+    and `trust`, from 0 to 1, how sure.
+    """
+
+    view: View
+    depth: np.ndarray
+    trust: np.ndarray
+    points: np.ndarray
+
+    @cached_property
+    def trusted(self) -> np.ndarray:
+        """The pixels whose depths at least two other views confirm."""
+        return self.trust > _CONFIRMED
+
+    @cached_property
+    def tones(self) -> np.ndarray:
+        assert self.view.image is not None
+        return tones_of(self.view.image)
+
+    def within(self, box: np.ndarray) -> np.ndarray:
+        """The pixels whose points lie between the corners (2, 3)."""
+        return cv2.inRange(self.points, *box).view(np.int8) != 0
+
+
+def looked_at(cameras: Sequence[Camera]) -> np.ndarray:
+    """The point nearest to the cameras' axes."""
+    centres = np.array([camera.centre for camera in cameras])
+    return nearest_to_lines(centres, np.array([camera.rotation[2] for camera in cameras]))
+
+
+def well_spread(
+    cameras: Sequence[Camera], target: np.ndarray, most: int, first: Sequence[int] = ()
+) -> list[int]:
+    """At most `most` of the cameras, starting with `first`, each as far round from the others as can be."""
+    angles = angles_between(np.array([camera.centre for camera in cameras]), target)
+    chosen = list(first[:most]) or [0]
+    while len(chosen) < min(most, len(cameras)):
+        gaps = angles[chosen].min(axis=0)
+        gaps[chosen] = -1
+        chosen.append(int(gaps.argmax()))
+    return sorted(chosen)
+
+
+def survey(
+    views: Sequence[View], target: np.ndarray, options: SurveyOptions = SurveyOptions()
+) -> list[Sight]:
+    """Match photographs, all of which have an image, over their whole frames."""
+
+    def shrink(view: View) -> View:
+        width, height = view.camera.width, view.camera.height
+        return view.reduced(
+            round(max(width, height) * np.sqrt(options.pixels / (width * height)))
+        ).undistorted()
+
+    small = map_threads(shrink, views)
+    greys = [cv2.cvtColor(np.float32(view.image), cv2.COLOR_RGB2GRAY) for view in small]
+    frames = stack([np.full(grey.shape, 255, np.uint8) for grey in greys])
+    levels = [Photos(stack(greys), frames, [view.camera for view in small], 1.0)]
+    for _ in options.sweeps[1:]:
+        levels.insert(0, levels[0].halved())
+    maps = None
+    with stage("survey", len(levels) * len(views)) as advance:
+        for photos, sweeps in zip(levels, options.sweeps, strict=True):
+            maps = _search(photos, target, maps, sweeps, options, advance)
+        assert maps is not None
+        trust = confidences(maps, target, options.fusion)
+        return map_threads(lambda at: _sight(small[at], maps.planes[at], trust[at]), range(len(small)))
+
+
+def trusted_share(sights: Sequence[Sight]) -> float:
+    return float(np.mean([sight.trusted.mean() for sight in sights]))
+
+
+def matched_share(views: Sequence[View]) -> float:
+    """A quick measure of how well cameras fit their photographs: the share of pixels that find a depth."""
+    views, options = [view for view in views if view.image is not None], SurveyOptions()
+    cameras = [view.camera for view in views]
+    chosen = [views[at] for at in well_spread(cameras, looked_at(cameras), options.views)]
+    quick = options._replace(pixels=options.pixels // 4, sweeps=options.sweeps[:2])
+    return trusted_share(survey(chosen, looked_at(cameras), quick))
+
+
+def _search(photos, target, coarser, sweeps, options, advance):
+    neighbours = choose_neighbours(photos.centres, target, options.neighbours)
+    count, height, width = photos.grey.shape
+    planes = np.zeros((count, -(-height // STRIDE), -(-width // STRIDE), 3), np.float32)
+    costs = np.full(planes.shape[:3], NO_MATCH, np.float32)
+    spans = np.zeros((*costs.shape, 2), np.float32)
+    quads, bell = pack_quads(photos.grey), window_weights(options.matching)
+
+    def search(view: int) -> None:
+        rays = photos.rays(view)
+        spans[view] = 1 / (np.linalg.norm(photos.centres[view] - target) * np.array(options.reach))
+        span = spans[view].astype(float)
+        others = np.array(neighbours[view], np.int64)
+        transfers = photos.projections[others] @ np.vstack([rays, [0, 0, 0, 1]])
+        if coarser is None:
+            planes[view, :, :, 0] = 1 / np.linalg.norm(photos.centres[view] - target)
+        else:
+            _inherit(coarser.planes[view], planes[view])
+        reference, sources = (photos.grey[view], photos.silhouettes[view], bell), (quads, others, transfers)
+        random = np.random.default_rng(view)
+        for number, (fresh, sizes) in enumerate(sweeps):
+            trials, noise = np.array([0] * fresh + list(sizes), float), random.uniform(-1, 1, (1021, 3))
+            candidates = span, photos.focals[view], trials, noise
+            sweep(reference, sources, candidates, number, (planes[view], costs[view]), options.matching)
+
+    map_threads(counted(search, advance), [view for view in range(count) if neighbours[view]])
+    return DepthMaps(photos, planes, costs, spans)
+
+
+def _sight(view: View, planes: np.ndarray, trust: np.ndarray) -> Sight:
+    camera = view.camera
+    rows, columns = np.indices((camera.height, camera.width))
+    planes, trust = (each[rows // STRIDE, columns // STRIDE] for each in (planes, trust))
+    inverse = planes[..., 0] + planes[..., 1] * (columns % STRIDE) + planes[..., 2] * (rows % STRIDE)
+    depth = (1 / np.maximum(inverse, planes[..., 0] / 2 + 1e-30)).astype(np.float32)
+    return Sight(
+        view, depth, trust, camera.centre + camera.rays(np.dstack([columns, rows])) * depth[..., None]
+    )
