@@ -110,8 +110,8 @@ def measure_regions(
     image : Volume, SimpleITK.Image, array_like or mapping of str to them, optional
         On any grid. The keys of a mapping start the names of each image's columns.
     suv : bool, optional
-        By default a DICOM PET series is converted to SUV, or refused if its headers do not allow that. `False`
-        measures its stored values. `True` says that an image from another format is in SUV already.
+        By default a DICOM PET series is converted to SUV, or refused if its headers do not allow that.
+        `False` measures its stored values. `True` says that an image of another format is in SUV already.
     percentiles : sequence of float
         From 0 to 100.
 

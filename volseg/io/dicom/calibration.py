@@ -9,6 +9,7 @@ from pydicom.pixels import apply_color_lut
 
 from volseg.errors import InputError
 from volseg.io.dicom.headers import PALETTE_KEYWORDS, Frame
+from volseg.io.first_release import as_first_release
 from volseg.io.inputs import decoding
 from volseg.io.stored import require_room, rescale
 from volseg.progress import note
@@ -150,6 +151,11 @@ def calibrated(slices: np.ndarray, frames: list[Frame], name: object) -> np.ndar
     if first.get("PhotometricInterpretation") == "PALETTE COLOR" and first.get("Modality") != "NM":
         require_room(name, (*slices.shape, 3), 4)
         return np.array(list(map(palette_colours, slices, frames)))
+    if as_first_release.get():
+        plain = [
+            (_stated(each, "RescaleSlope", 1.0), _stated(each, "RescaleIntercept", 0.0)) for each in frames
+        ]
+        return rescale(slices, [slope for slope, _ in plain], [intercept for _, intercept in plain], name)
     lines = list(map(_line, frames))
     if (mappings := _mappings(first)) and not np.allclose(lines[0] or np.nan, _rescale(first)):
         note(f"The values of {name} follow its real-world value map, in {_unit(mappings[0]) or 'no unit'}.")
