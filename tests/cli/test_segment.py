@@ -43,6 +43,7 @@ def files(tmp_path, monkeypatch):
 
 def test_a_scan_gives_every_output_and_a_report(volseg_cli):
     line = "segment ct.nii.gz --seeds seeds.nii.gz -o out.nii.gz --mesh out.stl --space RAS --max-faces 500"
+    line += " --suggest"
     report = volseg_cli(*line.split(), "--preview", "out.png", "--measurements", "out.csv", "--json").report
     labels, mesh, (row,) = _load("out.nii.gz"), trimesh.load("out.stl"), report["labels"]
     assert dice(labels == 3, ORGAN) > 0.95

@@ -19,6 +19,7 @@ from volseg.io.labels import check_labels_path, read_labels, write_labels
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.seeds import read_seeds
 from volseg.io.volumes import read_volume
+from volseg.jobs import starts
 from volseg.metrics import measure_labels
 from volseg.progress import note, stage
 from volseg.surface import extract_surface
@@ -39,7 +40,16 @@ _FUNCTIONS = {
     "kernel-cut": "kernel_cut",
     "live-wire": "trace_outline",
 }
-_IMPLIED_METHODS = {"box": "grabcut", "reference": "subtract", "level": "threshold", "points": "live-wire"}
+_STARTS: dict[str, Callable[..., Result]] = {"mend": starts.mend, "outlines": starts.outlines}
+_METHODS = (DEFAULT_METHOD, *_STARTS, *_FUNCTIONS)
+_IMPLIED_METHODS = {
+    "mend": "mend",
+    "outlines": "outlines",
+    "box": "grabcut",
+    "reference": "subtract",
+    "level": "threshold",
+    "points": "live-wire",
+}
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
@@ -52,10 +62,10 @@ def _function_of(method: str) -> Callable[..., Result]:
         from volseg.segment.segmenter import segment_volume
 
         return segment_volume
+    if method in _STARTS:
+        return _STARTS[method]
     if method not in _FUNCTIONS:
-        raise InputError(
-            f"No method is called {method}. Choose from: {DEFAULT_METHOD}, {', '.join(_FUNCTIONS)}."
-        )
+        raise InputError(f"No method is called {method}. Choose from: {', '.join(_METHODS)}.")
     return getattr(methods, _FUNCTIONS[method])
 
 
@@ -65,17 +75,25 @@ def _options_of(method: str) -> dict[str, bool]:
     return {parameter.name: parameter.default is parameter.empty for parameter in parameters}
 
 
+def method_parameters() -> list[inspect.Parameter]:
+    """The options of every method, which `segment_files` passes on. Those typed `Any` are files."""
+    functions = map(_function_of, (DEFAULT_METHOD, *_FUNCTIONS))
+    return [each for function in functions for each in [*inspect.signature(function).parameters.values()][1:]]
+
+
 def _choose_method(method: str | None, options: dict[str, Any]) -> str:
     """The method named or implied. Refuses options that it lacks or would ignore."""
     implied = (name for option, name in _IMPLIED_METHODS.items() if option in options)
     method = method.strip().lower() if method else next(implied, DEFAULT_METHOD)
     accepted = _options_of(method)
     for option in (option for option in options if option not in accepted):
-        users = [name for name in (DEFAULT_METHOD, *_FUNCTIONS) if option in _options_of(name)]
+        users = [name for name in _METHODS if option in _options_of(name)]
         remedy = f"Leave it out, or use --method {' or '.join(users)}." if users else "No method has it."
         raise InputError(f"{_flag(option)} does not apply to the {method} method. {remedy}")
     for option in (option for option, required in accepted.items() if required and option not in options):
-        others = " Without seeds, give --box, --threshold or another --method." if option == "seeds" else ""
+        others = " Without seeds, give --outlines, --box, --threshold or another --method." * (
+            method == DEFAULT_METHOD
+        )
         raise InputError(f"The {method} method needs {_flag(option)}.{others}")
     return method
 
@@ -154,12 +172,12 @@ def _frames_as_classes(path: PathLike, spacing: Sequence[float] | None, is_state
     return Volume(classes, frames[0].grid) if is_stated or sums_to_one(classes, 3) else None
 
 
-def _describe(result: Result, seeds: LabelMap | None) -> dict[str, Any]:
+def _describe(result: Result, seeds: LabelMap | None, suggest: bool) -> dict[str, Any]:
     report = dict(result.details)
     if seeds is not None and result.background is not None:
         name = seeds.name_of(result.background)
         report["background"] = {"label": result.background, "name": name, "reason": result.background_reason}
-    with stage("suggest"):
+    if suggest:
         report["suggested_strokes"] = [
             {
                 "voxel_xyz": list(place.index[::-1]),
@@ -168,11 +186,13 @@ def _describe(result: Result, seeds: LabelMap | None) -> dict[str, Any]:
             }
             for place in result.suggest_strokes()
         ]
-    return report | {
-        "energy_by_round": result.energies,
-        "energy": result.energy,
-        "energy_parts": result.energy_parts,
-    }
+    if result.energy_parts:
+        report |= {
+            "energy_by_round": result.energies,
+            "energy": result.energy,
+            "energy_parts": result.energy_parts,
+        }
+    return report
 
 
 def segment_files(
@@ -185,6 +205,9 @@ def segment_files(
     measurements: PathLike | None = None,
     space: str | None = None,
     max_faces: int | None = None,
+    suggest: bool = False,
+    mend: PathLike | None = None,
+    outlines: PathLike | None = None,
     method: str | None = None,
     background: int | str | None = None,
     label_file: PathLike | None = None,
@@ -205,6 +228,12 @@ def segment_files(
         Where the labels, their surface, a picture of them and a table go. At least one is needed.
     space, max_faces
         The mesh's frame (LPS or RAS), and its greatest number of triangles.
+    suggest
+        Whether the report lists the places where the outline is least sure.
+    mend
+        A mask that the seeds correct, as in `mend_labels`.
+    outlines
+        Labels drawn on a few slices, as in `fill_slices`.
     method
         Its name on the command line. By default, the one that the options imply.
     background, label_file
@@ -220,12 +249,13 @@ def segment_files(
         The command's report.
     """
     images = [image] if isinstance(image, str | os.PathLike) else list(image)
-    options = {name: value for name, value in {"seeds": seeds, **options}.items() if value is not None}
+    given = {"seeds": seeds, "mend": mend, "outlines": outlines}
+    options = {name: value for name, value in (given | options).items() if value is not None}
     method = _choose_method(method, options)
     _refuse_without("seeds", seeds, background=background, label_file=label_file)
     outputs = _Outputs(output, mesh, preview, measurements, images[0], space, max_faces)
     outputs.check()
-    inputs = [*images, seeds, label_file, *map(options.get, ("within", "reference", "guide"))]
+    inputs = [*images, *given.values(), label_file, *map(options.get, ("within", "reference", "guide"))]
     with output_group(outputs.paths.values(), inputs):
         with stage("read"):
             volume = None
@@ -243,6 +273,6 @@ def segment_files(
             for name in options.keys() & {"reference", "guide"}:
                 options[name] = read_volume(options[name], spacing=spacing)
         result = _function_of(method)(volume, **options)
-        details = _describe(result, options.get("seeds"))
+        details = _describe(result, options.get("seeds"), suggest)
         rows = outputs.write(volume, result.labels, options.get("seeds"))
     return {"labels": rows, "method": method, **details, **outputs.paths}

@@ -12,7 +12,10 @@ from volseg.seeds.names import Role, roles_of
 from volseg.volume import LabelMap, Volume
 
 _MOST_LISTED = 8
-_TO_MEND = "To correct a finished mask, use `volseg edit IMAGE --mend MASK`."
+_TO_MEND = (
+    "To correct a finished mask, use `volseg segment --mend MASK` with strokes, or `volseg edit IMAGE --mend "
+    "MASK`. To fill between drawn slices, use `volseg segment --outlines`."
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ def _in_panel(panel: str) -> Any:
 
 
 _output = _in_panel("More outputs")
+_start = _in_panel("Start from labels that exist (see docs/corrections.md)")
 _reading = _in_panel("Reading")
 _cut = _in_panel("The cut")
 _other = _in_panel("Other methods (see docs/methods.md; none of this is needed with --seeds)")
@@ -68,9 +69,16 @@ def command(
     ] = None,
     as_json: Json = False,
     threads: Threads = None,
+    mend: Annotated[
+        Path | None, _start("Correct this mask with the strokes of --seeds.", metavar="LABELS")
+    ] = None,
+    outlines: Annotated[
+        Path | None, _start("Fill between the slices drawn in this file.", metavar="LABELS")
+    ] = None,
     measurements: Annotated[Path | None, _output("Each label's volume and area.", metavar="CSV")] = None,
     max_faces: Annotated[int | None, _output("Simplify the mesh to N triangles.", metavar="N")] = None,
     space: Annotated[str | None, _output("The mesh's frame.", metavar="LPS|RAS", show_default="LPS")] = None,
+    suggest: Annotated[bool, _output("List where the outline is least sure.", "--suggest")] = False,
     series: Series = None,
     frame: Frame = None,
     spacing: Spacing = None,
@@ -93,7 +101,11 @@ def command(
         str | None, _other("GrabCut inside the voxels X0,Y0,X1,Y1 or X0,Y0,Z0,X1,Y1,Z1.", metavar="CORNERS")
     ] = None,
     threshold: Annotated[
-        str | None, _other("A lowest value, LOW,HIGH, otsu, bone or lung.", metavar="LEVEL")
+        str | None,
+        _other(
+            "A lowest value, LOW,HIGH, otsu, bone or lung. With --seeds, only what the strokes pick.",
+            metavar="LEVEL",
+        ),
     ] = None,
     reference: Annotated[
         Path | None, _other("Subtract this view of the empty background.", metavar="IMAGE")
@@ -132,6 +144,9 @@ def command(
             measurements=measurements,
             space=space,
             max_faces=max_faces,
+            suggest=suggest,
+            mend=mend,
+            outlines=outlines,
             method=method,
             background=background,
             label_file=label_file,
