@@ -286,12 +286,17 @@ class Mesh:
         Mesh
             This one if it has no open edge, as closed bodies may touch; otherwise the `welded` one.
         """
-        return self if _edges_pair_up(self.faces) else self.welded()
+        return self if self.is_sewn else self.welded()
+
+    @cached_property
+    def is_sewn(self) -> bool:
+        """Whether it is closed with no seams, at which faces would have copies of each other's vertices."""
+        return _edges_pair_up(self.faces)
 
     @cached_property
     def is_closed(self) -> bool:
         """Whether every edge joins two faces that run along it in opposite directions, across any seams."""
-        return _edges_pair_up(self.faces) or _edges_pair_up(Mesh(self.vertices, self.faces).welded().faces)
+        return self.is_sewn or Mesh(self.vertices, self.faces).welded().is_sewn
 
     @cached_property
     def vertex_normals(self) -> np.ndarray:
@@ -319,7 +324,7 @@ class Mesh:
             kept, places, faces = split_at_seams(faces, self.texture)
         surface = pyvista.PolyData.from_regular_faces(self.vertices[kept], faces, deep=True)
         if self.texture is not None:
-            surface.active_texture_coordinates = places * np.float32([1, -1]) + np.float32([0, 1])
+            surface.active_texture_coordinates = (places * (1, -1) + (0, 1)).astype(np.float32)
         if self.labels is not None:
             surface.cell_data["labels"] = self.labels
         if self.colours is not None:

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 import tifffile
 import trimesh
 
-from volseg import Grid, LabelMap, write_labels
+from volseg import Grid, LabelMap, read_mesh, write_labels
 
 
 @pytest.fixture
@@ -96,3 +96,24 @@ def test_anatomy_is_compared_with_a_glb_that_another_program_saved(volseg_cli, l
         trimesh.Trimesh(shown.vertices, shown.faces).export(tmp_path / "theirs.glb")
         report = volseg_cli("compare", tmp_path / "theirs.glb", tmp_path / "ours.glb", "--json").report
         assert report["chamfer"] < 1e-4
+
+
+def test_an_existing_mesh_is_simplified_and_converted(volseg_cli, labels, tmp_path):
+    volseg_cli("mesh", labels, "-o", glb := tmp_path / "organs.glb")
+    options = ["--label", "Label 4", "--max-faces", 100, "--json"]
+    report = volseg_cli("mesh", glb, "-o", tmp_path / "one.3mf", *options).report
+    found = read_mesh(tmp_path / "one.3mf")
+    assert (report["faces"], report["space"], found.names) == (100, "LPS", {4: "label 4"})
+    assert found.is_closed and found.volume == pytest.approx(1000, rel=0.02)
+    for options, cause in ((["-o", glb], "is an input"), (["-o", tmp_path / "a.stl", "--merge"], "voxels")):
+        outcome = volseg_cli("mesh", glb, *options)
+        assert outcome.status == 2 and cause in outcome.stderr
+
+
+def test_overlapping_labels_are_each_meshed_whole(volseg_cli, tmp_path):
+    body, grid = np.pad(np.ones((12, 12, 12), np.uint8), 1), Grid.regular((14, 14, 14))
+    tumour = np.pad(np.full((4, 4, 4), 2, np.uint8), 5)
+    write_labels(path := tmp_path / "both.seg.nrrd", [LabelMap(body, grid), LabelMap(tumour, grid)])
+    rows = volseg_cli("mesh", path, "-o", tmp_path / "out.ply", "--json").report["labels"]
+    assert [(row["voxels"], row["cavities"]) for row in rows] == [(12**3, 0), (4**3, 0)]
+    assert read_mesh(tmp_path / "out.ply").volume == pytest.approx(12**3 + 4**3, rel=0.01)

@@ -50,11 +50,11 @@ def colour_mesh(
             for sight in map_threads(prepare, views[first : first + thread_count()]):
                 map_ranges(_gather, len(sums), mesh.vertices, mesh.vertex_normals, sight, sums, seen)
         unseen_share = float(mesh.face_areas @ (~seen)[mesh.faces].mean(axis=1) / mesh.area)
-        colours = _fill_in(mesh.faces, sums, options.unseen_grey) if sums.any() else mesh.colours
+        colours = fill_in(mesh.faces, sums, options.unseen_grey) if sums.any() else mesh.colours
         return replace(mesh, colours=colours), unseen_share
 
 
-def _fill_in(faces: np.ndarray, sums: np.ndarray, grey: int) -> np.ndarray:
+def fill_in(faces: np.ndarray, sums: np.ndarray, grey: int = ColourOptions().unseen_grey) -> np.ndarray:
     """Weighted means, which spread a ring of faces at a time over the vertices that have none."""
     known = sums[:, 3] > 0
     colours = np.where(known[:, None], sums[:, :3] / np.where(known, sums[:, 3], 1)[:, None], grey)
@@ -66,7 +66,7 @@ def _fill_in(faces: np.ndarray, sums: np.ndarray, grey: int) -> np.ndarray:
         means = (colours[front] * given[:, :, None]).sum(axis=1) / given.sum(axis=1, keepdims=True)
         colours[front[~given]] = means[np.nonzero(~given)[0]]
         known[front] = True
-    return np.round(colours).astype(np.uint8)
+    return np.round(colours).clip(0, 255).astype(np.uint8)
 
 
 @kernel

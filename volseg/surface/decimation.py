@@ -11,7 +11,6 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.mesh import Mesh
 from volseg.parallel import map_ranges
-from volseg.progress import note
 from volseg.surface.options import DecimationOptions
 from volseg.surface.rings import Rings, rings_of
 from volseg.surface.vectors import Vector, cross, dot, minus, plus, row, times
@@ -176,8 +175,6 @@ def decimate(mesh: Mesh, max_faces: int, options: DecimationOptions = Decimation
         faces, kept_faces = faces.take(whole, axis=0), kept_faces.take(whole)
         points, quadrics = points.take(alive, axis=0), quadrics.take(alive, axis=0)
         kept_vertices = kept_vertices.take(alive)
-    if len(faces) > max_faces:
-        note(f"The mesh keeps {len(faces):,} faces, as its separate pieces and tunnels need that many.")
     return replace(
         mesh,
         vertices=points + centre,

@@ -1,5 +1,7 @@
 """Exact distances from points to triangles, through a balanced tree of boxes."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -51,19 +53,20 @@ def _fit_boxes(leaves: np.ndarray, boxes: np.ndarray) -> None:
             boxes[node, 0, axis], boxes[node, 1, axis] = low, high
 
 
-def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
-    """The corners of the triangles in each leaf, and each node's box."""
+def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The corners of the triangles in each leaf, each node's box, and which face each triangle is."""
     depth = max(0, (len(mesh.faces) // _LEAF_TRIANGLES).bit_length() - 1)
     per_leaf = -(-len(mesh.faces) // 2**depth)
     # Some triangles are repeated, so that all leaves are full.
     slots = per_leaf * 2**depth
-    faces = mesh.faces.take(np.arange(slots) * len(mesh.faces) // slots, axis=0)
+    taken = np.arange(slots) * len(mesh.faces) // slots
+    faces = mesh.faces.take(taken, axis=0)
     centres = sum(mesh.vertices.take(corner, axis=0) for corner in faces.T)
     order = _threaded_split(np.ascontiguousarray(np.transpose(centres), np.float32), depth)
     leaves = mesh.vertices.take(faces.take(order, axis=0), axis=0).reshape(2**depth, -1, 3)
     boxes = np.empty((2 * len(leaves), 2, 3))
     _fit_boxes(leaves, boxes)
-    return leaves, boxes
+    return leaves, boxes, taken[order]
 
 
 @kernel
@@ -96,20 +99,28 @@ def _to_box(boxes: np.ndarray, node: int, point: Vector) -> float:
 
 
 @kernel
-def _to_leaf(leaves: np.ndarray, leaf: int, point: Vector, best: float) -> float:
+def _to_leaf(leaves: np.ndarray, leaf: int, point: Vector, best: float, slot: int) -> tuple[float, int]:
     for i in range(0, leaves.shape[1], 3):
         a = minus((leaves[leaf, i, 0], leaves[leaf, i, 1], leaves[leaf, i, 2]), point)
         b = minus((leaves[leaf, i + 1, 0], leaves[leaf, i + 1, 1], leaves[leaf, i + 1, 2]), point)
         c = minus((leaves[leaf, i + 2, 0], leaves[leaf, i + 2, 1], leaves[leaf, i + 2, 2]), point)
-        best = _to_triangle(a, b, c, best)
-    return best
+        squared = _to_triangle(a, b, c, best)
+        if squared < best:
+            best, slot = squared, (leaf * leaves.shape[1] + i) // 3
+    return best, slot
 
 
 @kernel
 def _search(
-    start: int, stop: int, points: np.ndarray, leaves: np.ndarray, boxes: np.ndarray, distances: np.ndarray
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    leaves: np.ndarray,
+    boxes: np.ndarray,
+    distances: np.ndarray,
+    slots: np.ndarray,
 ) -> None:
-    nodes, bounds = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH)
+    nodes, bounds, slot = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH), np.int64(0)
     for i in range(start, stop):
         point = row(points, i)
         best, top = np.inf, 1
@@ -120,14 +131,48 @@ def _search(
             if bounds[top] >= best:
                 continue
             if node >= len(leaves):
-                best = _to_leaf(leaves, node - len(leaves), point, best)
+                best, slot = _to_leaf(leaves, node - len(leaves), point, best, slot)
                 continue
             left, right = _to_box(boxes, 2 * node, point), _to_box(boxes, 2 * node + 1, point)
             nearer = 2 * node + (right < left)
             nodes[top], bounds[top] = nearer ^ 1, max(left, right)
             nodes[top + 1], bounds[top + 1] = nearer, min(left, right)
             top += 2
-        distances[i] = np.sqrt(best)
+        distances[i], slots[i] = np.sqrt(best), slot
+
+
+@kernel
+def _share_corners(start: int, stop: int, points: Any, corners: Any, slots: Any, shares: Any) -> None:
+    """The barycentric coordinates of each point's foot on its triangle, drawn in to the triangle's edge."""
+    for i in range(start, stop):
+        point, first = row(points, i), 3 * slots[i]
+        a, b = minus(row(corners, first), point), minus(row(corners, first + 1), point)
+        c = minus(row(corners, first + 2), point)
+        normal = cross(minus(b, a), minus(c, a))
+        u, v = max(dot(normal, cross(b, c)), 1e-300), max(dot(normal, cross(c, a)), 1e-300)
+        w = max(dot(normal, cross(a, b)), 1e-300)
+        shares[i, 0], shares[i, 1], shares[i, 2] = u / (u + v + w), v / (u + v + w), w / (u + v + w)
+
+
+class Nearest:
+    """Finds the points of a mesh that are nearest to others, which are contiguous float64 (n, 3)."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._leaves, self._boxes, self._faces = _build_tree(mesh)
+
+    def _search(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        distances, slots = np.empty(len(points)), np.empty(len(points), np.int64)
+        map_ranges(_search, len(points), points, self._leaves, self._boxes, distances, slots)
+        return distances, slots
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        return self._search(points)[0]
+
+    def places(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each one's face, and the shares (n, 3) of that face's corners in it."""
+        slots, shares = self._search(points)[1], np.empty(points.shape)
+        map_ranges(_share_corners, len(points), points, self._leaves.reshape(-1, 3), slots, shares)
+        return self._faces[slots], shares
 
 
 def distance_to_mesh(points: ArrayLike, mesh: Mesh) -> np.ndarray:
@@ -150,6 +195,4 @@ def distance_to_mesh(points: ArrayLike, mesh: Mesh) -> np.ndarray:
         raise InputError("Points must be rows of three finite numbers.")
     if not len(mesh.faces):
         raise InputError("The mesh has no faces to measure a distance to.")
-    distances = np.empty(queries.shape[:-1])
-    map_ranges(_search, distances.size, queries.reshape(-1, 3), *_build_tree(mesh), distances.reshape(-1))
-    return distances
+    return Nearest(mesh).distances(queries.reshape(-1, 3)).reshape(queries.shape[:-1])

@@ -11,9 +11,9 @@ from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
 from volseg.surface.cubes import march
-from volseg.surface.decimation import decimate
 from volseg.surface.extents import Extent, label_extents, refuse_scan
 from volseg.surface.options import SurfaceOptions
+from volseg.surface.simplification import check_max_faces, simplify
 from volseg.surface.smoothing import Smoother
 from volseg.volume import LabelMap
 
@@ -133,8 +133,7 @@ def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None =
     Mesh
         All the surfaces, in LPS millimetres, with each face's label and each vertex's colour.
     """
-    if max_faces is not None and max_faces < 4:
-        raise InputError(f"A closed mesh needs at least 4 faces, not {max_faces}.")
+    check_max_faces(max_faces)
     labels = LabelMap.of(labels)
     with stage("surface"):
         array, grid = _standard_crop(labels)
@@ -146,7 +145,4 @@ def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None =
             f"The edge of the image cuts off {shorten(', '.join(cut_off), 120)}. "
             "The surface is closed there with a flat cap."
         )
-    if max_faces is None or len(mesh.faces) <= max_faces:
-        return mesh
-    with stage("simplify"):
-        return decimate(mesh, max_faces)
+    return simplify(mesh, max_faces)

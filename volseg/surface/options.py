@@ -25,3 +25,15 @@ class DecimationOptions(NamedTuple):
     least_turn_cosine: float = 0.3  # Between a face's normals before and after a collapse.
     stall_ratio: int = 200  # Vertices for each collapse. A pass with more has stalled.
     max_stalls: int = 8  # Such passes in a row, after which no more edges are taken to be collapsible.
+
+
+class AtlasOptions(NamedTuple):
+    """How a mesh is cut into charts."""
+
+    normal_blurs: int = 8  # Rings of vertices over which the surface's direction is averaged.
+    least_cosine: float = 0.45  # Between a face and its chart's direction: the most that it is squeezed.
+    small_chart: int = 60  # Faces. A chart with fewer gives them to its neighbours,
+    annexations: int = 4  # by this many rings.
+    padding: int = 3  # Texels round each chart.
+    overlap_share: float = 1e-5  # Of the area. With more on top of other faces, the charts are cut again,
+    overlap_rounds: int = 4  # up to this many times in all.

@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
-from volseg.cli.options import Json, Spacing, Threads, array_spacing
+from volseg.cli.options import Json, Series, Spacing, Threads, array_spacing
 
 
 def command(
-    labels: Annotated[Path, typer.Argument(help="A label image, in which 0 is empty.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The mesh: .stl, .ply, .obj, .vtp or .glb.")],
+    source: Annotated[Path, typer.Argument(help="A label image, in which 0 is empty, or a mesh.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The mesh: .stl, .3mf, .ply, .obj, .vtp or .glb.")
+    ],
     label: Annotated[
         list[str] | None, typer.Option(help="Mesh only this label, by value or name. May be repeated.")
     ] = None,
@@ -19,24 +21,34 @@ def command(
     ] = False,
     smooth: Annotated[bool, typer.Option(help="Remove the voxel steps.")] = True,
     max_faces: Annotated[int | None, typer.Option(min=4, help="Simplify to this many triangles.")] = None,
-    space: Annotated[str, typer.Option(metavar="LPS|RAS", help="The patient frame to write in.")] = "LPS",
+    space: Annotated[
+        str | None, typer.Option(metavar="LPS|RAS", help="The patient frame to write in.", show_default="LPS")
+    ] = None,
+    min_wall: Annotated[
+        float, typer.Option(metavar="MM", help="Report the share of wall that is thinner than this.")
+    ] = 1.0,
+    image: Annotated[Path | None, typer.Option(help="Put the labels on this scan's grid.")] = None,
+    series: Series = None,
     spacing: Spacing = None,
     as_json: Json = False,
     threads: Threads = None,
 ) -> None:
-    """Turn a label image into closed, smooth surfaces, in millimetres."""
+    """Turn a label image into closed, smooth surfaces, in millimetres; or simplify or convert a mesh."""
     from volseg.cli.console import print_report, running
     from volseg.jobs.mesh import mesh_file
 
     with running(threads) as observer:
         report = mesh_file(
-            labels,
+            source,
             output,
             only=label or [],
             merge=merge,
             smooth=smooth,
             max_faces=max_faces,
             space=space,
+            min_wall=min_wall,
+            image=image,
+            series=series,
             spacing=array_spacing(spacing),
         )
     print_report(report, as_json, observer)

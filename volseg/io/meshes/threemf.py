@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, fromstring
 from xml.sax.saxutils import quoteattr
 
@@ -117,7 +118,7 @@ class _Package:
         size = sum(entry.file_size for entry in archive.infolist())
         require_memory(_MEMORY_PER_XML_BYTE * size, f"Reading {archive.filename}", "Simplify the mesh first.")
         self.fetch = lambda name: archive.read(name.lstrip("/"))
-        self.xml = cache(lambda name: fromstring(self.fetch(name)))
+        self.xml: Any = cache(lambda name: fromstring(self.fetch(name)))
         self.resources = cache(
             lambda name: {each.get("id"): each for each in self.xml(name).find("{*}resources")}
         )
@@ -152,7 +153,7 @@ class _Package:
         ]
         shades, (used, which) = np.array(rows, int), np.unique(groups, return_inverse=True)
         colours, corners = np.full(vertices.shape, 200, np.uint8), np.zeros((len(triangles), 3, 2))
-        pictures = [None] * len(used)
+        pictures: list[Any] = [None] * len(used)
         for position, number in enumerate(used.tolist()):
             group, chosen = self.resources(file)[str(number)], which == position
             if "texid" in group.attrib:
@@ -174,7 +175,8 @@ def read(path: Path) -> tuple[Mesh, str | None]:
         model = package.xml(file)
         description = model.findtext("{*}metadata[@name='Description']", "")
         unit = np.diag([*[_MILLIMETRES[model.get("unit", "millimeter")]] * 3, 1])
-        parts, faces = [], 0
+        parts: list[Mesh] = []
+        faces = 0
         for home, found, matrix in package.placed(file, model.find("{*}build"), unit):
             part = package.mesh(home, found)
             if len(parts) == _MOST_PARTS:
