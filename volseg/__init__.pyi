@@ -44,6 +44,8 @@ from .reconstruct.refine import refine_hull as refine_hull
 from .resample import resample_labels as resample_labels
 from .resample import resample_volume as resample_volume
 from .seeds import Seeds as Seeds
+from .segment.mending import mend_labels as mend_labels
+from .segment.outlines import fill_slices as fill_slices
 from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
 from .surface import extract_surface as extract_surface
