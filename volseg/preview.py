@@ -17,6 +17,8 @@ from volseg.volume import MAX_LABEL, Colour, LabelMap, Volume
 _PANEL_HEIGHT, _PANEL_WIDTHS, _PICTURE_SIDE, _GAP, _LEGEND_LINE = 380, (260, 520), 900, 6, 28  # Pixels.
 _OVERSAMPLING = 2
 _OUTLINE_REACH = 2  # Oversampled pixels to each side of a border.
+_DASH = 12  # Oversampled pixels.
+_TRUTH = (255, 255, 255)
 _TINT = 0.14
 _SEED_SHADE = 0.72  # Strokes are darker than the outline of their label.
 _CONTEXT = 1.45  # The field of view over the objects' size.
@@ -34,6 +36,7 @@ class _Slice:
     values: np.ndarray
     labels: np.ndarray
     seeds: np.ndarray
+    truth: np.ndarray
     view: list[float]
     size: tuple[int, int]
     pixel_mm: float | None = None
@@ -45,20 +48,20 @@ class _Slice:
         return np.asarray(covering.resize(size, method, tuple(np.subtract(self.view, [left, top] * 2))))
 
 
-def _best_slice(labels: np.ndarray, seeds: np.ndarray, extents: dict[int, Extent], axis: int) -> int:
+def _best_slice(objects: list[tuple[np.ndarray, int, Extent]], seeds: np.ndarray, axis: int) -> int:
     """The slice across `axis` that shows most of every object; strokes on it count in its favour."""
-    scores, others = np.zeros(labels.shape[axis]), tuple({0, 1, 2} - {axis})
-    for value, (_, box) in extents.items():
+    scores, others = np.zeros(seeds.shape[axis]), tuple({0, 1, 2} - {axis})
+    for labels, value, (_, box) in objects:
         areas, strokes = (np.count_nonzero(array[box] == value, axis=others) for array in (labels, seeds))
         scores[box[axis]] += np.sqrt(areas / areas.max()) + 0.5 * strokes / max(1, strokes.max())
     best = np.flatnonzero(scores == scores.max())
     return int(best[len(best) // 2])
 
 
-def _field_of_view(grid: Grid, extents: dict[int, Extent]) -> tuple[np.ndarray, np.ndarray]:
+def _field_of_view(grid: Grid, extents: list[Extent]) -> tuple[np.ndarray, np.ndarray]:
     """The low and high corners, in mm, of a box around the objects."""
     whole = grid.spacing * grid.shape
-    boxes = [[(along.start, along.stop) for along in box] for _, box in extents.values()]
+    boxes = [[(along.start, along.stop) for along in box] for _, box in extents]
     spans = np.array(boxes or [[(0, size) for size in grid.shape]]) * grid.spacing[:, None]
     low, high = spans[..., 0].min(axis=0), spans[..., 1].max(axis=0)
     margin = _MARGIN * whole.min()
@@ -67,30 +70,40 @@ def _field_of_view(grid: Grid, extents: dict[int, Extent]) -> tuple[np.ndarray, 
     return corner, corner + sides
 
 
-def _three_slices(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> list[_Slice]:
+def _three_slices(volume: Volume, labels: np.ndarray, seeds: np.ndarray, truth: np.ndarray) -> list[_Slice]:
     """Axial, coronal and sagittal slices as radiologists view them, each as large as its panel allows."""
     standard = Orientation.of(volume.grid)
     head_first = (slice(None, None, -1), slice(None), slice(None))
     grid = standard.apply_to_grid(volume.grid).crop(head_first)
-    values, labels, seeds = (standard.apply(array)[head_first] for array in (volume.channels, labels, seeds))
-    extents = label_extents(labels)
-    low, high = _field_of_view(grid, extents)
+    values, labels, seeds, truth = (
+        standard.apply(array)[head_first] for array in (volume.channels, labels, seeds, truth)
+    )
+    objects = [
+        (array, *each) for array in (labels, truth) if array.any() for each in label_extents(array).items()
+    ]
+    low, high = _field_of_view(grid, [extent for _, _, extent in objects])
     slices = []
     for axis, across in enumerate(([2, 1], [2, 0], [1, 0])):
-        cut = (slice(None),) * axis + (_best_slice(labels, seeds, extents, axis),)
+        cut = (slice(None),) * axis + (_best_slice(objects, seeds, axis),)
         middle, sides = (low + high)[across] / 2, (high - low)[across]
         width = int(np.clip(_PANEL_HEIGHT * sides[0] / sides[1], *_PANEL_WIDTHS))
         pixel_mm = max(sides[0] / width, sides[1] / _PANEL_HEIGHT)
         reach = pixel_mm * np.array([width, _PANEL_HEIGHT]) / 2
         view = (np.array([middle - reach, middle + reach]) / grid.spacing[across]).ravel().tolist()
-        slices.append(_Slice(values[cut], labels[cut], seeds[cut], view, (width, _PANEL_HEIGHT), pixel_mm))
+        slices.append(
+            _Slice(values[cut], labels[cut], seeds[cut], truth[cut], view, (width, _PANEL_HEIGHT), pixel_mm)
+        )
     return slices
 
 
-def _only_slice(volume: Volume, labels: np.ndarray, seeds: np.ndarray) -> list[_Slice]:
+def _only_slice(volume: Volume, labels: np.ndarray, seeds: np.ndarray, truth: np.ndarray) -> list[_Slice]:
     sides = (volume.grid.spacing * volume.grid.shape)[:0:-1]
     width, height = np.ceil(sides / sides.max() * _PICTURE_SIDE).astype(int).tolist()
-    return [_Slice(volume.channels[0], labels[0], seeds[0], [0, 0, *labels.shape[:0:-1]], (width, height))]
+    return [
+        _Slice(
+            volume.channels[0], labels[0], seeds[0], truth[0], [0, 0, *labels.shape[:0:-1]], (width, height)
+        )
+    ]
 
 
 def _window(slices: list[_Slice]) -> tuple[float, float]:
@@ -118,12 +131,12 @@ def _shades(values: np.ndarray, window: tuple[float, float]) -> np.ndarray:
     return np.broadcast_to(scaled.round().astype(np.uint8), (*values.shape[:2], 3)).copy()
 
 
-def _smooth_regions(piece: _Slice) -> np.ndarray:
+def _smooth_regions(piece: _Slice, labels: np.ndarray) -> np.ndarray:
     """The labels, enlarged with rounded borders in place of steps."""
     regions = np.zeros(_OVERSAMPLING * np.array(piece.size[::-1]), np.uint16)
     strongest = np.zeros(regions.shape, np.uint8)
-    for value in np.unique(piece.labels):
-        cover = piece.enlarge((piece.labels == value) * np.uint8(255), Image.Resampling.BILINEAR)
+    for value in np.unique(labels):
+        cover = piece.enlarge((labels == value) * np.uint8(255), Image.Resampling.BILINEAR)
         np.copyto(regions, value, where=cover > strongest)
         np.maximum(strongest, cover, out=strongest)
     return regions
@@ -140,7 +153,10 @@ def _outlines(regions: np.ndarray) -> np.ndarray:
 
 
 def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette: np.ndarray) -> Image.Image:
-    canvas, regions = piece.enlarge(shades, Image.Resampling.BILINEAR).copy(), _smooth_regions(piece)
+    canvas, regions = (
+        piece.enlarge(shades, Image.Resampling.BILINEAR).copy(),
+        _smooth_regions(piece, piece.labels),
+    )
     strokes = piece.enlarge(piece.seeds.astype(np.int32), Image.Resampling.NEAREST)
     for layer, colours, opacity in (
         (regions, palette, _TINT),
@@ -150,6 +166,10 @@ def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette:
         pixels, marked = canvas.reshape(-1, 3), np.flatnonzero(layer != 0)
         below, above = pixels.take(marked, axis=0), colours.take(layer.take(marked), axis=0)
         pixels[marked] = below + np.float32(opacity) * (above - below)
+    if piece.truth.any():
+        rows, columns = np.nonzero(_outlines(_smooth_regions(piece, piece.truth)))
+        dashes = (rows // _DASH + columns // _DASH) % 2 == 0  # The result's outline shows between them.
+        canvas[rows[dashes], columns[dashes]] = _TRUTH
     return Image.fromarray(canvas).reduce(_OVERSAMPLING)
 
 
@@ -227,15 +247,16 @@ def _panels(slices: list[_Slice], volume: Volume, colours: dict[int, Colour]) ->
     )
 
 
-def draw_preview(volume: Any, labels: Any, seeds: Any = None) -> np.ndarray:
+def draw_preview(volume: Any, labels: Any, seeds: Any = None, *, truth: Any = None) -> np.ndarray:
     """Draw the labels' outlines and the seeds, on three slices of a scan or on a whole picture.
 
     Parameters
     ----------
     volume : Volume, SimpleITK.Image or array_like
         The image.
-    labels, seeds : LabelMap, SimpleITK.Image or array_like
-        On any grid of the same scan. An array has the image's shape. `seeds` is optional.
+    labels, seeds, truth : LabelMap, SimpleITK.Image or array_like
+        On any grid of the same scan. An array has the image's shape. `seeds` is optional, and so is the
+        `truth`, whose outline is dashed.
 
     Returns
     -------
@@ -246,9 +267,16 @@ def draw_preview(volume: Any, labels: Any, seeds: Any = None) -> np.ndarray:
     labels = resample_labels(labels, volume.grid)
     seeds = np.zeros(volume.grid.shape, np.uint8) if seeds is None else seeds
     seeds = resample_labels(Seeds.of(seeds, volume.grid), volume.grid, name="the seeds")
+    truth = (
+        np.broadcast_to(np.uint8(0), volume.grid.shape)
+        if truth is None
+        else resample_labels(truth, volume.grid, name="the truth").array
+    )
     with stage("preview"):
         extents = label_extents(labels.array)
-        slices = (_only_slice if volume.grid.is_picture else _three_slices)(volume, labels.array, seeds.array)
+        slices = (_only_slice if volume.grid.is_picture else _three_slices)(
+            volume, labels.array, seeds.array, truth
+        )
         panels = _panels(slices, volume, {value: labels.colour_of(value) for value in extents})
         for axis, (piece, panel) in enumerate(zip(slices, panels, strict=True)):
             if piece.pixel_mm:
@@ -256,4 +284,6 @@ def draw_preview(volume: Any, labels: Any, seeds: Any = None) -> np.ndarray:
         entries = _legend(labels, extents)
         if any(set(np.unique(piece.seeds).tolist()) - {0, *extents} for piece in slices):
             entries.append(("background seeds", _BACKGROUND_SEEDS))
+        if any(piece.truth.any() for piece in slices):
+            entries.append(("truth, dashed", _TRUTH))
         return _compose(panels, entries)

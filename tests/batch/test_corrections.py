@@ -1,6 +1,5 @@
 """What a second run does to results that a person has changed, and what it reports of them."""
 
-import csv
 import json
 import os
 import shutil
@@ -14,6 +13,7 @@ import pytest
 import trimesh
 
 import volseg as vs
+from tests.batch.running import measurements, page_data
 from volseg.batch import fingerprint
 from volseg.batch.cases import read_cases
 from volseg.batch.summary import write_summary
@@ -36,8 +36,11 @@ def run():
 
 
 def table():
-    with Path("results/measurements.csv").open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
+    return measurements(Path("results"))
+
+
+def on_page():
+    return page_data(Path("results"))
 
 
 def add_columns(**cells):
@@ -72,7 +75,8 @@ def study(request, tmp_path, monkeypatch):
 def test_results_open_with_their_figures(study):
     before = json.loads(REPORT.read_text())
     outcome = run()
-    assert outcome.measurements == [pytest.approx(row) for row in before["measurements"]]
+    (old,), (new,) = before["measurements"], outcome.measurements
+    assert {column: new[column] for column in old} == pytest.approx(old)
     assert outcome.corrected == []
     assert json.loads(REPORT.read_text()).keys() >= before.keys()
 
@@ -97,7 +101,7 @@ def test_corrected_labels_are_kept_measured_meshed_and_marked(study, change):
     assert LABELS.read_bytes() == corrected
     assert [table()[0][column] for column in ("name", "voxels", "corrected")] == ["ball", "265", "labels"]
     assert vs.read_mesh(MESH).volume == pytest.approx(265 * 2, rel=0.01)
-    assert "labels corrected" in Path("results/index.html").read_text()
+    assert on_page()["cases"][0]["corrected"] == "labels"
     assert not vs.read_labels(LABELS.with_name("automatic_labels.nii.gz")).array[0, 0, 0]
 
 
@@ -165,7 +169,7 @@ def test_a_missed_label_scores_0_and_the_page_has_every_score(study):
         ("ball", "257", ""),
         ("lesion", "0", "0.0"),
     ]
-    assert "<th>dice</th>" in Path("results/index.html").read_text()
+    assert "dice" in on_page()["columns"]
     add_columns(truth="truth.nii.gz")
     assert [row["dice"] for row in run().measurements] == [0, 0, 0]
 
@@ -201,10 +205,10 @@ def test_a_reconstruction_that_fails_its_own_check_fails_on_every_run(tmp_path, 
     monkeypatch.setattr(
         reconstruct,
         "reconstruct_files",
-        lambda *paths, **options: job(*paths, **options) | {"fits_silhouettes": False},
+        lambda *paths, **options: job(*paths, **options) | {"faults": ["The silhouettes disagree."]},
     )
     assert [run().status, run().status, table()[0]["status"]] == ["failed"] * 3
-    assert "<img" in Path("results/index.html").read_text()
+    assert on_page()["cases"][0]["thumbnail"]
 
 
 def test_a_companion_file_on_another_drive(study, monkeypatch):

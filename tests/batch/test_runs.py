@@ -1,6 +1,5 @@
 """Whole batches, on a local cluster and on a real scheduler with two workers, all on loopback."""
 
-import csv
 import json
 import os
 import shutil
@@ -15,6 +14,7 @@ import pytest
 import SimpleITK as sitk
 
 from benchmarks.phantoms import write_cohort
+from tests.batch.running import measurements, page_data
 from volseg.batch.cases import read_cases
 from volseg.batch.cluster import local_cluster
 from volseg.batch.work import Plan, run_case, survey_case
@@ -45,11 +45,6 @@ def results_in(folder):
     """Every file but the reports, which hold times."""
     files = (path for path in folder.glob("*/**/*") if path.is_file() and path.name != "report.json")
     return {path.relative_to(folder): path.read_bytes() for path in files}
-
-
-def measurements(folder):
-    with (folder / "measurements.csv").open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture(scope="module")
@@ -144,10 +139,9 @@ def test_bad_cases_are_reported_and_the_rest_finish(cohort, dask, tmp_path, vols
     assert "does not exist" in rows["missing"]["error"]
     assert rows["'=1+1 & co"]["status"] == "ok"
     assert float(rows["ball"]["volume"]) == pytest.approx(4.19 * 50**3, rel=0.15)
-    page = (tmp_path / "out/index.html").read_text()
-    assert page.count('src="data:image/jpeg') == page.count("src=") == 2
-    assert "&lt;script&gt;" in page
-    assert "<script" not in page
+    listed = page_data(tmp_path / "out")["cases"]
+    assert [bool(case["thumbnail"]) for case in listed] == [False, False, False, True, True]
+    assert "../<script>" not in (tmp_path / "out/index.html").read_text()
 
 
 def test_only_changed_cases_run_again(cohort, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.batch.cases import REPORT_FILE, Case
+from volseg.batch.cases import REPORT_FILE, STRUCTURES_FILE, Case
 from volseg.batch.fingerprint import digest
 from volseg.errors import VolsegError
 from volseg.io.atomic import atomic_output, output_group
@@ -22,6 +22,11 @@ from volseg.surface import extract_surface
 
 # The digests of the batch's own files. They stand apart from the report, which people delete to force a run.
 _RECORD_FILE = ".written"
+_OUTDATED = ("mesh.*", "automatic*_*", STRUCTURES_FILE)
+
+
+def _area(row: Mapping[str, Any]) -> float:
+    return row["area_mm2" if "area_mm2" in row else "area_px2"]
 
 
 def _unchanged_by_figures(case: Case, report: Mapping[str, Any]) -> Iterator[Path]:
@@ -30,7 +35,7 @@ def _unchanged_by_figures(case: Case, report: Mapping[str, Any]) -> Iterator[Pat
     with suppress(VolsegError, OSError):
         if b"volseg" in case.mesh_path.read_bytes()[:80]:
             mesh = read_mesh(case.mesh_path)  # Other programs write a header of their own.
-    area = job["area"] if case.is_reconstruction else sum(row["area_mm2"] for row in job["labels"])
+    area = job["area"] if case.is_reconstruction else sum(map(_area, job["labels"]))
     if (
         mesh
         and np.isclose(mesh.area, area, rtol=1e-5)
@@ -49,7 +54,7 @@ def _unchanged_by_figures(case: Case, report: Mapping[str, Any]) -> Iterator[Pat
         found, expected = (each.vertices[each.faces] for each in (mesh, surface))
         in_place = found.shape == expected.shape and np.allclose(found, expected, atol=1e-3)
     figures, reported = (
-        [(row["label"], row["name"], row["voxels"], f"{row['area_mm2']:.7g}") for row in rows]
+        [(row["label"], row["name"], row["voxels"], f"{_area(row):.7g}") for row in rows]
         for rows in (measure_labels(labels, surface), job["labels"])
     )
     if in_place and figures == reported:
@@ -77,8 +82,13 @@ class Ownership:
 
     def adopt_if_same(self, path: Path, draft: Path) -> None:
         """Count `path` as the batch's own if it holds what `draft` does."""
-        if self.is_corrected(path) and (
-            digest(path) == digest(draft) or (path == self._case.labels_path and _same_labels(path, draft))
+        if (
+            draft.exists()
+            and self.is_corrected(path)
+            and (
+                digest(path) == digest(draft)
+                or (path == self._case.labels_path and _same_labels(path, draft))
+            )
         ):
             self._own.add(digest(path))
 
@@ -102,7 +112,10 @@ class Ownership:
             for path, draft in drafts.items():
                 with atomic_output(path) as target:
                     shutil.copyfile(draft, target)
-        for path in {self._case.mesh_path, *self._case.folder.glob("automatic*_*")} - {*drafts, *inputs}:
+        for path in {path for pattern in _OUTDATED for path in self._case.folder.glob(pattern)} - {
+            *drafts,
+            *inputs,
+        }:
             if digest(path) in self._own:
                 path.unlink()
         self._write_record(set(written.values()))

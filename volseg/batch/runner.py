@@ -6,7 +6,8 @@ from typing import Any
 
 from volseg.batch.cases import MEASUREMENTS_FILE, PAGE_FILE, Case, read_cases
 from volseg.batch.cluster import Cluster, existing_cluster, local_cluster
-from volseg.batch.summary import Outcome, write_summary
+from volseg.batch.outcome import Outcome
+from volseg.batch.summary import write_summary
 from volseg.batch.work import Plan, describe_failure, run_case, survey_case
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
@@ -79,7 +80,8 @@ def run_batch(
     -------
     dict
         The counts "done", "skipped" and "failed"; "failures", with each case's error; the names of the
-        "corrected" cases; and the paths of the "measurements" and the "page".
+        "flagged" cases, the most urgent first, and of the "corrected" ones; and
+        the paths of the "measurements" and the "page".
     """
     table, folder = Path(table), Path(folder)
     if scheduler is not None and (workers or memory):
@@ -97,7 +99,7 @@ def run_batch(
                 results = _run_on(cluster, runnable)
         outcomes = [refused.pop(0) if case.problem else results[case.name] for case in cases]
         with stage("sum up"):
-            write_summary(folder, outcomes)
+            by_urgency = write_summary(folder, outcomes)
     return {
         "failures": [
             {"case": outcome.case.name, "error": outcome.error} for outcome in outcomes if outcome.error
@@ -106,6 +108,7 @@ def run_batch(
             status: sum(outcome.status == status for outcome in outcomes)
             for status in ("done", "skipped", "failed")
         },
+        "flagged": [each.case.name for each in by_urgency if each.is_waiting and not each.error],
         "corrected": [outcome.case.name for outcome in outcomes if outcome.corrected],
         "measurements": str(folder / MEASUREMENTS_FILE),
         "page": str(folder / PAGE_FILE),

@@ -1,87 +1,53 @@
-"""The cohort's table of measurements, and its page for checking by eye."""
+"""Sums up a cohort: its flags, its table of measurements, its page and the editor's list."""
 
-import base64
-import io
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from importlib.resources import files
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from volseg.batch.cases import MEASUREMENTS_FILE, PAGE_FILE, PREVIEW_FILE, Case
-from volseg.errors import InputError, import_extra
-from volseg.io.atomic import atomic_output
-from volseg.io.pictures import open_picture
+from volseg.batch.cases import MEASUREMENTS_FILE, PAGE_FILE
+from volseg.batch.editing import write_review_list
+from volseg.batch.flags import find_flags, label_key
+from volseg.batch.outcome import Outcome
+from volseg.batch.page import write_page
 from volseg.io.tables import write_table
-from volseg.parallel import map_threads
-
-_THUMBNAIL = (1000, 700)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`measurements` has a row for each label, or one for a mesh. `corrected` lists "labels" and "mesh"."""
-
-    case: Case
-    status: Literal["done", "skipped", "failed"]
-    measurements: list[dict[str, Any]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    corrected: list[str] = field(default_factory=list)
-    error: str | None = None
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for row in self.measurements for column in row))
 
 
 def _rounded(value: Any) -> Any:
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
+def _flags_of(outcome: Outcome, row: dict[str, Any]) -> str | None:
+    """The label's own flags, and those that have no row."""
+    others = {label_key(each) for each in outcome.measurements} - {label_key(row)}
+    return "; ".join(flag.reason for flag in outcome.flags if flag.label not in others) or None
+
+
 def _table_rows(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     """The same whether a case was run now or before."""
-    columns = dict.fromkeys(column for outcome in outcomes for column in outcome.columns)
+    columns = dict.fromkeys(column for outcome in outcomes for row in outcome.measurements for column in row)
     return [
         {"case": outcome.case.name, "status": "failed" if outcome.error else "ok"}
         | {column: _rounded(row.get(column)) for column in columns}
         | {"corrected": " and ".join(outcome.corrected) or None, "error": outcome.error}
+        | {"flags": _flags_of(outcome, row) if outcome.flags else None}
         for outcome in outcomes
         for row in outcome.measurements or [{}]
     ]
 
 
-def _thumbnail(outcome: Outcome) -> str | None:
-    """The case's picture as base64 JPEG."""
-    if outcome.error and not outcome.measurements:
-        return None
-    encoded = io.BytesIO()
-    try:
-        with open_picture(outcome.case.folder / PREVIEW_FILE) as picture:
-            picture.thumbnail(_THUMBNAIL)
-            picture.save(encoded, "JPEG", quality=80)
-    except InputError:  # One damaged picture must not cost the cohort its page.
-        return None
-    return base64.b64encode(encoded.getvalue()).decode()
+def _urgency(outcome: Outcome) -> tuple[Any, ...]:
+    # Many slight flags, as a case of a hundred labels gathers, must not outweigh a grave one.
+    severity = sum(flag.severity / 2**rank for rank, flag in enumerate(outcome.flags[:8]))
+    return bool(outcome.error), outcome.is_waiting, severity, bool(outcome.corrected)
 
 
-def _figure(value: Any) -> Any:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return "-" if value is None else value
-
-
-def write_summary(folder: Path, outcomes: Sequence[Outcome]) -> None:
-    write_table(folder / MEASUREMENTS_FILE, _table_rows(outcomes))
-    environment = import_extra("jinja2", "batch").Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["figure"] = _figure
-    template = environment.from_string(files("volseg.batch").joinpath("page.html").read_text("utf-8"))
-    failed_first = sorted(outcomes, key=lambda outcome: not outcome.error)
-    page = template.stream(
-        entries=zip(failed_first, map_threads(_thumbnail, failed_first), strict=True),
-        total=len(outcomes),
-        failed=sum(outcome.status == "failed" for outcome in outcomes),
-    )
-    with atomic_output(folder / PAGE_FILE) as draft:
-        page.dump(str(draft), "utf-8", errors="replace")
+def write_summary(folder: Path, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Gives the outcomes with their flags, the most urgent first."""
+    flags = find_flags([outcome.measurements if outcome.has_result else None for outcome in outcomes])
+    flagged = [replace(outcome, flags=own) for outcome, own in zip(outcomes, flags, strict=True)]
+    write_table(folder / MEASUREMENTS_FILE, _table_rows(flagged))
+    flagged.sort(key=_urgency, reverse=True)
+    write_page(folder / PAGE_FILE, flagged)
+    write_review_list(folder, ((each.case, each.reasons, each.is_waiting) for each in flagged))
+    return flagged

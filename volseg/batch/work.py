@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from volseg.batch.cases import PREVIEW_FILE, REPORT_FILE, Case
 from volseg.batch.fingerprint import companion_digests, fingerprint, result_digests
-from volseg.batch.summary import Outcome
+from volseg.batch.outcome import Outcome
 from volseg.errors import VolsegError
 from volseg.io.text import read_json, write_text
 from volseg.parallel import use_threads
@@ -26,6 +26,7 @@ _PROCESS_BYTES = 0.3e9
 _BYTES_PER_SCAN_VALUE = 20
 _BYTES_PER_GRID_VOXEL = 70
 _BYTES_PER_VIEW = 20e6
+_VIEWS_OF_VIDEO = 60
 # These libraries size their own thread pools when they load.
 _THREAD_VARIABLES = ("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "OPENCV_FOR_THREADS_NUM")
 
@@ -79,9 +80,10 @@ def _estimate_memory(case: Case) -> float:
     from volseg.io.volumes import value_count
 
     if not case.is_reconstruction:
-        return _PROCESS_BYTES + _BYTES_PER_SCAN_VALUE * value_count(case.inputs["image"])
+        images = [case.inputs[column] for column in case.image_columns] or [case.inputs["labels"]]
+        return _PROCESS_BYTES + _BYTES_PER_SCAN_VALUE * sum(map(value_count, images))
     pictures = case.inputs.get("images", case.inputs["views"]).rglob("*")
-    views = sum(has_suffix(path, *PICTURE_SUFFIXES) for path in pictures)
+    views = sum(has_suffix(path, *PICTURE_SUFFIXES) for path in pictures) or _VIEWS_OF_VIDEO
     return (
         _PROCESS_BYTES
         + _BYTES_PER_VIEW * views
@@ -114,7 +116,7 @@ def run_case(plan: Plan, threads: int) -> Outcome:
         TemporaryDirectory(prefix=".volseg-", dir=case.folder) as drafts,
     ):
         results, files_read = make_results(case, _earlier_report(case), Path(drafts))
-    notes = [text for text in observer.notes if not text.startswith("Compiling")]
+    notes = [text for text in dict.fromkeys(observer.notes) if not text.startswith("Compiling")]
     report = {
         "version": REPORT_VERSION,
         "case": case.name,

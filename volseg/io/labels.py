@@ -14,9 +14,10 @@ from volseg.io import slicer
 from volseg.io.atomic import PathLike
 from volseg.io.formats import IMAGE_SUFFIXES, Format, format_of, output_format, read_stored, write_stored
 from volseg.io.inputs import input_path
-from volseg.io.layers import chosen_values, compacted, flatten, keep_labels, values_of
+from volseg.io.layers import compacted, flatten, keep_labels, values_of
 from volseg.io.legend import Legend, label_file_beside, legend_fields, legend_in, read_label_file
 from volseg.io.stored import Stored, spaced_grid
+from volseg.labels.choice import chosen_values
 from volseg.progress import note
 from volseg.resample import locate, move_labels, resample_labels
 from volseg.seeds import Seeds
@@ -124,7 +125,7 @@ def read_layers(
     layers = _with_legend(_own_layers(source, grid, spacing, () if label_file else only), label_file)
     if only:
         names = {value: layer.name_of(value) for layer in layers for value in values_of(layer)}
-        chosen = chosen_values(names, only, source)
+        chosen = set(chosen_values(names, only, source))
         layers = compacted([keep_labels(layer, chosen) for layer in layers])
     return layers if grid is None else _on_grid(layers, grid, source)
 

@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box
 from volseg.io.stored import require_room
 from volseg.progress import note
@@ -36,20 +35,6 @@ def distinct_values(wanted: Sequence[int]) -> list[int]:
 def values_of(layer: LabelMap) -> list[int]:
     """Its labels, with those that have a name and no voxels."""
     return sorted({*layer.counts, *layer.names} - {0})
-
-
-def chosen_values(names: Mapping[int, str], only: Iterable[str | int], source: object) -> set[int]:
-    """The values that `only` names, by a name in any letter case or else by value."""
-    chosen = set()
-    for text in [only] if isinstance(only, str) else only:
-        key = str(text).strip().casefold()
-        named = {value for value, name in names.items() if name.strip().casefold() == key}
-        numbered = {value for value in names if str(value) == key}
-        if not (found := (named or numbered) if isinstance(text, str) else numbered):
-            listed = ", ".join(f"{value} ({name})" for value, name in sorted(names.items()))
-            raise InputError(f"There is no label {text} in {source}. Choose from: {listed or 'none'}.")
-        chosen |= found
-    return chosen
 
 
 def keep_labels(layer: Labels, values: set[int]) -> Labels:
@@ -144,3 +129,32 @@ def flatten(layers: Sequence[Labels], name: object = None) -> Labels:
             "or one at a time with --label."
         )
     return flat
+
+
+def unflatten(edited: LabelMap, layers: Sequence[LabelMap]) -> list[LabelMap]:
+    """`layers`, changed as `edited` differs from their flattening.
+
+    A tumour that was made larger or smaller leaves the body around it whole.
+    """
+    flat = flatten(layers)
+    level_of = np.full(MAX_LABEL + 1, len(layers) - 1)
+    for level, layer in enumerate(layers):
+        level_of[values_of(layer)] = level
+    changed = np.nonzero(edited.array != flat.array)
+    old, new = flat.array[changed], edited.array[changed]
+    before = np.array([layer.array[changed] for layer in layers])
+    # Painting a label over one that it lies on elsewhere only hides that one.
+    stays = np.zeros(len(old), bool)
+    for layer in layers:
+        under = (layer.array != 0) & (layer.array != flat.array)
+        pairs = np.unique(flat.array[under].astype(np.uint32) << 16 | layer.array[under])
+        stays |= np.isin(new.astype(np.uint32) << 16 | old, pairs)
+    results = []
+    for level, layer in enumerate(layers):
+        array = layer.array.astype(np.promote_types(layer.array.dtype, edited.array.dtype))
+        kept = np.where((before[level] == old) & ~stays, 0, before[level])
+        array[changed] = np.where((new != 0) & (level_of[new] == level), new, kept)
+        results.append(
+            keep_labels(replace(edited, array=array), set(np.flatnonzero(level_of == level).tolist()))
+        )
+    return results

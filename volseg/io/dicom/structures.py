@@ -14,8 +14,9 @@ from volseg.grid import Grid, Source, bounding_box
 from volseg.io.dicom.contours import fill_contours
 from volseg.io.dicom.headers import quietly
 from volseg.io.inputs import decoding
-from volseg.io.layers import Piece, chosen_values, distinct_values, stack_layers
+from volseg.io.layers import Piece, distinct_values, stack_layers
 from volseg.io.stored import require_room
+from volseg.labels.choice import chosen_values
 from volseg.progress import checkpoint, note
 from volseg.resample import move_labels
 from volseg.volume import Colour, LabelMap
