@@ -158,6 +158,8 @@ def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette:
         _smooth_regions(piece, piece.labels),
     )
     strokes = piece.enlarge(piece.seeds.astype(np.int32), Image.Resampling.NEAREST)
+    true_outline = np.nonzero(_outlines(_smooth_regions(piece, piece.truth)) if piece.truth.any() else [[]])
+    canvas[true_outline] = _PAPER  # Between the dashes, so that they show on bone.
     for layer, colours, opacity in (
         (regions, palette, _TINT),
         (strokes, seed_palette, 0.85),
@@ -166,10 +168,9 @@ def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette:
         pixels, marked = canvas.reshape(-1, 3), np.flatnonzero(layer != 0)
         below, above = pixels.take(marked, axis=0), colours.take(layer.take(marked), axis=0)
         pixels[marked] = below + np.float32(opacity) * (above - below)
-    if piece.truth.any():
-        rows, columns = np.nonzero(_outlines(_smooth_regions(piece, piece.truth)))
-        dashes = (rows // _DASH + columns // _DASH) % 2 == 0  # The result's outline shows between them.
-        canvas[rows[dashes], columns[dashes]] = _TRUTH
+    rows, columns = true_outline
+    dashes = (rows // _DASH + columns // _DASH) % 2 == 0  # The result's outline shows between them.
+    canvas[rows[dashes], columns[dashes]] = _TRUTH
     return Image.fromarray(canvas).reduce(_OVERSAMPLING)
 
 

@@ -142,7 +142,8 @@ def _own_option(row: Row, column: str) -> Any:
 
 def _case(row: Row, base: Path, output: Path, option_columns: set[str]) -> Case:
     inputs = {column: path_in(cell, base) for column, cell in row.items() if cell and _is_file_column(column)}
-    filled, options = sorted(filter(row.get, option_columns)), {}
+    filled = sorted(filter(row.get, option_columns))
+    options: dict[str, Any] = {}
     try:
         folder, jobs = _case_folder(row, output), _jobs(row, set(inputs), set(filled))
         for name in filled:

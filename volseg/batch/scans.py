@@ -60,7 +60,7 @@ def _run_jobs(
     if "segment" in case.jobs:
         from volseg.jobs.segment import segment_files
 
-        options = case.keywords("segment") | {"mesh": mesh}
+        options: dict[str, Any] = case.keywords("segment") | {"mesh": mesh}
         if "clean" in case.jobs:
             options |= dict.fromkeys(["mesh", *_mesh_keywords(case)])
         channels = [case.inputs[column] for column in case.image_columns if column.startswith("image")]
