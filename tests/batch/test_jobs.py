@@ -26,6 +26,7 @@ def phantom(tmp_path, monkeypatch):
     vs.write_volume("other.nii.gz", replace(scan, array=2 * scan.array))
     vs.write_seeds("seeds.nii.gz", seeds)
     vs.write_labels("truth.nii.gz", truth)
+    vs.write_labels("sparse.nii.gz", replace(truth, array=truth.array * (np.arange(24) % 2)[:, None, None]))
     return scan, seeds, truth
 
 
@@ -55,6 +56,15 @@ def test_every_option_of_a_command_is_a_column(job):
             ["segment ct.nii.gz other.nii.gz --seeds seeds.nii.gz"],
         ),
         ({"threshold": "40 140", "smoothness": "0"}, ["segment ct.nii.gz --threshold 40,140 --smoothness 0"]),
+        (
+            {"mend": "truth.nii.gz", "seeds": "seeds.nii.gz"},
+            ["segment ct.nii.gz --mend truth.nii.gz --seeds seeds.nii.gz"],
+        ),
+        ({"outlines": "sparse.nii.gz"}, ["segment ct.nii.gz --outlines sparse.nii.gz"]),
+        (
+            {"threshold": "40", "seeds": "seeds.nii.gz"},
+            ["segment ct.nii.gz --threshold 40 --seeds seeds.nii.gz"],
+        ),
         ({"method": "KMeans", "regions": "3"}, ["segment ct.nii.gz --method kmeans --regions 3"]),
         (
             {"threshold": "40", "largest": "yes", "shrink": "1.5"},

@@ -128,11 +128,9 @@ def _parameters(job: Job) -> Iterator[inspect.Parameter]:
         parameters = inspect.signature(pkgutil.resolve_name(f"volseg.{name}")).parameters.values()
         yield from (each for each in parameters if each.kind == each.KEYWORD_ONLY)
     if job == "segment":
-        from volseg.jobs.segment import _FUNCTIONS as methods
-        from volseg.jobs.segment import DEFAULT_METHOD, _function_of
+        from volseg.jobs.segment import method_parameters
 
-        for method in (DEFAULT_METHOD, *methods):
-            yield from list(inspect.signature(_function_of(method)).parameters.values())[1:]
+        yield from method_parameters()
 
 
 @cache

@@ -113,7 +113,7 @@ def flatten(layers: Sequence[Labels], name: object = None) -> Labels:
         return flat
     for layer in layers[1:]:
         flat = _covered(flat, layer)
-    sizes, layer_of = Counter[int](), {}
+    sizes, layer_of = Counter[int](), dict[int, Labels]()
     for layer in layers:
         sizes.update(counts := layer.counts)
         layer_of |= dict.fromkeys(counts, layer)

@@ -138,7 +138,10 @@ def _describe_mesh(path: Path) -> Report:
         "lowest": _rounded(mesh.vertices.min(axis=0)),
         "highest": _rounded(mesh.vertices.max(axis=0)),
         "coloured": mesh.colours is not None,
+        "texture": mesh.texture and list(mesh.texture.image.shape[1::-1]),
         "space": mesh.space,
+        "up": mesh.up and list(mesh.up),
+        "in_mm": mesh.in_mm or mesh.space is not None,
         "names": list(mesh.names.values()),
     }
 

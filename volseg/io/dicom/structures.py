@@ -58,7 +58,7 @@ def _structure(entry: Any, drawn: Any) -> _Structure:
         each
         for each in drawn.get("ContourSequence") or []
         if "CLOSED" in each.get("ContourGeometricType", "CLOSED")
-        and getattr(each.get_item(CONTOUR_DATA), "length", 0)
+        and getattr(each.get_item(CONTOUR_DATA), "value", None)
     ]
     shades = np.array(drawn.get("ROIDisplayColor") or [], float).clip(0, 255).astype(int)
     return _Structure(
@@ -76,7 +76,7 @@ def _structure(entry: Any, drawn: Any) -> _Structure:
 
 def _read_file(path: Path) -> tuple[dict[int, _Structure], set[str]]:
     """The structures by label value, and the UIDs of the series that they were drawn on."""
-    dataset = pydicom.dcmread(path, force=True)
+    dataset: Any = pydicom.dcmread(path, force=True)
     last = dataset.get_item(max(dataset.keys()))
     if "ROIContourSequence" not in dataset or (
         last.is_raw and last.length != 0xFFFFFFFF and len(last.value or b"") < last.length
@@ -180,7 +180,7 @@ def _pieces(structure: _Structure, grid: Grid, is_own_scan: bool, path: Path) ->
         contours[level].append(np.delete(points, axis, axis=1))
     taken = _planes_filled(levels, grid, axis, structure.thickness, is_own_scan)
     for level in np.unique(taken[taken >= 0]):
-        mask = fill_contours(contours[level], np.delete(grid.shape, axis), structure.exclusive)
+        mask = fill_contours(contours[level], np.delete(grid.shape, axis).tolist(), structure.exclusive)
         if box := bounding_box(mask := np.expand_dims(mask, axis)):
             planes = np.flatnonzero(taken == level)
             yield (*box[:axis], slice(planes[0], planes[-1] + 1), *box[axis + 1 :]), mask[box].copy()

@@ -36,7 +36,7 @@ _ALSO_COPIED = """
 
 
 def _item(**attributes: Any) -> Any:
-    dataset = Dataset()
+    dataset: Any = Dataset()
     dataset.update(attributes)
     return dataset
 
