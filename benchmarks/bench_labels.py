@@ -14,8 +14,7 @@ from scipy import ndimage
 
 import volseg as vs
 from benchmarks.measure import DATA, print_table, print_target, run_parts, run_volseg, timed
-from volseg.labels.clean import clean_labels
-from volseg.labels.measure import measure_regions
+from volseg import clean_labels, measure_regions
 from volseg.parallel import thread_count
 
 GRID = vs.Grid.regular((300, 512, 512), (1.0, 0.75, 0.75))
@@ -41,13 +40,19 @@ def steps() -> None:
         vs.LabelMap(_stretched("image.nii.gz") > 200, GRID),
         vs.LabelMap(_stretched("truth.nii.gz"), GRID),
     )
-    image, mask, point = bone.to_sitk(), other.to_sitk(), np.argwhere(bone.array[150])[0].tolist()
+    spine = clean_labels(bone, largest=True).array
+    image, mask, point = bone.to_sitk(), other.to_sitk(), np.argwhere(spine[150])[0].tolist()
+    speck = np.argwhere(bone.array[150] > spine[150])[0].tolist()
     cases = {
         "largest": ({"largest": True}, lambda: _by_size(image) == 1),
         "islands": ({"min_island": 100}, lambda: _by_size(image, 178) > 0),
-        "piece at a point": (
+        "piece at a point, the largest": (
             {"keep_at": [150, *point]},
             lambda: sitk.ConnectedThreshold(image, [(*point[::-1], 150)], 1, 1),
+        ),
+        "piece at a point, a small one": (
+            {"keep_at": [150, *speck]},
+            lambda: sitk.ConnectedThreshold(image, [(*speck[::-1], 150)], 1, 1),
         ),
         "fill holes": ({"fill_holes": True}, lambda: sitk.BinaryFillhole(image)),
         "grow 3 mm": ({"grow": 3}, lambda: sitk.BinaryDilate(image, _ball(3))),
@@ -63,7 +68,7 @@ def steps() -> None:
     rows = []
     for name, (options, peer) in cases.items():
         clean_labels(bone, **options)  # Loads the kernels.
-        repeats = 5 if name in list(cases)[-4:] else 1
+        repeats = 5 if name in list(cases)[-4:] or "point" in name else 1
         ours, theirs = timed(partial(clean_labels, bone, **options), repeats)[1], timed(peer, repeats)[1]
         rows.append({"step": name, "volseg, s": ours, "SimpleITK, s": theirs, "ratio": theirs / ours})
     print_table("Clean-up steps", rows)

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from volseg.io.first_release import as_first_release
 from volseg.io.inputs import unsupported
 from volseg.io.stored import require_room, rescale
 from volseg.io.units import millimetres
@@ -61,7 +62,7 @@ def voxel_size(tiff: Any, metadata: Mapping[str, Any]) -> list[float | None]:
 def calibrated(array: np.ndarray, metadata: Mapping[str, Any], path: Path) -> np.ndarray:
     """The values that ImageJ shows. It stores a signed CT as unsigned values and a straight line."""
     function = metadata.get("cf", _UNCALIBRATED)
-    if function == _UNCALIBRATED or array.dtype not in (np.uint8, np.uint16):
+    if function == _UNCALIBRATED or as_first_release.get() or array.dtype not in (np.uint8, np.uint16):
         return array
     keys = itertools.takewhile(metadata.__contains__, map("c{}".format, itertools.count()))
     factors = [float(metadata[key]) for key in keys]

@@ -9,6 +9,7 @@ from isal import isal_zlib
 
 from volseg.grid import Source
 from volseg.io.atomic import atomic_output
+from volseg.io.first_release import as_first_release
 from volseg.io.inputs import decoding, has_suffix, unsupported
 from volseg.io.packing import data_files, read_values, write_planes
 from volseg.io.stored import Extent, Layout, Stored, is_flat, rescale, stated_grid
@@ -67,8 +68,9 @@ def read(path: Path, frame: int | None) -> Stored:
         header, layout = _read_header(stream, path)
         chosen = layout.choose(path, frame)
         array = layout.frame(_read_voxels(header, stream, layout.shape, path), chosen)
-        slope = float(header.get("ElementToIntensityFunctionSlope", 1))
-        array = rescale(array, slope, float(header.get("ElementToIntensityFunctionOffset", 0)), path)
+        if not as_first_release.get():
+            slope = float(header.get("ElementToIntensityFunctionSlope", 1))
+            array = rescale(array, slope, float(header.get("ElementToIntensityFunctionOffset", 0)), path)
         count = len(layout.shape) - 1
         spacing = header.numbers("ElementSpacing", "ElementSize")
         axes = header.numbers("TransformMatrix", "Rotation", "Orientation")

@@ -11,6 +11,7 @@ import numpy as np
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
 from volseg.io.labels import check_labels_path, read_labels, read_layers, write_labels
+from volseg.io.layers import keep_labels
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.volumes import read_volume
 from volseg.jobs.places import parse_box, parse_point
@@ -19,9 +20,8 @@ from volseg.labels.clean import clean_labels
 from volseg.labels.printing import MIN_WALL_MM, check_printing
 from volseg.mesh import Mesh
 from volseg.progress import note, stage
-from volseg.surface import extract_surface
+from volseg.surface import extract_surface, simplify
 from volseg.surface.extents import label_extents
-from volseg.surface.selection import select_labels
 from volseg.volume import LabelMap
 
 
@@ -62,18 +62,18 @@ def _merged_across(layers: list[LabelMap], chosen: list[list[int]]) -> tuple[lis
 
 
 def _check(
-    layers: list[LabelMap], chosen: list[list[int]], min_wall: float, needs_mesh: bool, max_faces: int | None
+    layers: list[LabelMap], chosen: list[list[int]], min_wall: float, needs_mesh: bool
 ) -> tuple[list[dict[str, Any]], list[Mesh]]:
     """The report's rows and the meshes of the chosen labels that are left."""
     rows, meshes = [], []
     for layer, values in zip(layers, chosen, strict=True):
-        if left := [str(value) for value in label_extents(layer.array) if value in values]:
-            part = select_labels(layer, left)
+        if left := set(values) & (present := label_extents(layer.array).keys()):
+            part = layer if left == present else keep_labels(layer, left)
             mesh = extract_surface(part) if needs_mesh or not part.grid.is_picture else None
             with stage("check"):
                 rows += check_printing(part, mesh, min_wall=min_wall)
             if needs_mesh and mesh is not None:
-                meshes.append(extract_surface(part, max_faces=max_faces) if max_faces else mesh)
+                meshes.append(mesh)
     return sorted(rows, key=lambda row: row["label"]), meshes
 
 
@@ -184,7 +184,7 @@ def clean_file(
                 cleaned.append(clean_labels(layer, crop=box))
             else:
                 cleaned.append(clean_labels(layer, only=values if only else None, **steps))
-        rows, meshes = _check(cleaned, chosen, min_wall, mesh is not None, max_faces)
+        rows, meshes = _check(cleaned, chosen, min_wall, mesh is not None)
         if not rows:
             raise InputError(
                 "Nothing is left of the labels. Use smaller sizes, or check the crop and the masks."
@@ -196,7 +196,8 @@ def clean_file(
             if output is not None:
                 write_labels(output, cleaned, source=image, series=series)
             if mesh is not None:
-                write_mesh(mesh, meshes[0] if len(meshes) == 1 else Mesh.joined(meshes), space=space)
+                joined = meshes[0] if len(meshes) == 1 else Mesh.joined(meshes)
+                write_mesh(mesh, simplify(joined, max_faces) if max_faces else joined, space=space)
     rows = [row | {"voxels_before": before.get(row["label"], 0)} for row in rows]
     paths = {name: os.fspath(path) for name, path in (("output", output), ("mesh", mesh)) if path is not None}
     return {"labels": rows, "min_wall_mm": min_wall if grid.source.measured else None, **paths}

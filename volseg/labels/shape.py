@@ -11,7 +11,6 @@ from volseg.grid import Grid
 from volseg.surface.cubes import cell_loops, crossed_cells
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
-_MANY_POINTS = 3000  # Past this, it is quicker to find their convex hull than to try their pairs.
 _CHORDS = 257
 
 
@@ -46,18 +45,39 @@ def _cell_triangles() -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _vertices(cells: np.ndarray, codes: np.ndarray, plane: int, row: int) -> np.ndarray:
-    """The indices (z, y, x) of the surface's vertices, by increasing slice."""
-    points, count = np.empty((3 * len(cells), 3), np.float32), 0
-    for cell in range(len(cells)):
-        z, rest = divmod(cells[cell], plane)
-        y, x = divmod(rest, row)
+def _outer_vertices(
+    cells: np.ndarray, codes: np.ndarray, plane: int, row: int, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The surface's first and last vertex in each line along x, as only they can end a diameter.
+
+    Gives their positions from the first voxel, and each one's slice in order, or -1 if it is between two.
+    """
+    most = 6 * min(len(cells), cells[-1] // row + 1)
+    points, slices, count = np.empty((most, 3)), np.empty(most, np.int64), 0
+    ends, line = np.full((3, 2), -1), cells[0] // row
+    for cell in range(len(cells) + 1):
+        if cell == len(cells) or cells[cell] >= (line + 1) * row:
+            z, y = divmod(line, plane // row)
+            for axis in range(3):
+                for end in range(2 if ends[axis, 0] >= 0 else 0):
+                    at = (
+                        z - 1 + (axis == 0) / 2,
+                        y - 1 + (axis == 1) / 2,
+                        ends[axis, end] - 1 + (axis == 2) / 2,
+                    )
+                    for i in range(3):
+                        points[count, i] = at[0] * steps[0, i] + at[1] * steps[1, i] + at[2] * steps[2, i]
+                    slices[count], count = z - 1 if axis else -1, count + 1
+                ends[axis, 0] = -1
+            if cell == len(cells):
+                break
+            line = cells[cell] // row
         for axis in range(3):
             if (codes[cell] ^ codes[cell] >> (4 >> axis)) & 1:
-                points[count, 0], points[count, 1], points[count, 2] = z - 1, y - 1, x - 1
-                points[count, axis] += 0.5
-                count += 1
-    return points[:count]
+                ends[axis, 1] = cells[cell] - line * row
+                if ends[axis, 0] < 0:
+                    ends[axis, 0] = ends[axis, 1]
+    return points[:count], slices[:count]
 
 
 @kernel
@@ -73,34 +93,41 @@ def _squared_distances(points: np.ndarray, origin: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _possible_ends(points: np.ndarray, at_least: float) -> np.ndarray:
-    """The points that may be an end of the longest chord, unless that is shorter than `at_least`."""
-    first = points[_squared_distances(points, points[0]).argmax()]
-    second = points[_squared_distances(points, first).argmax()]
-    known = max(at_least, np.sqrt(_squared_distances(points, second).max()))
-    radii = np.sqrt(_squared_distances(points, (first + second) / 2))
-    return points[np.flatnonzero(radii + radii.max() >= known * (1 - 1e-9))]
+def _longest_chord(points: np.ndarray) -> tuple[float, int, int]:
+    """The greatest distance between two points, and which they are.
+
+    Two points are no farther apart than their distances from a centre add up to, which rules out most pairs.
+    """
+    first = _squared_distances(points, points[0]).argmax()
+    second = _squared_distances(points, points[first]).argmax()
+    longest = np.sqrt(((points[first] - points[second]) ** 2).sum())
+    radii = np.sqrt(_squared_distances(points, (points[first] + points[second]) / 2))
+    order = np.flatnonzero(radii + radii.max() > longest)
+    order = order[np.argsort(-radii[order])]
+    xs, ys, zs, radii = points[order, 0], points[order, 1], points[order, 2], radii[order]
+    end = len(order)
+    for i in range(len(order)):
+        while end > i and radii[i] + radii[end - 1] <= longest:
+            end -= 1
+        x, y, z, limit, beaten = xs[i], ys[i], zs[i], longest**2, False
+        for j in range(np.uint64(i), np.uint64(max(i, end))):  # Vectorised, as it only looks.
+            beaten |= (xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2 > limit * (1 + 1e-12)
+        if beaten:
+            squares = _squared_distances(points, points[order[i]])
+            longest, first, second = np.sqrt(squares.max()), order[i], squares.argmax()
+    return longest, first, second
 
 
 @kernel
-def _longest_chord(points: np.ndarray) -> tuple[float, int, int]:
-    longest, first, second = 0.0, 0, 0
-    for i in range(len(points)):
-        squares = _squared_distances(points[i:], points[i])
-        if squares.max() > longest:
-            longest, first, second = squares.max(), i, i + squares.argmax()
-    return np.sqrt(longest), first, second
-
-
-def _diameter(points: np.ndarray, at_least: float = 0.0) -> tuple[float, np.ndarray]:
-    """The greatest distance between two points, and those two."""
-    points = _possible_ends(points, at_least)
-    if len(points) > _MANY_POINTS:
-        from scipy.spatial import ConvexHull
-
-        points = points[ConvexHull(points, qhull_options="QJ").vertices]
-    length, first, second = _longest_chord(points)
-    return length, points[[first, second]] if len(points) else points
+def _longest_chords(points: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """That of each group of points, as a vector."""
+    chords = np.empty((len(starts) - 1, 3))
+    for group in range(len(chords)):
+        own = points[starts[group] : starts[group + 1]]
+        _, first, second = _longest_chord(own)
+        for i in range(3):
+            chords[group, i] = own[second, i] - own[first, i]
+    return chords
 
 
 def _perpendicular(section: np.ndarray, steps: np.ndarray, direction: np.ndarray) -> float:
@@ -122,20 +149,18 @@ def _perpendicular(section: np.ndarray, steps: np.ndarray, direction: np.ndarray
     return float(spans.max())
 
 
-def _axial_diameters(mask: np.ndarray, steps: np.ndarray, vertices: np.ndarray) -> tuple[float, float]:
+def _axial_diameters(
+    mask: np.ndarray, steps: np.ndarray, points: np.ndarray, slices: np.ndarray
+) -> tuple[float, float]:
     """RECIST's pair: the longest diameter in any slice along axis 0, and the longest across it."""
-    outline = vertices[vertices[:, 0] % 1 == 0]
-    sections = np.split(outline, np.flatnonzero(np.diff(outline[:, 0])) + 1)
-    longest, ties = 0.0, []
-    for section in sorted(sections, key=len, reverse=True):
-        length, ends = _diameter(section @ steps, longest)
-        if length > longest * (1 + 1e-9):
-            longest, ties = length, []
-        if length >= longest * (1 - 1e-9):
-            ties.append((int(section[0, 0]), (ends[1] - ends[0]) / length))
+    points, slices = points[slices >= 0], slices[slices >= 0]
+    starts = np.flatnonzero(np.diff(slices, prepend=-1, append=-1))
+    chords = _longest_chords(points, starts)
+    lengths = np.linalg.norm(chords, axis=1)
     # Of slices with one diameter, the largest counts.
-    index, direction = max(ties, key=lambda tie: np.count_nonzero(mask[tie[0]]))
-    return longest, _perpendicular(mask[index], steps[1:], direction)
+    ties = np.flatnonzero(lengths >= lengths.max() * (1 - 1e-9))
+    best = max(ties, key=lambda tie: np.count_nonzero(mask[slices[starts[tie]]]))
+    return lengths[best], _perpendicular(mask[slices[starts[best]]], steps[1:], chords[best] / lengths[best])
 
 
 @kernel
@@ -165,9 +190,8 @@ def _area_and_volume(
     scale, counts = abs(np.linalg.det(steps)), np.bincount(codes, minlength=256)
     area = counts @ np.linalg.norm(vectors @ np.linalg.inv(steps).T, axis=2).sum(axis=1) * scale
     # The divergence theorem, along z.
-    volume = counts @ (vectors[..., 0] * heights).sum(axis=1) + vectors[..., 0].sum(axis=1)[codes] @ (
-        cells // plane
-    )
+    levels = np.bincount(codes, cells // plane, 256)
+    volume = (vectors[..., 0] * (counts[:, None] * heights + levels[:, None])).sum()
     return float(area), float(abs(volume) * scale)
 
 
@@ -175,16 +199,16 @@ def measure_shape(mask: np.ndarray, grid: Grid, is_picture: bool, unit: str) -> 
     """The shape columns of a boolean mask on `grid`. Lengths are named for `unit`, "mm" or "px"."""
     axial = 0 if is_picture or not grid.is_oriented else int(np.abs(grid.direction[2, ::-1]).argmax())
     order = [axial, *(axis for axis in range(3) if axis != axial)]
-    mask, steps = np.ascontiguousarray(mask.transpose(order)), grid.world_from_index[:3, order].T
+    mask, steps = np.ascontiguousarray(mask.transpose(order)), grid.world_from_index[:3, order].T.copy()
     row, plane = mask.shape[2] + 2, (mask.shape[1] + 2) * (mask.shape[2] + 2)
     cells, codes = crossed_cells(mask, lambda voxels: voxels)
-    vertices, sums = _vertices(cells, codes, plane, row), _moments(mask)
+    (points, slices), sums = _outer_vertices(cells, codes, plane, row, steps), _moments(mask)
     count, centre = sums[3, 3], sums[3, :3] / sums[3, 3]
     covariance = steps.T @ (sums[:3, :3] - count * np.outer(centre, centre)) @ steps / max(count - 1, 1)
     least, minor, major = 4 * np.sqrt(np.linalg.eigvalsh(covariance).clip(0))
-    longest, across = _axial_diameters(mask, steps, vertices)
+    longest, across = _axial_diameters(mask, steps, points, slices)
     lengths = {
-        "diameter": longest if is_picture else _diameter(vertices @ steps)[0],
+        "diameter": longest if is_picture else _longest_chord(points)[0],
         "axial_diameter": longest,
         "axial_perpendicular": across,
         "major_axis": major,

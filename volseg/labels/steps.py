@@ -56,9 +56,10 @@ class Workpiece:
         self, largest: bool = False, least_mm3: float = 0, keep_at: Any = (), remove_at: Any = ()
     ) -> None:
         """Points are voxel indices (n, 3). A label on which none of `keep_at` lies is not limited by them."""
-        boxes = self.boxes()
+        boxes: dict[int, Box | None] = dict(self.boxes()) if largest or least_mm3 else {}
         for voxel in (*keep_at, *remove_at):
-            if self.array[tuple(voxel)] not in boxes:
+            boxes.setdefault(value := int(self.array[tuple(voxel)]), None)
+            if value == 0 or (self.chosen is not None and value not in self.chosen):
                 x, y, z = self.grid.to_world(voxel)
                 raise InputError(
                     f"No label that is being cleaned lies at the point ({x:.1f}, {y:.1f}, {z:.1f}) mm. "

@@ -15,7 +15,9 @@ def _step(text: str, metavar: str | None = None, *names: str) -> Any:
 def command(
     labels: Annotated[Path, typer.Argument(help="A label image, segmentation or structure set.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The cleaned labels.")] = None,
-    mesh: Annotated[Path | None, typer.Option(help="The surfaces of the chosen labels.")] = None,
+    mesh: Annotated[
+        Path | None, typer.Option(help="The chosen labels' surfaces: .stl, .3mf, .ply, .obj, .glb or .vtp.")
+    ] = None,
     label: Annotated[
         list[str] | None, typer.Option(help="Change only this label, by value or name. May be repeated.")
     ] = None,
