@@ -41,6 +41,7 @@ from .reconstruct.hull import Hull as Hull
 from .reconstruct.hull import visual_hull as visual_hull
 from .reconstruct.refine import Reconstruction as Reconstruction
 from .reconstruct.refine import refine_hull as refine_hull
+from .reconstruct.texture import texture_mesh as texture_mesh
 from .resample import resample_labels as resample_labels
 from .resample import resample_volume as resample_volume
 from .seeds import Seeds as Seeds
@@ -49,6 +50,7 @@ from .segment.outlines import fill_slices as fill_slices
 from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
 from .surface import extract_surface as extract_surface
+from .surface import simplify as simplify
 from .views import View as View
 from .views import Views as Views
 from .volume import LabelMap as LabelMap
