@@ -50,6 +50,15 @@ def nearest_to_lines(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return middle + np.linalg.lstsq(across.sum(axis=0), pull, rcond=1e-9)[0]
 
 
+def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The 4x4 rotation, scaling and shift that takes (n, 3) points nearest to others (Umeyama 1991)."""
+    start, end = source.mean(axis=0), target.mean(axis=0)
+    left, spread, right = np.linalg.svd((target - end).T @ (source - start))
+    signs = np.array([1, 1, np.sign(np.linalg.det(left @ right))])
+    linear = (left * signs) @ right * (spread @ signs) / max(np.square(source - start).sum(), 1e-300)
+    return rigid(linear, end - linear @ start)
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     """A calibrated camera: x right, y down, z forward, and the first pixel's centre at (0, 0).
@@ -249,6 +258,23 @@ class Camera:
         across, down = width / self.width, height / self.height
         scaling = pinhole(across, down, (across - 1) / 2, (down - 1) / 2)
         return replace(self, intrinsics=scaling @ self.intrinsics, width=width, height=height)
+
+    def moved(self, new_from_world: np.ndarray) -> "Camera":
+        """The same camera in another frame.
+
+        Parameters
+        ----------
+        new_from_world : ndarray, shape (4, 4)
+            A rotation, an even scaling and a shift.
+
+        Returns
+        -------
+        Camera
+            It sees a moved point where it saw the point.
+        """
+        linear, shift = new_from_world[:3, :3], new_from_world[:3, 3]
+        rotation = self.rotation @ linear.T / np.linalg.norm(linear[0])
+        return replace(self, camera_from_world=rigid(rotation, -rotation @ (linear @ self.centre + shift)))
 
     def _distort(self, plane: np.ndarray) -> np.ndarray:
         radius = np.maximum(np.linalg.norm(plane, axis=-1, keepdims=True), 1e-12)

@@ -150,6 +150,10 @@ class Views(Sequence[View]):
         The photographs that the camera file does not list.
     originals : mapping of str to Original, optional
         For each view's name, how it relates to its files.
+    found_in : Path, optional
+        The folder that holds the cameras, if `find_views` found them.
+    unplaced : mapping of str to str, optional
+        For each picture whose camera it could not find, the reason.
     """
 
     views: Sequence[View]
@@ -157,6 +161,8 @@ class Views(Sequence[View]):
     skipped: tuple[str, ...] = ()
     without_camera: tuple[str, ...] = ()
     originals: Mapping[str, Original] = field(default_factory=dict)
+    found_in: Path | None = None
+    unplaced: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "views", tuple(self.views))

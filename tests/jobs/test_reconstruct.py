@@ -41,7 +41,7 @@ def test_photographs_become_a_closed_coloured_mesh_and_a_report(carve, scene, tm
     assert min(report["overlap"].values()) > 0.95
     assert report["disagreeing_views"] == []
     assert (report["photographs_without_camera"], report["mirrored"]) == (0, False)
-    assert {"reading", "silhouettes", "hull", "report"} <= set(report["seconds"])
+    assert {"reading", "silhouettes", "hull", "checks"} <= set(report["seconds"])
     assert (np.array(Image.open(tmp_path / "sheet.png")) == (0, 255, 120)).all(axis=2).sum() > 12 * 500
 
 
@@ -68,10 +68,26 @@ def test_half_turned_photographs_are_used_as_they_were_calibrated(calibrated, ca
     assert carve().report["volume"] == pytest.approx(volume, rel=0.01)
 
 
-def test_a_result_that_misfits_its_silhouettes_does_not_exit_0(carve):
+def test_a_result_that_misfits_its_silhouettes_does_not_exit_0(carve, tmp_path):
     outcome = carve("--bounds", "-200,-200,0,0,200,200")
     assert outcome.status == 1
-    assert "do not trust it" in outcome.stderr
+    assert "The silhouettes disagree" in outcome.stderr
+    assert (tmp_path / "pot-check.png").exists()
+
+
+def test_given_cameras_keep_their_frame_unless_the_mesh_is_to_stand_upright(carve):
+    kept, upright = carve("--height", 160).report, carve("--upright").report
+    assert (kept["unit"], upright["unit"]) == ("mm", "the cameras'")
+    assert kept["bounds"][2] == pytest.approx(-80, abs=8)
+    assert upright["bounds"][2] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_simplified_mesh_has_a_texture_and_its_exact_height(carve, tmp_path):
+    options = "--upright", "--height", 168, "--max-faces", 500, "--texture-size", 256
+    report = carve(*options, output=tmp_path / "pot.glb").report
+    assert report["faces"] <= 500
+    assert max(report["texture"]) <= 256
+    np.testing.assert_allclose(trimesh.load(tmp_path / "pot.glb").bounds[:, 1], [0, 0.168], atol=1e-6)
 
 
 def test_masks_are_saved_even_if_the_hull_fails(carve, tmp_path):

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
-from volseg.errors import InputError, TooLargeError
+from volseg.errors import InputError, TooLargeError, import_extra
 from volseg.io.atomic import PathLike, atomic_output
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
 from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.stored import LEGEND_FIELD, Extent, Stored, require_room
 
+HEIF_SUFFIXES = (".heic", ".heif")
 # Only raster formats: left to itself, Pillow hands some files to other programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
 _PLAIN_MODES = ("L", "RGB", "RGBA", "F", "I", "I;16", "I;16B")
@@ -26,11 +27,14 @@ _BYTES_PER_PIXEL = 12  # Pillow's own copy, a converted one and the array.
 @contextmanager
 def open_picture(path: PathLike) -> Iterator[Image.Image]:
     """The Pillow image, not yet decoded. A failure to decode it becomes a message."""
-    source = input_path(path)
+    source, formats = input_path(path), list(_FORMATS)
+    if has_suffix(source, *HEIF_SUFFIXES):  # Its decoder turns the pixels upright, and clears the EXIF turn.
+        import_extra("pillow_heif", "colmap").register_heif_opener()
+        formats.append("HEIF")
     with decoding(source, "a picture"), warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
-            picture = Image.open(source, formats=_FORMATS)
+            picture = Image.open(source, formats=formats)
         except Image.DecompressionBombError as error:
             raise TooLargeError(f"{source} is too large: {error} Crop it or scale it down.") from error
         except Image.UnidentifiedImageError as error:

@@ -1,7 +1,10 @@
 """Videos as arrays of frames (time, y, x[, channel]). A stack of slices is a video too."""
 
+import os
 import shutil
 import tempfile
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +25,7 @@ USUAL_RATE = 25.0
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 _WRITTEN = (".gif", *_CODECS)
-_READ = (*_WRITTEN, ".mov", ".mkv", ".webm")
+VIDEO_SUFFIXES = (*_CODECS, ".mov", ".m4v", ".mkv", ".webm")
 
 
 def _is_whole(path: Path) -> bool:
@@ -42,45 +45,67 @@ def _is_whole(path: Path) -> bool:
     return end == size > 0
 
 
-def _decode(path: Path) -> tuple[np.ndarray, float]:
+@contextmanager
+def open_video(
+    path: Path, chosen: Container[int] | None = None
+) -> Iterator[tuple[Iterator[np.ndarray], float, int]]:
+    """Its BGR frames, or the `chosen` ones, turned by its rotation tag; their rate; its stated count."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Damage gets a message of volseg's own.
     import cv2
+
+    def frames() -> Iterator[np.ndarray]:
+        count = 0
+        while video.grab():
+            checkpoint()
+            if chosen is None or count in chosen:
+                yield video.retrieve()[1]
+            count += 1
+        _check_length(path, count, promised)
 
     # Given a name, OpenCV crashes if it is not UTF-8, and may take it for an address or a pattern.
     with path.open("rb") as stream:
-        video, frames = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, []), list[np.ndarray]()
+        video = cv2.VideoCapture(stream, cv2.CAP_FFMPEG, [])
         try:
-            rate, promised = video.get(cv2.CAP_PROP_FPS), video.get(cv2.CAP_PROP_FRAME_COUNT)
-            while (frame := video.read()[1]) is not None:
-                checkpoint()
-                needed = max(2 * promised - len(frames), len(frames)) * frame.nbytes
-                require_memory(needed, f"Reading {path}", "Shorten the video or scale it down.")
-                frames.append(frame[..., ::-1])
+            rate, promised = video.get(cv2.CAP_PROP_FPS), max(0, int(video.get(cv2.CAP_PROP_FRAME_COUNT)))
+            yield frames(), rate if 0 < rate < np.inf else USUAL_RATE, promised
         finally:
             video.release()
-    if len(frames) < max(promised, 1) and has_suffix(path, *_CODECS, ".mov") and not _is_whole(path):
-        raise InputError(f"{path} is cut off, or is not a video. Copy or export it again.")
-    if not frames:
+
+
+def _check_length(path: Path, count: int, promised: int) -> None:
+    if count < max(promised, 1) and has_suffix(path, *_CODECS, ".mov", ".m4v") and not _is_whole(path):
+        raise InputError(f"{path} is cut off, or is not a video. Copy or export it again, or film it anew.")
+    if not count:
         raise InputError(f"{path} holds no video in a codec that volseg reads. Export it as H.264 MP4.")
-    if len(frames) < 0.9 * promised:  # Where the rate varies, the promise is an estimate.
-        note(f"{path} holds {len(frames)} frames, but is long enough for {promised:.0f}. Is it cut off?")
-    return np.stack(frames), rate if 0 < rate < np.inf else USUAL_RATE
+    if count < 0.9 * promised:  # Where the rate varies, the promise is an estimate.
+        note(f"{path} holds {count} frames, but is long enough for {promised}. Is it cut off or damaged?")
+
+
+def _decode(path: Path) -> tuple[np.ndarray, float]:
+    kept = list[np.ndarray]()
+    with open_video(path) as (frames, rate, promised):
+        for frame in frames:
+            needed = max(2 * promised - len(kept), len(kept)) * frame.nbytes
+            require_memory(needed, f"Reading {path}", "Shorten the video or scale it down.")
+            kept.append(frame[..., ::-1])
+    return np.stack(kept), rate
 
 
 def read_video(path: PathLike) -> tuple[np.ndarray, float]:
     """The frames, and how many there are to a second."""
-    if has_suffix(path, *_READ):
+    if has_suffix(path, ".gif", *VIDEO_SUFFIXES):
         return _decode(input_path(path))
     return read_volume(path).array, USUAL_RATE
 
 
 def check_video_path(path: PathLike, frames: np.ndarray | None = None) -> None:
     """Refuse, before the work, an output that `write_video` would refuse after it."""
-    check_image_path(path, None if frames is None else Grid.regular(frames.shape[:3]), *_WRITTEN)
-    if (
-        frames is not None
-        and has_suffix(path, *_WRITTEN)
-        and (frames.dtype != np.uint8 or frames.shape[3:] not in ((), (3,)))
-    ):
+    if not has_suffix(path, *_WRITTEN):
+        try:
+            check_image_path(path, None if frames is None else Grid.regular(frames.shape[:3]))
+        except InputError as error:
+            raise InputError(f"{error} For a video, use {', '.join(_WRITTEN)}.") from error
+    elif frames is not None and (frames.dtype != np.uint8 or frames.shape[3:] not in ((), (3,))):
         raise InputError(f"{path} holds only 8-bit grey or colour. Use .tif, .npy or .nrrd.")
 
 

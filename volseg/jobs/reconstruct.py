@@ -1,6 +1,7 @@
-"""From a folder of calibrated photographs to a mesh file and a report."""
+"""From photographs or a video to a mesh file and a report."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,26 @@ from volseg.io.atomic import PathLike, output_group
 from volseg.io.inputs import has_suffix
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.pictures import write_picture
-from volseg.io.views import read_views, turned_upright, write_masks
+from volseg.io.views import turned_upright, write_masks
+from volseg.jobs.poses import camera_store, find_views
+from volseg.mesh import Mesh
 from volseg.progress import Observer, note, observed_by, stage
+from volseg.reconstruct.checks import Checks, check_result
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.hull import Hull, check_resolution, visual_hull
+from volseg.reconstruct.placement import check_height, find_stance
 from volseg.reconstruct.refine import Reconstruction, refine_hull, without_specks
-from volseg.reconstruct.report import disagreeing, draw_contact_sheet, measure_fits
-from volseg.reconstruct.silhouettes import with_silhouettes
+from volseg.reconstruct.report import draw_contact_sheet, measure_fits
+from volseg.reconstruct.silhouettes import SilhouetteOptions, with_silhouettes
+from volseg.reconstruct.survey import matched_share
+from volseg.reconstruct.texture import check_texture_size, texture_mesh
+from volseg.surface import simplify
 from volseg.views import Views
 
 LONGEST_SIDE = 2000
-_POOR_OVERLAP = 0.7
 _TRIAL_RESOLUTION = 48
 _CLEAR_GAIN = 0.01  # In mean overlap.
+_CLEAR_RATIO = 1.1  # In the share of pixels that find a depth.
 
 
 def reconstruct_files(
@@ -35,26 +43,39 @@ def reconstruct_files(
     resolution: int = 256,
     bounds: ArrayLike | None = None,
     connectivity: int = 6,
+    closed: bool = False,
+    max_faces: int | None = None,
+    texture_size: int = 4096,
+    upright: bool | None = None,
+    height: float | None = None,
     scale: float = 1.0,
     preview: PathLike | None = None,
     save_masks: PathLike | None = None,
     longest_side: int = LONGEST_SIDE,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Reconstruct a calibrated set, and write its mesh.
+    """Do all that `volseg reconstruct` does: from photographs or a video to a mesh file.
 
     Parameters
     ----------
     folder : path
-        The set, as `read_views` takes it.
+        Photographs, a video or a calibrated set, as `find_views` takes them.
     output : path
-        The mesh file.
+        The mesh file. Cameras that had to be found are kept beside it.
     hull_only : bool
         Stop at the visual hull.
     resolution, bounds
         As for `visual_hull`.
-    connectivity : int
+    connectivity, closed
         As for `refine_hull`.
+    max_faces : int, optional
+        Simplify the mesh to at most so many faces.
+    texture_size : int
+        The longest side of the texture, in formats that hold one. With 0, the vertices are coloured.
+    upright : bool, optional
+        Place the mesh as `place_mesh` does. By default, only if the cameras had to be found.
+    height : float, optional
+        The object's true height in millimetres.
     scale : float
         Multiplies the result's coordinates.
     preview : path, optional
@@ -71,13 +92,41 @@ def reconstruct_files(
     """
     _check_options(output, preview, connectivity, scale)
     check_resolution(resolution)
-    with output_group([output, preview]) as inputs:
-        views = with_silhouettes(read_views(folder, longest_side=longest_side, **reading))
-        if save_masks is not None:
-            write_masks(save_masks, views)
-    with output_group([output, preview], inputs):
-        hull = visual_hull(_as_calibrated(views, bounds), resolution, bounds)
-        return _deliver(_surface(hull, hull_only, connectivity), hull, output, preview, scale)
+    check_height(height)
+    if texture_size:
+        check_texture_size(texture_size)
+    if max_faces is not None and max_faces < 4:
+        raise InputError(f"A closed mesh has at least 4 faces, not {max_faces}. Raise --max-faces.")
+    with camera_store(output, folder, reading.get("images")) as store:
+        with output_group([output, preview]) as inputs:
+            views = find_views(folder, store, longest_side=longest_side, **reading)
+            views = with_silhouettes(_as_calibrated(views, bounds), bounds)
+            if save_masks is not None:
+                write_masks(save_masks, views)
+        with output_group([output, preview], inputs):
+            hull = visual_hull(views, resolution, bounds)
+            result = _surface(hull, hull_only, connectivity, closed)
+            with stage("checks"):
+                checks = check_result(result.mesh, hull, refined=not hull_only)
+            upright = views.found_in is not None if upright is None else upright
+            mesh, mesh_from_cameras = _placed(result.mesh, hull, max_faces, upright, height, scale)
+            if texture_size and check_mesh_path(output).holds_texture and mesh.colours is not None:
+                mesh = texture_mesh(mesh, views, size=texture_size)
+            mesh = mesh.transformed(mesh_from_cameras)
+            if checks.faults and preview is None:
+                preview = Path(output).with_name(f"{Path(output).stem}-check.png")
+            with stage("writing"):
+                write_mesh(output, mesh)
+                if preview is not None:
+                    write_picture(preview, draw_contact_sheet(checks.fits, checks.flagged))
+    return {
+        "mesh": str(output),
+        "preview": preview and str(preview),
+        **_describe_views(hull.views, len(checks.fits)),
+        **_describe_mesh(mesh, hull, mesh_from_cameras),
+        "unseen_share": result.unseen_share,
+        **_describe_checks(checks),
+    }
 
 
 def _check_options(output: PathLike, preview: PathLike | None, connectivity: int, scale: float) -> None:
@@ -100,61 +149,82 @@ def _as_calibrated(views: Views, bounds: ArrayLike | None) -> Views:
         except InputError:
             return 0.0
 
-    if (upright := turned_upright(views)) is None or overlap(upright) < overlap(views) + _CLEAR_GAIN:
+    if views.found_in is not None or (upright := turned_upright(views)) is None:
+        return views
+    if sum(view.mask is None for view in views) >= SilhouetteOptions().fewest_to_search:
+        if matched_share(upright) <= _CLEAR_RATIO * matched_share(views):
+            return views
+    elif overlap(upright) < overlap(views) + _CLEAR_GAIN:
         return views
     note("Pictures with an EXIF rotation are turned upright, which fits their cameras.")
     return upright
 
 
-def _surface(hull: Hull, hull_only: bool, connectivity: int) -> Reconstruction:
+def _surface(hull: Hull, hull_only: bool, connectivity: int, closed: bool) -> Reconstruction:
     if not hull_only:
-        return refine_hull(hull, hull.views, connectivity=connectivity)
+        return refine_hull(hull, hull.views, connectivity=connectivity, closed=closed)
     with stage("hull"):
         mesh = without_specks(hull.mesh)
     return Reconstruction(*colour_mesh(mesh, hull.views))
 
 
-def _deliver(
-    result: Reconstruction, hull: Hull, output: PathLike, preview: PathLike | None, scale: float
-) -> dict[str, Any]:
-    with stage("report"):
-        fits = measure_fits(result.mesh, hull.views)
-        flagged = disagreeing(fits, hull.outvoted)
-        median_overlap = float(np.median([fit.overlap for fit in fits]))
-        agrees = len(flagged) <= len(fits) / 3 and median_overlap >= _POOR_OVERLAP
-        if not agrees:
-            note(
-                "Many silhouettes disagree with the result: do not trust it. "
-                "Look at them with --preview, and correct them by way of --save-masks."
-            )
-        mesh = result.mesh if scale == 1 else replace(result.mesh, vertices=result.mesh.vertices * scale)
-        overlaps = {fit.view.name: round(fit.overlap, 4) for fit in fits}
-        report = {
-            "mesh": str(output),
-            "preview": preview and str(preview),
-            "cameras": hull.views.source,
-            "views": len(fits),
-            "skipped_frames": len(hull.views.skipped),
-            "photographs_without_camera": len(hull.views.without_camera),
-            "mirrored": hull.views.is_mirrored,
-            "grid": list(hull.grid.shape[::-1]),
-            "voxel_size": float(hull.grid.spacing[0] * scale),
-            "bounds": [*mesh.vertices.min(axis=0).tolist(), *mesh.vertices.max(axis=0).tolist()],
-            "faces": len(mesh.faces),
-            "closed": mesh.is_closed,
-            "volume": mesh.volume,
-            "area": mesh.area,
-            "unseen_share": result.unseen_share,
-            "fits_silhouettes": agrees,
-            "median_overlap": median_overlap,
-            "disagreeing_views": flagged,
-            "least_overlap": {
-                name: overlaps[name] for name in sorted(overlaps, key=overlaps.__getitem__)[:3]
-            },
-            "overlap": overlaps,
-        }
-    with stage("writing"):
-        write_mesh(output, mesh)
-        if preview is not None:
-            write_picture(preview, draw_contact_sheet(fits, flagged))
-    return report
+def _placed(
+    mesh: Mesh, hull: Hull, max_faces: int | None, upright: bool, height: float | None, scale: float
+) -> tuple[Mesh, np.ndarray]:
+    """The mesh in its final shape, and the 4x4 matrix that takes it to its final frame and unit."""
+    if not upright and height is None:
+        return replace(simplify(mesh, max_faces), up=tuple(hull.views.up)), np.diag([scale, scale, scale, 1])
+    with stage("placement"):
+        stance = find_stance(mesh, hull.views, hull.support)
+    # Simplifying can tip the base's rim, so it is pressed flat again.
+    mesh = stance.flattened(simplify(stance.flattened(mesh), max_faces))
+    millimetres = stance.scale(mesh, height)
+    if millimetres is None and hull.views.found_in is not None:
+        note("The size is arbitrary. For the true one, give --height, or use the sheet of `volseg markers`.")
+    elif millimetres is not None and height is None:
+        note("The marker sheet gives the size, in millimetres.")
+    scale *= millimetres or 1.0
+    matrix = stance.placed_from_world(mesh, scale) if upright else np.diag([scale, scale, scale, 1])
+    return replace(mesh, up=tuple(stance.axes[2]), in_mm=millimetres is not None), matrix
+
+
+def _describe_views(views: Views, used: int) -> dict[str, Any]:
+    is_kept = views.found_in is not None and views.found_in.exists()
+    if views.found_in is not None and not is_kept:
+        note("The cameras are not kept, as they would lie among the photographs. Put the output elsewhere.")
+    return {
+        "cameras": views.source,
+        "found_cameras": str(views.found_in) if is_kept else None,
+        "views": used,
+        "skipped_frames": len(views.skipped),
+        "photographs_without_camera": len({*views.without_camera, *views.unplaced}),
+        "unplaced": dict(views.unplaced),
+        "mirrored": views.is_mirrored,
+    }
+
+
+def _describe_mesh(mesh: Mesh, hull: Hull, mesh_from_cameras: np.ndarray) -> dict[str, Any]:
+    unit = "the cameras'" if hull.views.found_in is None else "arbitrary"
+    return {
+        "unit": "mm" if mesh.in_mm else unit,
+        "mesh_from_cameras": mesh_from_cameras.tolist(),
+        "grid": list(hull.grid.shape[::-1]),
+        "voxel_size": float(hull.grid.spacing[0] * np.linalg.norm(mesh_from_cameras[0, :3])),
+        "bounds": [*mesh.vertices.min(axis=0).tolist(), *mesh.vertices.max(axis=0).tolist()],
+        "faces": len(mesh.faces),
+        "texture": mesh.texture and list(mesh.texture.image.shape[1::-1]),
+        "closed": mesh.is_closed,
+        "volume": mesh.volume,
+        "area": mesh.area,
+    }
+
+
+def _describe_checks(checks: Checks) -> dict[str, Any]:
+    overlaps = {fit.view.name: round(fit.overlap, 4) for fit in checks.fits}
+    return {
+        **checks.figures,
+        "disagreeing_views": checks.flagged,
+        "least_overlap": {name: overlaps[name] for name in sorted(overlaps, key=overlaps.__getitem__)[:3]},
+        "overlap": overlaps,
+        "faults": checks.faults,
+    }

@@ -7,6 +7,7 @@ import typer
 from volseg.cli.options import Json, Threads, numbers
 
 _READING = "Reading"
+_ONLY_IN_JSON = ("overlap", "faults", "unplaced", "mesh_from_cameras")
 
 
 class MaskColour(StrEnum):
@@ -15,8 +16,26 @@ class MaskColour(StrEnum):
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(help="Photographs with their cameras, or the camera file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The mesh: .ply, .obj, .glb, .vtp or .stl.")],
+    folder: Annotated[Path, typer.Argument(help="A folder of photographs, a video, or a camera file.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The mesh: .glb, .obj, .ply, .3mf, .stl or .vtp.")
+    ],
+    height: Annotated[float | None, typer.Option(metavar="MM", help="The object's true height.")] = None,
+    upright: Annotated[
+        bool | None,
+        typer.Option(
+            "--upright/--keep-frame",
+            help="Stand the mesh on a flat base at zero, or leave it in the cameras' frame.",
+            show_default="upright if volseg found the cameras",
+        ),
+    ] = None,
+    max_faces: Annotated[int | None, typer.Option(help="Simplify to at most so many faces.")] = None,
+    texture_size: Annotated[
+        int, typer.Option(help="Pixels along the texture of a .glb, .obj or .3mf; 0 for vertex colours.")
+    ] = 4096,
+    closed: Annotated[
+        bool, typer.Option("--closed", help="Close a surface that was photographed from one side only.")
+    ] = False,
     hull_only: Annotated[bool, typer.Option("--hull-only", help="Use the silhouettes alone.")] = False,
     resolution: Annotated[int, typer.Option(help="Voxels along the longest side.")] = 256,
     bounds: Annotated[
@@ -64,8 +83,8 @@ def command(
     as_json: Json = False,
     threads: Threads = None,
 ) -> None:
-    """Make a closed, coloured mesh from calibrated photographs."""
-    from volseg.cli.console import print_report, running
+    """Make a closed, coloured mesh from photographs or a video."""
+    from volseg.cli.console import print_report, printable, running
     from volseg.jobs.reconstruct import reconstruct_files
 
     if no_masks and masks:
@@ -78,6 +97,11 @@ def command(
             resolution=resolution,
             bounds=None if bounds is None else numbers(bounds, "--bounds", 6),
             connectivity=connectivity,
+            closed=closed,
+            max_faces=max_faces,
+            texture_size=texture_size,
+            upright=upright,
+            height=height,
             scale=scale,
             preview=preview,
             save_masks=save_masks,
@@ -88,8 +112,9 @@ def command(
             cameras=cameras,
             intrinsics=None if intrinsics is None else numbers(intrinsics, "--intrinsics", 4),
         )
-    if not as_json:
-        del report["overlap"]
-    print_report(report, as_json, observer)
-    if not report["fits_silhouettes"]:
+    shown = {key: value for key, value in report.items() if as_json or key not in _ONLY_IN_JSON}
+    print_report(shown, as_json, observer)
+    if report["faults"]:
+        lines = ["Error: The result failed its checks.", *report["faults"], f"See {report['preview']}."]
+        typer.echo(printable("\n".join(lines)), err=True)
         raise typer.Exit(1)

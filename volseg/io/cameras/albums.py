@@ -9,9 +9,10 @@ from pathlib import Path, PurePosixPath
 from volseg.errors import InputError
 from volseg.io.cameras.frames import Frame, digit_runs, serial_numbers
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES
+from volseg.io.pictures import HEIF_SUFFIXES
 from volseg.progress import note
 
-SUFFIXES = PICTURE_SUFFIXES + TIFF_SUFFIXES
+SUFFIXES = PICTURE_SUFFIXES + TIFF_SUFFIXES + HEIF_SUFFIXES
 _IMAGE_FOLDERS = ("images", "image", "visualize", "rgb", "img", "imgs", "photos", "input", "blended_images")
 _REDUCED_FOLDERS = ("images_2", "images_4", "images_8")
 _MASK_FOLDERS = ("masks", "mask", "silhouettes", "silhouette")

@@ -17,6 +17,7 @@ from volseg.errors import InputError
 from volseg.io.atomic import protect_inputs
 from volseg.io.cameras.frames import Calibration, Frame, admit, blaming, check_count, check_stated_count
 from volseg.io.inputs import decoding
+from volseg.reconstruct.poses.photographs import Poses
 
 _MAX_BYTES = 2**30  # The file of images lists every feature that was found in them.
 _FEATURE_BYTES = 24
@@ -69,6 +70,38 @@ def read_colmap_points(path: Path) -> np.ndarray:
             points.append(point)
             end += _POINT.size + 8 * sightings
         return np.reshape(points, (-1, 3))
+
+
+def format_colmap(poses: Poses) -> dict[str, str]:
+    """The text of each file of a model, by its name. The lenses bend by k1 alone; the points are grey."""
+    from scipy.spatial.transform import Rotation
+
+    lenses: dict[str, int] = {}
+    images, tracks = [], [list[str]() for _ in poses.points]
+    for number, (name, camera) in enumerate(poses.cameras.items(), 1):
+        (fx, _, cx), (_, fy, cy), _ = camera.intrinsics
+        terms = _spelt([fx, fy, cx + 0.5, cy + 0.5, sum(camera.distortion), 0, 0, 0])
+        lens = lenses.setdefault(f"OPENCV {camera.width} {camera.height} {terms}", len(lenses) + 1)
+        turn = Rotation.from_matrix(camera.rotation).as_quat(scalar_first=True)
+        features = []
+        for index, (point, (x, y)) in enumerate(zip(*poses.sightings[name], strict=True)):
+            features.append(f"{x + 0.5:.2f} {y + 0.5:.2f} {point + 1}")
+            tracks[point].append(f"{number} {index}")
+        pose = _spelt([*turn, *camera.camera_from_world[:3, 3]])
+        images.append(f"{number} {pose} {lens} {name}\n{' '.join(features)}\n")
+    return {
+        "cameras.txt": "".join(f"{number} {lens}\n" for lens, number in lenses.items()),
+        "images.txt": "".join(images),
+        "points3D.txt": "".join(
+            f"{number} {_spelt(point)} 128 128 128 -1 {' '.join(track)}\n"
+            for number, (point, track) in enumerate(zip(poses.points, tracks, strict=True), 1)
+            if track
+        ),
+    }
+
+
+def _spelt(numbers: Sequence[float]) -> str:
+    return " ".join(f"{number:.12g}" for number in numbers)
 
 
 def _layout(model: str) -> tuple[int, int]:

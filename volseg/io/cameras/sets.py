@@ -15,7 +15,7 @@ from volseg.progress import note
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".xz", ".bz2", ".7z")
 _MODEL_FOLDERS = ("sparse", "sparse_txt", "colmap", "cams", "calib", "txt")
-_UNREAD_PICTURES = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw")
+_UNREAD_PICTURES = (".avif", ".jxl", ".jp2", ".exr", ".dng", ".cr2", ".cr3", ".nef", ".arw")
 
 
 def find_set(
@@ -49,23 +49,33 @@ def find_set(
     return source, pairing
 
 
+def has_cameras(folder: Path) -> bool:
+    return bool(find_camera_files(folder) or _inner_sets(sorted(folder.iterdir())))
+
+
+def _inner_sets(entries: list[Path]) -> dict[str, list[CameraFile]]:
+    return {
+        entry.name: found for entry in entries[:50] if entry.is_dir() and (found := find_camera_files(entry))
+    }
+
+
 def _camera_files(path: Path) -> list[CameraFile]:
     if found := find_camera_files(path):
         return found
     entries = sorted(path.iterdir()) if path.is_dir() else [path]
-    inner = {
-        entry.name: found for entry in entries[:50] if entry.is_dir() and (found := find_camera_files(entry))
-    }
+    inner = _inner_sets(entries)
     if len(inner) == 1:
         return inner.popitem()[1]
     if inner:
         raise InputError(f"{path} holds several calibrated sets: {', '.join(inner)}. Give the folder of one.")
     if archive := next((entry for entry in entries if entry.suffix.lower() in _ARCHIVES), None):
         raise InputError(f"{archive} is an archive. Unpack it, and give the folder that it holds.")
+    if unread := next((entry for entry in entries if has_suffix(entry, *_UNREAD_PICTURES)), None):
+        raise InputError(_why_unread(unread))
     raise InputError(
         f"Found no cameras in {path}. volseg reads *_par.txt, a COLMAP model, transforms.json, cameras.npz, "
         "3x4 matrices (text, OpenCV or MATLAB), *_cam.txt, poses_bounds.npy, TUM poses or turntable.json. "
-        "Name the file with --cameras, or calibrate the photographs first, with COLMAP for example."
+        "Name the file with --cameras. `volseg reconstruct` finds the cameras of photographs or a video."
     )
 
 
@@ -101,10 +111,14 @@ def _pair_nearest(
     return max(reversed(pairings), key=lambda pairing: sum(shot.mask is not None for shot in pairing.shots))
 
 
+def _why_unread(picture: Path) -> str:
+    return f"volseg does not read {picture.suffix} pictures, such as {picture}. Export them as JPEG or PNG."
+
+
 def _why_no_pictures(source: CameraFile, first: str | int, folder: Path) -> str:
     nearby = (file for pattern in ("*", "*/*") for file in folder.glob(pattern))
     if unread := next((file for file in nearby if has_suffix(file, *_UNREAD_PICTURES)), None):
-        return f"volseg does not read {unread.suffix} pictures, such as {unread}. Export them as JPEG or PNG."
+        return _why_unread(unread)
     return (
         f"None of the photographs that {source.path} lists is in {folder}: the first is "
         f"{'number ' * isinstance(first, int)}{first}. Give their folder with --images."

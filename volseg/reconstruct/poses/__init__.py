@@ -1,0 +1,1 @@
+"""Cameras from the photographs alone: features, matches, and COLMAP's mapper."""
