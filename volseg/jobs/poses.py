@@ -73,9 +73,8 @@ def find_views(source: PathLike, keep_in: PathLike, **reading: Any) -> Views:
 
 
 @contextmanager
-def camera_store(output: PathLike, *inputs: PathLike | None) -> Iterator[Path]:
-    """The output's folder or, if that is in an input folder, a temporary one."""
-    beside = Path(output).parent
+def camera_store(beside: Path, *inputs: PathLike | None) -> Iterator[Path]:
+    """`beside` or, if that is in an input folder, a temporary one."""
     with ExitStack() as cleanup:
         if any(folder and beside.resolve().is_relative_to(Path(folder).resolve()) for folder in inputs):
             beside = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))

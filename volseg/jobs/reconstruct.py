@@ -51,6 +51,7 @@ def reconstruct_files(
     scale: float = 1.0,
     preview: PathLike | None = None,
     save_masks: PathLike | None = None,
+    keep_cameras: PathLike | None = None,
     longest_side: int = LONGEST_SIDE,
     **reading: Any,
 ) -> dict[str, Any]:
@@ -82,6 +83,8 @@ def reconstruct_files(
         A contact sheet of the result's outline over each photograph.
     save_masks : path, optional
         A folder for the silhouettes. They are saved even if the hull then fails.
+    keep_cameras : path, optional
+        The folder in which found cameras are kept, in place of the output's.
     longest_side, **reading
         As for `read_views`.
 
@@ -97,7 +100,7 @@ def reconstruct_files(
         check_texture_size(texture_size)
     if max_faces is not None and max_faces < 4:
         raise InputError(f"A closed mesh has at least 4 faces, not {max_faces}. Raise --max-faces.")
-    with camera_store(output, folder, reading.get("images")) as store:
+    with camera_store(Path(keep_cameras or Path(output).parent), folder, reading.get("images")) as store:
         with output_group([output, preview]) as inputs:
             views = find_views(folder, store, longest_side=longest_side, **reading)
             views = with_silhouettes(_as_calibrated(views, bounds), bounds)
