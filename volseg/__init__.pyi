@@ -15,6 +15,7 @@ from .grid import Source as Source
 from .io.labels import read_labels as read_labels
 from .io.labels import read_layers as read_layers
 from .io.labels import write_labels as write_labels
+from .io.markers import write_marker_sheet as write_marker_sheet
 from .io.meshes import read_mesh as read_mesh
 from .io.meshes import write_mesh as write_mesh
 from .io.seeds import read_seeds as read_seeds
@@ -23,6 +24,8 @@ from .io.views import read_views as read_views
 from .io.views import write_views as write_views
 from .io.volumes import read_volume as read_volume
 from .io.volumes import write_volume as write_volume
+from .jobs.poses import find_views as find_views
+from .jobs.reconstruct import reconstruct_files as reconstruct_files
 from .labels.clean import clean_labels as clean_labels
 from .labels.measure import measure_regions as measure_regions
 from .labels.printing import check_printing as check_printing
@@ -39,6 +42,7 @@ from .progress import Observer as Observer
 from .progress import observed_by as observed_by
 from .reconstruct.hull import Hull as Hull
 from .reconstruct.hull import visual_hull as visual_hull
+from .reconstruct.placement import place_mesh as place_mesh
 from .reconstruct.refine import Reconstruction as Reconstruction
 from .reconstruct.refine import refine_hull as refine_hull
 from .reconstruct.texture import texture_mesh as texture_mesh
