@@ -1,5 +1,6 @@
 """A picture of a result, drawn without OpenGL: slices with outlines and seeds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -218,12 +219,14 @@ def _compose(panels: list[Image.Image], entries: list[tuple[str, Colour]]) -> np
     return np.array(sheet)
 
 
-def _legend(labels: LabelMap, extents: dict[int, Extent]) -> list[tuple[str, Colour]]:
+def _legend(
+    labels: LabelMap, extents: dict[int, Extent], volumes: Mapping[int, float]
+) -> list[tuple[str, Colour]]:
     entries = []
     for value, (voxels, _) in list(extents.items())[:_MAX_LEGEND_ENTRIES]:
         text = " ".join(labels.name_of(value).split())[:40]
         if labels.source.measured and not labels.grid.is_picture:
-            millilitres = voxels * labels.grid.voxel_volume / 1000
+            millilitres = volumes.get(value) or voxels * labels.grid.voxel_volume / 1000
             text += f"   {millilitres:,.0f} ml" if millilitres >= 100 else f"   {millilitres:.3g} ml"
         entries.append((text, labels.colour_of(value)))
     if len(extents) > len(entries):
@@ -248,7 +251,14 @@ def _panels(slices: list[_Slice], volume: Volume, colours: dict[int, Colour]) ->
     )
 
 
-def draw_preview(volume: Any, labels: Any, seeds: Any = None, *, truth: Any = None) -> np.ndarray:
+def draw_preview(
+    volume: Any,
+    labels: Any,
+    seeds: Any = None,
+    *,
+    truth: Any = None,
+    volumes: Mapping[int, float] | None = None,
+) -> np.ndarray:
     """Draw the labels' outlines and the seeds, on three slices of a scan or on a whole picture.
 
     Parameters
@@ -258,6 +268,8 @@ def draw_preview(volume: Any, labels: Any, seeds: Any = None, *, truth: Any = No
     labels, seeds, truth : LabelMap, SimpleITK.Image or array_like
         On any grid of the same scan. An array has the image's shape. `seeds` is optional, and so is the
         `truth`, whose outline is dashed.
+    volumes : mapping of int to float, optional
+        The legend's millilitres, for labels that others hide in part.
 
     Returns
     -------
@@ -282,7 +294,7 @@ def draw_preview(volume: Any, labels: Any, seeds: Any = None, *, truth: Any = No
         for axis, (piece, panel) in enumerate(zip(slices, panels, strict=True)):
             if piece.pixel_mm:
                 _annotate(panel, axis, piece.pixel_mm, volume.grid)
-        entries = _legend(labels, extents)
+        entries = _legend(labels, extents, volumes or {})
         if any(set(np.unique(piece.seeds).tolist()) - {0, *extents} for piece in slices):
             entries.append(("background seeds", _BACKGROUND_SEEDS))
         if any(piece.truth.any() for piece in slices):

@@ -57,4 +57,10 @@ def test_labels_are_compared_by_name_and_a_usual_one_is_missed():
     cases = cohort()
     for number, rows in enumerate(cases[1:]):
         rows.append({"label": 2 + number % 2, "name": ["Spleen", "spleen"][number % 2], "volume_ml": 200})
-    assert reasons(cases) == {0: ["Spleen: missing"]}
+    assert reasons(cases) == {0: ["no Spleen"]}
+
+
+def test_lone_structures_are_compared_whatever_their_names():
+    cases = [[rows[0] | {"name": f"GTV {number}"}] for number, rows in enumerate(cohort())]
+    cases[4][0]["mean"] = -700
+    assert list(reasons(cases)) == [4]

@@ -1,7 +1,7 @@
 """Which cases a person should look at, and why. Each label is compared with its namesakes in the cohort."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -114,26 +114,35 @@ class _Namesakes:
             yield case, Flag(1 - len(cut) / len(self.rows), "cut off by the image's edge", column="cut_off")
 
 
+def _groups(measured: Mapping[int, Sequence[Row]], options: FlagOptions) -> dict[str, dict[int, Row]]:
+    """The rows of each name. Cases with one label of a rare name, such as GTV-1, form a nameless group."""
+    counts = Counter(label_key(row) for rows in measured.values() for row in rows)
+    groups: dict[str, dict[int, Row]] = defaultdict(dict)
+    for case, rows in measured.items():
+        for row in rows:
+            is_lone = len(rows) == 1 and counts[label_key(row)] < options.fewest_cases
+            groups["" if is_lone else label_key(row)][case] = row
+    return groups
+
+
 def find_flags(
     cohort: Sequence[Sequence[Row] | None], options: FlagOptions = FlagOptions()
 ) -> list[list[Flag]]:
     """The flags of each case, gravest first. `cohort` has each one's rows, or `None` if it has no result."""
     flags: list[list[Flag]] = [[] for _ in cohort]
     measured = {case: rows for case, rows in enumerate(cohort) if rows is not None}
-    groups: dict[str, dict[int, Row]] = defaultdict(dict)
     for case, rows in measured.items():
-        for row in rows:
-            groups[label_key(row)][case] = row
         if not any(row.get("voxels", 1) for row in rows):
             flags[case].append(Flag(math.inf, "nothing was labelled"))
+    groups = _groups(measured, options)
     for key, group in groups.items():
-        found = list(_Namesakes(group, options).flags())
-        if len(group) >= max(options.fewest_cases, options.expected_share * len(measured)):
-            share = len(group) / len(measured)
-            found += [
-                (case, Flag(3 * share, "missing")) for case in measured.keys() - group if measured[case]
-            ]
-        name = next(iter(group.values())).get("name") or key
-        for case, flag in found:
-            flags[case].append(flag._replace(reason=f"{name}: " * (len(groups) > 1) + flag.reason, label=key))
+        for case, flag in _Namesakes(group, options).flags():
+            prefix = f"{group[case].get('name')}: " if len(measured[case]) > 1 else ""
+            flags[case].append(flag._replace(reason=prefix + flag.reason, label=label_key(group[case])))
+        if key and len(group) >= max(options.fewest_cases, options.expected_share * len(measured)):
+            missing = Flag(
+                3 * len(group) / len(measured), f"no {next(iter(group.values())).get('name') or key}", key
+            )
+            for case in filter(measured.get, measured.keys() - group):
+                flags[case].append(missing)
     return [sorted(each, key=lambda flag: -flag.severity) for each in flags]

@@ -11,7 +11,7 @@ from volseg.io.meshes import read_mesh
 from volseg.metrics import compare_meshes
 from volseg.progress import note
 
-_RECONSTRUCTION_FIGURES = ("views", "volume", "area", "unseen_share", "median_overlap")
+_RECONSTRUCTION_FIGURES = ("views", "volume", "area", "unseen_share", "median_overlap", "unit")
 
 Rows = list[dict[str, Any]]
 
@@ -22,7 +22,9 @@ def _reconstruct(case: Case, drafts: Path, owner: Ownership, read: list[Path]) -
     draft, options = drafts / case.mesh_path.name, case.keywords("reconstruct")
     with reading_into(read):
         truth = read_mesh(case.inputs["truth"]) if "truth" in case.inputs else None
-        job = reconstruct_files(case.inputs["views"], draft, preview=drafts / PREVIEW_FILE, **options)
+        job = reconstruct_files(
+            case.inputs["views"], draft, preview=drafts / PREVIEW_FILE, keep_cameras=case.folder, **options
+        )
     owner.adopt_if_same(case.mesh_path, draft)
     row, corrected = {name: job[name] for name in _RECONSTRUCTION_FIGURES}, owner.is_corrected(case.mesh_path)
     if corrected or truth is not None:

@@ -14,7 +14,7 @@ from volseg.batch.fingerprint import reading_into
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.formats import format_of
-from volseg.io.labels import read_labels, read_layers, write_labels
+from volseg.io.labels import read_labels, read_layers, resample_layers, write_labels
 from volseg.io.layers import flatten, unflatten
 from volseg.io.pictures import write_picture
 from volseg.io.seeds import read_seeds
@@ -23,7 +23,6 @@ from volseg.jobs.compare import compare_layers, read_to_score
 from volseg.labels.measure import measure_regions, size_row
 from volseg.preview import draw_preview
 from volseg.progress import Observer, note, observed_by
-from volseg.resample import resample_labels
 from volseg.volume import LabelMap, Volume
 
 Rows = list[dict[str, Any]]
@@ -84,13 +83,15 @@ def _run_jobs(
 
 
 def _corrected(path: Path, automatic: Sequence[LabelMap], grid: Grid | None) -> list[LabelMap]:
-    labels = read_labels(path, automatic[0].grid if len(automatic) > 1 else grid)
+    labels = read_labels(path, grid)
     if not automatic:
         return [labels]
     flat = flatten(automatic)
     # Most editors drop the names and colours as they save.
     labels = replace(labels, names={**flat.names, **labels.names}, colours={**flat.colours, **labels.colours})
-    return [labels] if len(automatic) == 1 else unflatten(labels, automatic)
+    return (
+        [labels] if len(automatic) == 1 else unflatten(labels, resample_layers(automatic, labels.grid, path))
+    )
 
 
 def _measure(case: Case, layers: Sequence[LabelMap], images: dict[str, Volume]) -> Rows:
@@ -106,14 +107,18 @@ def _measure(case: Case, layers: Sequence[LabelMap], images: dict[str, Volume]) 
         return [row for layer in layers for row in measure_regions(layer, images, suv=False, **options)]
 
 
-def _draw(case: Case, scan: Volume | None, labels: LabelMap, truth: LabelMap | None) -> np.ndarray:
+def _draw(
+    case: Case, scan: Volume | None, labels: LabelMap, truth: LabelMap | None, rows: Rows
+) -> np.ndarray:
     scan, seeds = scan or Volume(labels.array != 0, labels.grid), None
     with observed_by(Observer()):  # The jobs have made their notes of these files.
         with suppress(
             InputError, KeyError
         ):  # Not all cases have seeds, and corrected ones need no sound ones.
             seeds = read_seeds(case.inputs["seeds"], scan)
-        return draw_preview(scan, labels, seeds, truth=truth and resample_labels(truth, scan.grid))
+        return draw_preview(
+            scan, labels, seeds, truth=truth, volumes={row["label"]: row["volume_ml"] for row in rows}
+        )
 
 
 def _joined(labels: LabelMap, measured: Rows, of_job: Rows, scores: Rows) -> Rows:
@@ -160,5 +165,6 @@ def label_scan(case: Case, drafts: Path, owner: Ownership, read: list[Path]) -> 
     scores, scored = compare_layers(layers, truth, case.options.get("pair")) if truth else ([], None)
     if scored and not (labels.source.measured or scored.source.measured):
         scores = [{name.replace("_mm", "_px"): value for name, value in row.items()} for row in scores]
-    write_picture(drafts / PREVIEW_FILE, _draw(case, scan, labels, scored))
-    return job, _joined(labels, _measure(case, layers, images), of_job, scores)
+    rows = _joined(labels, _measure(case, layers, images), of_job, scores)
+    write_picture(drafts / PREVIEW_FILE, _draw(case, scan, labels, scored, rows))
+    return job, rows

@@ -91,7 +91,7 @@ def _with_legend(layers: Sequence[LabelMap], label_file: PathLike | None) -> lis
     return named if len(named) == 1 else [keep_labels(layer, set(layer.counts)) for layer in named]
 
 
-def _on_grid(layers: list[LabelMap], grid: Grid, name: Path) -> list[LabelMap]:
+def resample_layers(layers: Sequence[LabelMap], grid: Grid, name: object) -> list[LabelMap]:
     if len(layers) == 1:
         return [resample_labels(layers[0], grid, name=name)]
     resample_labels(flatten(layers), grid, name=name)  # Its checks and notes are of all layers together.
@@ -127,7 +127,7 @@ def read_layers(
         names = {value: layer.name_of(value) for layer in layers for value in values_of(layer)}
         chosen = set(chosen_values(names, only, source))
         layers = compacted([keep_labels(layer, chosen) for layer in layers])
-    return layers if grid is None else _on_grid(layers, grid, source)
+    return layers if grid is None else resample_layers(layers, grid, source)
 
 
 def read_labels(

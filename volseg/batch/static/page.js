@@ -19,7 +19,7 @@ function make(tag, properties, ...children) {
 const heading = (column) => column.replaceAll("_", " ");
 const reasons = (entry) => [entry.error, ...entry.flags.map(([reason]) => reason)].filter(Boolean);
 const standing = (entry) => (entry.error ? "failed" : entry.flags.length && !entry.corrected ? "flagged" : "plain");
-const valueOf = (entry, position) => entry.values?.[position] ?? null;
+const valueOf = (entry, position) => entry.label?.[2][position] ?? null;
 const grouped = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 function figure(value) {
@@ -59,7 +59,8 @@ function rowOf(entry) {
     make("td", {}, entry.thumbnail && make("img", { src: entry.thumbnail, alt: "" })),
     make("td", {}, make("button", { title: entry.name }, entry.name), markOf(entry)),
     make("td", {}, make("p", { title: why }, why), commandOf(entry)),
-    ...figureCells(entry, $("#label").value, entry.values),
+    make("td", { className: "label" }, entry.label?.[1]),
+    ...figureCells(entry, entry.label?.[0], entry.label?.[2]),
   );
 }
 
@@ -105,7 +106,12 @@ function sorted(entries) {
 }
 
 function refresh() {
-  for (const entry of cases) entry.values = entry.labels.find(([key]) => key === $("#label").value)?.[2];
+  const chosen = $("#label").value;
+  for (const entry of cases) {
+    const named = (wanted) => entry.labels.find(([key]) => key === wanted);
+    entry.label = chosen ? named(chosen) : (named(entry.flags[0]?.[1]) ?? entry.labels[0]);
+  }
+  $("#cases").className = chosen ? "one-label" : "";
   view.shown = sorted(filter());
   $("#count").value = `${grouped.format(view.shown.length)} shown`;
   $("tbody").replaceChildren();
@@ -133,7 +139,7 @@ const plotsOnScreen = new IntersectionObserver((seen) => seen.forEach((each) => 
 
 function drawPlot(canvas) {
   const position = plots.indexOf(canvas), scale = 2 * devicePixelRatio, { width, height, margin, band } = PLOT;
-  const entries = cases.filter((entry) => valueOf(entry, position) !== null);
+  const entries = cases.filter((entry) => ["number", "boolean"].includes(typeof valueOf(entry, position)));
   const values = entries.map((entry) => +valueOf(entry, position));
   const [low, high] = [Math.min, Math.max].map((extreme) => values.reduce((a, b) => extreme(a, b), values[0]));
   const dots = entries.map((entry, number) => ({
@@ -205,11 +211,12 @@ function start() {
   $("h1").textContent = [total, ...parts, ...(corrected ? [`${corrected} corrected`] : [])].join(", ");
   document.title = `volseg: ${$("h1").textContent}`;
 
-  // The label of the gravest flag is shown first.
+  // The label of the gravest flag is shown first, if most cases have it.
   const labels = new Map(cases.flatMap((entry) => entry.labels.map(([key, name]) => [key, name])));
   for (const [key, name] of labels) $("#label").append(make("option", { value: key }, name));
-  const gravest = cases.find((entry) => labels.has(entry.flags[0]?.[1]));
-  if (gravest) $("#label").value = gravest.flags[0][1];
+  const isCommon = (wanted) => 2 * count((entry) => entry.labels.some(([key]) => key === wanted)) > count((entry) => entry.labels.length);
+  const gravest = cases.find((entry) => entry.flags.length)?.flags[0][1];
+  $("#label").value = [gravest, ...labels.keys()].slice(0, 10).find(isCommon) ?? "";
   $("#label").hidden = labels.size < 2;
 
   plots.push(...columns.map((column) => make("canvas", { role: "img", ariaLabel: `${heading(column)} of each case` })));
@@ -217,6 +224,7 @@ function start() {
     make("th"),
     headerCell("case", "name"),
     headerCell("why to look", "urgency"),
+    make("th", { className: "label" }, "label"),
     ...columns.map((column, position) => headerCell(heading(column), position, plots[position])),
   );
   $("header").oninput = refresh;
