@@ -23,6 +23,7 @@ from volseg.reconstruct.hull import Hull, check_resolution, visual_hull
 from volseg.reconstruct.placement import check_height, find_stance
 from volseg.reconstruct.refine import Reconstruction, refine_hull, without_specks
 from volseg.reconstruct.report import draw_contact_sheet, measure_fits
+from volseg.reconstruct.sides import join_sides
 from volseg.reconstruct.silhouettes import SilhouetteOptions, with_silhouettes
 from volseg.reconstruct.survey import matched_share
 from volseg.reconstruct.texture import check_texture_size, texture_mesh
@@ -39,6 +40,7 @@ def reconstruct_files(
     folder: PathLike,
     output: PathLike,
     *,
+    turned_over: PathLike | None = None,
     hull_only: bool = False,
     resolution: int = 256,
     bounds: ArrayLike | None = None,
@@ -63,6 +65,8 @@ def reconstruct_files(
         Photographs, a video or a calibrated set, as `find_views` takes them.
     output : path
         The mesh file. Cameras that had to be found are kept beside it.
+    turned_over : path, optional
+        A second set of the same object, which shows its underside. See `join_sides`.
     hull_only : bool
         Stop at the visual hull.
     resolution, bounds
@@ -100,19 +104,29 @@ def reconstruct_files(
         check_texture_size(texture_size)
     if max_faces is not None and max_faces < 4:
         raise InputError(f"A closed mesh has at least 4 faces, not {max_faces}. Raise --max-faces.")
-    with camera_store(Path(keep_cameras or Path(output).parent), folder, reading.get("images")) as store:
+    with camera_store(
+        Path(keep_cameras or Path(output).parent), folder, turned_over, reading.get("images")
+    ) as store:
         with output_group([output, preview]) as inputs:
             views = find_views(folder, store, longest_side=longest_side, **reading)
             views = with_silhouettes(_as_calibrated(views, bounds), bounds)
             if save_masks is not None:
                 write_masks(save_masks, views)
+            if turned_over is not None:
+                masks = False if reading.get("masks") is False else None
+                underside = find_views(turned_over, store, longest_side=longest_side, masks=masks)
         with output_group([output, preview], inputs):
-            hull = visual_hull(views, resolution, bounds)
+            hull = standing = visual_hull(views, resolution, bounds)
+            if turned_over is not None:
+                views = join_sides(standing, visual_hull(_as_calibrated(underside, None), resolution))
+                hull = visual_hull(views, resolution, bounds)
             result = _surface(hull, hull_only, connectivity, closed)
             with stage("checks"):
                 checks = check_result(result.mesh, hull, refined=not hull_only)
             upright = views.found_in is not None if upright is None else upright
-            mesh, mesh_from_cameras = _placed(result.mesh, hull, max_faces, upright, height, scale)
+            mesh, mesh_from_cameras = _placed(
+                result.mesh, standing, turned_over is None, max_faces, upright, height, scale
+            )
             if texture_size and check_mesh_path(output).holds_texture and mesh.colours is not None:
                 mesh = texture_mesh(mesh, views, size=texture_size)
             mesh = mesh.transformed(mesh_from_cameras)
@@ -172,13 +186,20 @@ def _surface(hull: Hull, hull_only: bool, connectivity: int, closed: bool) -> Re
 
 
 def _placed(
-    mesh: Mesh, hull: Hull, max_faces: int | None, upright: bool, height: float | None, scale: float
+    mesh: Mesh,
+    hull: Hull,
+    flatten: bool,
+    max_faces: int | None,
+    upright: bool,
+    height: float | None,
+    scale: float,
 ) -> tuple[Mesh, np.ndarray]:
     """The mesh in its final shape, and the 4x4 matrix that takes it to its final frame and unit."""
     if not upright and height is None:
         return replace(simplify(mesh, max_faces), up=tuple(hull.views.up)), np.diag([scale, scale, scale, 1])
     with stage("placement"):
         stance = find_stance(mesh, hull.views, hull.support)
+        stance = stance if flatten else replace(stance, level=None)
     # Simplifying can tip the base's rim, so it is pressed flat again.
     mesh = stance.flattened(simplify(stance.flattened(mesh), max_faces))
     millimetres = stance.scale(mesh, height)

@@ -29,6 +29,9 @@ def command(
             show_default="upright if volseg found the cameras",
         ),
     ] = None,
+    turned_over: Annotated[
+        Path | None, typer.Option(help="A second folder or video, of the object turned over.")
+    ] = None,
     max_faces: Annotated[int | None, typer.Option(help="Simplify to at most so many faces.")] = None,
     texture_size: Annotated[
         int, typer.Option(help="Pixels along the texture of a .glb, .obj or .3mf; 0 for vertex colours.")
@@ -93,6 +96,7 @@ def command(
         report = reconstruct_files(
             folder,
             output,
+            turned_over=turned_over,
             hull_only=hull_only,
             resolution=resolution,
             bounds=None if bounds is None else numbers(bounds, "--bounds", 6),
