@@ -68,8 +68,8 @@ def find_views(source: PathLike, keep_in: PathLike, **reading: Any) -> Views:
         unplaced = dict(json.loads((folder / _UNPLACED).read_bytes()))
     _report(unplaced)
     pictures = folder if has_suffix(files[0], *VIDEO_SUFFIXES) else source
-    views = read_views(pictures, **reading | {"cameras": folder / _MODEL})
-    return replace(views, found_in=folder, unplaced=unplaced)
+    reading["cameras"] = folder / _MODEL
+    return replace(read_views(pictures, **reading), found_in=folder, unplaced=unplaced)
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def join_sides(first: Hull, second: Hull) -> Views:
         If the two show too little of the same pattern.
     """
     with stage("both sides"):
-        matrix = match_surfaces(*(refine_hull(hull, closed=True).mesh for hull in (first, second)))
+        matrix = match_surfaces(refine_hull(first, closed=True).mesh, refine_hull(second, closed=True).mesh)
     return _joined(first.views, second.views, matrix)
 
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from volseg.camera import Camera, nearest_to_lines, pinhole, rigid
-from volseg.parallel import map_threads
+from volseg.parallel import map_threads, thread_count, use_threads
 from volseg.progress import counted, note, stage
 from volseg.reconstruct.placement import upright_axes
 from volseg.reconstruct.poses import advice
@@ -26,6 +27,8 @@ from volseg.reconstruct.poses.options import PoseOptions
 from volseg.reconstruct.poses.photographs import Photograph, Poses
 from volseg.views import held_up
 
+_MOST_DETECTORS = 4  # At once: each takes a quarter of a gigabyte.
+
 
 def estimate_poses(photographs: Sequence[Photograph], options: PoseOptions = PoseOptions()) -> Poses:
     """Cameras in a frame with z roughly up, about one unit from the origin, which they look at.
@@ -35,9 +38,9 @@ def estimate_poses(photographs: Sequence[Photograph], options: PoseOptions = Pos
     advice.check_count(len(photographs), options)
     with silenced():
         lenses = first_lenses(photographs, options)
-        with stage("features", len(photographs)) as advance:
-            detect = counted(lambda each: detect_features(each.grey, options), advance)
-            features = map_threads(detect, photographs)
+        with stage("features", len(lenses)) as advance, use_threads(min(thread_count(), _MOST_DETECTORS)):
+            detect = counted(partial(detect_features, options=options), advance)
+            features = map_threads(detect, (each.grey for each in photographs))
         advice.check_detail(features, options)
         graph, alike = MatchGraph(features, lenses, options), likeness(features, options)
         if graph.backdrop is not None:
