@@ -45,6 +45,7 @@ from .reconstruct.hull import visual_hull as visual_hull
 from .reconstruct.placement import place_mesh as place_mesh
 from .reconstruct.refine import Reconstruction as Reconstruction
 from .reconstruct.refine import refine_hull as refine_hull
+from .reconstruct.sides import join_sides as join_sides
 from .reconstruct.texture import texture_mesh as texture_mesh
 from .resample import resample_labels as resample_labels
 from .resample import resample_volume as resample_volume
