@@ -61,7 +61,7 @@ class EditorPage:
         self,
         browser: Any,
         url: str,
-        size: tuple[int, int] = (1000, 700),
+        size: tuple[int, int] = (1216, 700),
         prepare: Callable[[Any], Any] = lambda page: None,
     ) -> None:
         self.page = browser.new_page(viewport={"width": size[0], "height": size[1]})

@@ -14,18 +14,16 @@ from pydantic import Field, FiniteFloat, PositiveInt, validate_call
 
 from volseg.errors import InputError
 from volseg.viewer.editor.document import MAX_NAME_LENGTH, Slice
+from volseg.viewer.editor.figures import label_figures
 from volseg.viewer.editor.session import Session
+from volseg.viewer.editor.tool_api import Points, Range, Size, ToolApi
 from volseg.viewer.planes import PLANE_COLOURS, in_plane, outlines
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
 
-_MAX_POINTS = 200_000
 _SUGGESTIONS = 5
 _DENSE_SHARE = 0.15
 
 Axis = Literal[0, 1, 2]
-Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
-Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=_MAX_POINTS)]
-Size = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 HexColour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
 
 
@@ -40,34 +38,42 @@ def _png(pixels: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
+def _within(pixels: np.ndarray, low: float | None, high: float | None) -> np.ndarray:
+    values = pixels.mean(axis=2) if pixels.ndim == 3 else pixels
+    inside = (values >= (-np.inf if low is None else low)) & (values <= (np.inf if high is None else high))
+    return np.repeat(inside[..., None] * np.uint8(255), 2, axis=2)
+
+
 def _packed_outlines(labels: np.ndarray) -> list[tuple[int, list[bytes]]]:
     return [
         (value, [loop.astype("<f4").tobytes() for loop in loops]) for value, loops in outlines(labels).items()
     ]
 
 
-class Api:
+class Api(ToolApi):
     ACTIONS = (
-        *("describe", "slice", "probe", "suggest", "wire"),
-        *("paint", "fill", "undo", "redo", "add_label", "change_label", "remove_label", "save"),
+        *ToolApi.ACTIONS,
+        *("describe", "slice", "probe", "suggest", "wire", "figures"),
+        *("paint", "pen", "fill", "undo", "redo", "add_label", "change_label", "remove_label", "save"),
     )
 
     def __init__(self, session: Session) -> None:
-        self._session, self._document = session, session.document
-        self._planes = session.document.planes
+        super().__init__(session)
+        self._counted: tuple[Any, dict[int, int]] = (None, {})
         self._scissors: tuple[Any, Any] = (None, None)
         self._anchor: tuple[Any, Any] = (None, None)
         self._tracing = asyncio.Lock()
 
     def describe(self) -> dict[str, Any]:
-        """What a page needs to open. It starts on the slices with the most seeds."""
+        """What a page needs to open. It starts on the slices with the most strokes, or else labels."""
         session, grid = self._session, self._planes.grid
         channels = range(channel_count(session.volume))
-        marked = self._planes.turn(self._document.array != 0)
+        has_strokes = self._document.array.any()
+        marked = self._planes.turn((self._document.array if has_strokes else self._document.mask) != 0)
         profiles = [np.count_nonzero(marked, axis=tuple(in_plane(axis))) for axis in range(3)]
         return {
             "start": [int(counts.argmax()) if counts.any() else len(counts) // 2 for counts in profiles],
-            "isDenselyMarked": bool(profiles[0].max() > _DENSE_SHARE * marked[0].size),
+            "isDenselyMarked": bool(has_strokes and profiles[0].max() > _DENSE_SHARE * marked[0].size),
             "name": printable(session.image.resolve().name),
             "shape": grid.shape,
             "spacing": grid.spacing.tolist(),
@@ -75,6 +81,7 @@ class Api:
             "indexFromWorld": grid.index_from_world[:3].tolist(),
             "planes": [self._describe_plane(axis) for axis in self._planes.axes],
             "presets": [presets_for(session.volume, channel) for channel in channels],
+            "isCt": "Bone" in presets_for(session.volume),
             "outputs": [printable(str(path)) for path in (*session.outputs.results, session.outputs.seeds)],
             "identity": session.identity,
             "maxNameLength": MAX_NAME_LENGTH,
@@ -92,7 +99,9 @@ class Api:
     def status(self) -> dict[str, Any]:
         """What changes with each edit and each cut."""
         document, outcome = self._document, self._session.live.outcome
-        counts = outcome.result.labels.counts if outcome.result else {}
+        if not document.has_mask and self._counted[0] is not outcome:
+            self._counted = outcome, outcome.result.labels.counts if outcome.result else {}
+        counts = document.mask_counts if document.has_mask else self._counted[1]
         labels = [
             {
                 "value": value,
@@ -110,6 +119,10 @@ class Api:
             "cutRevision": outcome.revision,
             "surfaceRevision": self._session.live.preview.revision,
             "hasResult": outcome.result is not None,
+            "hasMask": document.has_mask,
+            "isEmpty": not counts,
+            "isWorking": self._working > 0,
+            "identity": self._session.identity,
             "notes": outcome.notes,
             "failed": outcome.failed,
             "canUndo": document.can_undo,
@@ -132,19 +145,27 @@ class Api:
 
     def _pixels(self, axis: int, index: int, channel: int) -> np.ndarray:
         self._check_slice(axis, index)
-        if not 0 <= channel < channel_count(self._session.volume):
-            raise InputError(f"There is no channel {channel}.")
+        self._check_channel(channel)
         return self._planes.slice_of(shown_voxels(self._session.volume, channel), axis, index)
 
     @validate_call
     def slice(
-        self, axis: Axis, index: int, channel: int, window: tuple[FiniteFloat, Size] | None
+        self,
+        axis: Axis,
+        index: int,
+        channel: int,
+        window: tuple[FiniteFloat, Size] | None,
+        limits: Range | None = None,
     ) -> dict[str, Any]:
-        """A slice's seeds and result as outlines, and with a `window` its picture too."""
+        """A slice's seeds and result as outlines, and with a `window` its picture too.
+
+        With `limits`, "within" is a picture that is opaque where the values lie between them.
+        """
         pixels, outcome = self._pixels(axis, index, channel), self._session.live.outcome
         result = self._planes.slice_of(outcome.result.labels.array, axis, index) if outcome.result else None
         return {
             "picture": window and _png(apply_window(pixels, Window(*window))),
+            "within": limits and _png(_within(pixels, *limits)),
             "seeds": _packed_outlines(self._planes.slice_of(self._document.array, axis, index)),
             "result": [] if result is None else _packed_outlines(result),
             "revision": self._document.revision,
@@ -207,10 +228,41 @@ class Api:
             return await asyncio.to_thread(trace)
 
     @validate_call
-    def paint(self, axis: Axis, index: int, points: Points, radius: Size, value: int) -> int:
+    async def paint(self, axis: Axis, index: int, points: Points, radius: Size, value: int) -> int:
+        """A stroke for the cut; or in a mask, one that mends it. There, 0 clears just its voxels."""
         self._check_slice(axis, index)
-        self._document.paint(axis, index, np.array(points), radius, value)
-        return self._document.revision
+        document, session = self._document, self._session
+        voxels = document.brushed(axis, index, np.array(points), radius)
+        if not document.has_mask:
+            document.mark(voxels, value)
+        elif value == 0:
+            document.set_voxels(voxels, 0)
+        else:
+            document.mark(
+                voxels, value, await self._wait(session.live.after_cut(lambda: session.mend(voxels, value)))
+            )
+        return document.revision
+
+    @validate_call
+    async def pen(self, axis: Axis, index: int, points: Points, radius: Size, value: int) -> int:
+        """Label exactly the voxels painted."""
+        self._check_slice(axis, index)
+        document = self._document
+        start = None if document.has_mask else await self._work(lambda labels: labels.array)
+        document.set_voxels(document.brushed(axis, index, np.array(points), radius), value, start)
+        return document.revision
+
+    @validate_call
+    async def figures(self, value: int, channel: int) -> list[tuple[str, str]]:
+        """A label's measurements, by name."""
+        self._check_channel(channel)
+        if (result := self._session.live.outcome.result) is None:
+            return []
+        unit = "px" if self._in_pixels else "mm"
+        found = await asyncio.to_thread(
+            label_figures, result.labels.array, value, self._session.volume, channel, unit
+        )
+        return [(name, printable(text)) for name, text in found.items()]
 
     @validate_call
     def fill(self, axis: Axis, index: int, points: Points, value: PositiveInt) -> int:
@@ -240,7 +292,7 @@ class Api:
         """What was done, in words."""
         saved = await asyncio.wrap_future(self._session.save())
         told = f"Saved {', '.join(map(str, saved.written))}."
-        if len(saved.written) == 1:
+        if self._session.outputs.labels not in saved.written:
             told += " There is no result to save."
         if saved.moved:
             told += f" Moved the earlier {', '.join(map(str, saved.moved))} to {saved.moved_to}."

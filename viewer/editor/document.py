@@ -1,78 +1,73 @@
-"""The seeds being edited, their labels, and undo. Every change reaches the journal before it is made."""
+"""The strokes and labels being edited, and undo. Every change reaches the journal before it is made."""
 
 import itertools
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.errors import InputError
-from volseg.grid import Box, Grid, bounding_box
+from volseg.grid import Box, Grid, bounding_box, box_shape
 from volseg.seeds import Seeds
-from volseg.viewer.editor.journal import Edit, Journal, Label
+from volseg.surface.extents import label_extents
+from volseg.viewer.editor.journal import Change, Edit, Journal, Label
+from volseg.viewer.editor.starts import BACKGROUND, FIRST_LABELS, PALETTE, labels_of
 from volseg.viewer.editor.strokes import brush_mask, contour_masks
 from volseg.viewer.planes import Planes, in_plane
-from volseg.volume import MAX_LABEL, Colour, LabelMap, Volume
+from volseg.volume import Colour, LabelMap, Volume
 
 Slice = tuple[int, int]  # An axis of `Planes.grid`, and an index along it.
 
-BACKGROUND = Label("background", (92, 160, 255))
 MAX_NAME_LENGTH = 100
 
-_BACKGROUND_VALUE = 255  # Leaves 1, 2, 3... for the objects.
-_SHELL_VOXELS = 4
 _NOWHERE: Box = (slice(0, 0),) * 3
-# None is close to the background's blue.
-_PALETTE = [(245, 112, 93), (250, 204, 70), (96, 214, 140), (205, 130, 245), (255, 150, 200), (90, 220, 215)]
-_FIRST_LABELS = {1: Label("object", _PALETTE[0]), _BACKGROUND_VALUE: BACKGROUND}
+_NO_CHANGE = Change(_NOWHERE, np.zeros((0, 0, 0), np.uint16))
 
 
-def _free_background_value(labels: LabelMap) -> int:
-    candidates = itertools.chain(range(_BACKGROUND_VALUE, 0, -1), range(_BACKGROUND_VALUE, MAX_LABEL))
-    taken = {*labels.counts, *labels.names}
-    return next(value for value in candidates if value not in taken)
+class _Step(NamedTuple):
+    place: Slice | None  # Where it was drawn.
+    has_mask: bool
+    note: dict[str, Any]
 
 
-def seeds_holding(result: LabelMap) -> Seeds:
-    """Seeds that hold an earlier result exactly in place: all of it, and a shell of background round it."""
-    array, background = result.array.astype(np.uint16), _free_background_value(result)
-    is_object = array != 0
-    array[ndimage.maximum_filter(is_object, 2 * _SHELL_VOXELS + 1) & ~is_object] = background
-    return Seeds(
-        array, result.grid, {**result.names, background: BACKGROUND.name}, result.colours, background
-    )
+def _change(before: np.ndarray, after: np.ndarray | int) -> Change:
+    flips = before ^ after
+    box = bounding_box(flips) or _NOWHERE
+    return Change(box, flips[box])
 
 
-def _is_background(name: str) -> bool:
-    return name.strip().casefold() == BACKGROUND.name
+def _change_at(array: np.ndarray, voxels: np.ndarray, value: int) -> Change:
+    """The change that gives `value` to `voxels` (n, 3). It looks at no others."""
+    voxels = voxels[array[tuple(voxels.T)] != value]
+    if not len(voxels):
+        return _NO_CHANGE
+    low = voxels.min(axis=0)
+    box = tuple(map(slice, low.tolist(), (voxels.max(axis=0) + 1).tolist()))
+    flips = np.zeros(box_shape(box), np.uint16)
+    flips[tuple((voxels - low).T)] = array[tuple(voxels.T)] ^ value
+    return Change(box, flips)
 
 
-def _background_of(seeds: Seeds, image: Volume | None) -> int:
-    """Strokes may lack the background so far, but a finished mask is refused."""
-    if (stated := seeds.stated_background) is not None and (
-        len(seeds.counts) < 2 or stated not in seeds.counts
-    ):
-        return stated
-    if len(seeds.counts) > 1 or seeds.background is not None:
-        return seeds.choose_background(image)[0]
-    seeds.require_strokes(image)
-    return _free_background_value(seeds)
+def _counts(array: np.ndarray) -> dict[int, int]:
+    return {value: extent.voxels for value, extent in label_extents(array).items()} if array.size else {}
 
 
 class Document:
-    """Exactly one of `labels` is the background, known by its name. `revision` rises when `array` changes.
+    """Exactly one of `labels` is the background, known by its name. `revision` rises when voxels change.
 
-    A tool works out the seeds that it wants, and hands them to `replace_slice` or `replace_all`. That makes
-    one step of the history. Undo leaves the first `floor` steps in force.
+    At first, the result is the cut of the strokes in `array`. From the first tool on, `has_mask` is set and
+    the result is `mask`, which strokes only mend. Undo leaves the first `floor` steps in force.
     """
 
     def __init__(self, grid: Grid, journal: Journal) -> None:
         self.planes = Planes(grid)
         self.journal = journal
-        self.array = np.zeros(grid.shape, np.uint16)
-        self.labels = _FIRST_LABELS
+        self.array, self.mask = np.zeros((2, *grid.shape), np.uint16)
+        self.mask_counts = Counter[int]()
+        self.labels = FIRST_LABELS
         self.revision = 0
         self.floor = 0
-        self._slices: list[Slice | None] = []  # Where each edit that is in force was drawn.
+        self._steps: list[_Step] = []  # Those in force.
         for number in range(1, journal.position + 1):
             self._apply(journal.read(number))
 
@@ -80,52 +75,119 @@ class Document:
     def background(self) -> int:
         return next(value for value, label in self.labels.items() if label.name == BACKGROUND.name)
 
+    @property
+    def has_mask(self) -> bool:
+        return bool(self._steps) and self._steps[-1].has_mask
+
+    def _narrowed(self, array: np.ndarray) -> np.ndarray:
+        return array.astype(np.uint8 if max(self.labels) < 256 else np.uint16)
+
     def seeds(self) -> Seeds:
-        """A copy that later edits leave alone."""
-        array = self.array.astype(np.uint8 if max(self.labels) < 256 else np.uint16)
-        return Seeds(array, self.planes.source, *self.names_and_colours())
+        """A copy that later edits leave alone. So is `masked`."""
+        return Seeds(self._narrowed(self.array), self.planes.source, *self.names_and_colours())
+
+    def masked(self) -> LabelMap:
+        return LabelMap(self._narrowed(self.mask), self.planes.source, *self.names_and_colours())
 
     def names_and_colours(self) -> tuple[dict[int, str], dict[int, Colour]]:
         labels = self.labels.items()
         return {value: each.name for value, each in labels}, {value: each.colour for value, each in labels}
 
-    def paint(self, axis: int, index: int, points: np.ndarray, radius: float, value: int) -> None:
-        """Draw along `points` (row, column) of one slice with a brush of `radius` mm. Value 0 erases."""
+    def _voxels(self, axis: int, index: int, pixels: np.ndarray) -> np.ndarray:
+        return self.planes.source_index(np.insert(np.argwhere(pixels), axis, index, axis=1))
+
+    def _slice_shape(self, axis: int) -> tuple[int, ...]:
+        return tuple(self.planes.grid.shape[along] for along in in_plane(axis))
+
+    def brushed(self, axis: int, index: int, points: np.ndarray, radius: float) -> np.ndarray:
+        """The voxels (n, 3) under a brush of `radius` mm along `points` (row, column) of one slice."""
+        spacing = self.planes.grid.spacing[in_plane(axis)]
+        return self._voxels(axis, index, brush_mask(points, radius, spacing, self._slice_shape(axis)))
+
+    def in_mask(self, value: int) -> int:
+        """What stands for a label in the mask: the background, like the eraser, is 0."""
         if value != 0:
-            self._require(value)
-        before = self.planes.slice_of(self.array, axis, index)
-        mask = brush_mask(points, radius, self.planes.grid.spacing[in_plane(axis)], before.shape)
-        self.replace_slice(axis, index, np.where(mask, value, before))
+            self.require(value)
+        return 0 if value == self.background else value
+
+    def paint(self, axis: int, index: int, points: np.ndarray, radius: float, value: int) -> None:
+        """Draw a stroke. Value 0 erases."""
+        self.mark(self.brushed(axis, index, points, radius), value)
+
+    def mark(self, voxels: np.ndarray, value: int, mended: np.ndarray | None = None) -> None:
+        """Make a stroke of `voxels`. In a mask, the voxels `mended` take its label."""
+        label = self.in_mask(value)
+        mask = None if mended is None else _change_at(self.mask, mended, label)
+        self._commit(_change_at(self.array, voxels, value), mask)
+
+    def set_voxels(self, voxels: np.ndarray, value: int, start: np.ndarray | None = None) -> None:
+        """Label exactly these voxels, and take the strokes off them. With no mask yet, `start` becomes it."""
+        if self.has_mask or start is None:
+            mask = _change_at(self.mask, voxels, self.in_mask(value))
+        else:
+            after = start.astype(np.uint16)
+            after[tuple(voxels.T)] = self.in_mask(value)
+            mask = _change(self.mask, after)
+        self._commit(_change_at(self.array, voxels, 0), mask)
 
     def fill_contour(self, axis: int, index: int, points: np.ndarray, value: int) -> None:
-        """Mark the inside of a closed contour, and the unmarked pixels just outside it as background."""
-        self._require(value)
+        """Label a closed contour in the mask; or mark its inside, and a ring of background round it."""
+        self.require(value)
+        whole, inside, ring = contour_masks(points, self._slice_shape(axis))
+        if self.has_mask:
+            self.set_voxels(self._voxels(axis, index, whole), value)
+            return
         before = self.planes.slice_of(self.array, axis, index)
-        inside, ring = contour_masks(points, before.shape)
         after = np.where(inside, value, before)
         if value != self.background:
             after[ring & (before == 0)] = self.background
-        self.replace_slice(axis, index, after)
+        if (box := bounding_box((flips := before ^ after)[None])) is not None:
+            self._commit(Change(*self.planes.to_source(axis, index, box[1:], flips[box[1:]])))
 
-    def load(self, seeds: Seeds, image: Volume | None = None) -> None:
-        """Replace all strokes and labels, as one step that can be undone."""
-        background = _background_of(seeds, image)
-        labels = {}
-        for position, value in enumerate(sorted({*seeds.counts, *seeds.names} - {0, background})):
-            name = f"label {value}" if _is_background(seeds.name_of(value)) else seeds.name_of(value)
-            labels[value] = Label(name, seeds.colours.get(value, _PALETTE[position % len(_PALETTE)]))
-        if not labels:
-            labels[2 if background == 1 else 1] = _FIRST_LABELS[1]
-        self.replace_all(seeds.array, labels | {background: BACKGROUND})
+    def replace_mask(self, after: np.ndarray, note: dict[str, Any] | None = None) -> None:
+        self._commit(_NO_CHANGE, _change(self.mask, after), note=note)
+
+    def outlines(self, value: int) -> np.ndarray:
+        """Where a label is drawn: as it was before it was first filled, and on the slices drawn on since."""
+        if not self.has_mask:
+            return self.array == value
+        fills = [number for number, step in enumerate(self._steps, 1) if step.note.get("filled") == value]
+        if not fills:
+            return self.mask == value
+        earlier = self._mask_at(fills[0] - 1)
+        drawn = (self.array if earlier is None else earlier) == value
+        for place in filter(None, (step.place for step in self._steps[fills[0] :])):
+            self.planes.slice_of(drawn, *place)[...] = self.planes.slice_of(self.mask, *place) == value
+        return drawn
+
+    def _mask_at(self, position: int) -> np.ndarray | None:
+        if position == 0 or not self._steps[position - 1].has_mask:
+            return None
+        mask = self.mask.copy()
+        for number in range(position + 1, self.journal.position + 1):
+            if change := self.journal.read(number).mask:
+                mask[change.box] ^= change.flips
+        return mask
+
+    def load(self, given: LabelMap, image: Volume | None = None) -> None:
+        """Replace everything with seeds, or with a mask, as one step that can be undone."""
+        strokes, mask = (given.array, 0) if isinstance(given, Seeds) else (0, given.array)
+        labels, cleared = labels_of(given, image), _change(self.mask, mask)
+        if not isinstance(given, Seeds):
+            self._commit(_change(self.array, strokes), cleared, labels, {"loaded": True})
+        elif self.has_mask:
+            self._commit(_change(self.array, strokes), cleared, labels, {"drops mask": True})
+        else:
+            self._commit(_change(self.array, strokes), None, labels)
 
     def add_label(self) -> int:
         value = next(value for value in itertools.count(1) if value not in self.labels)
         used = [label.colour for label in self.labels.values()]
-        self._relabel(self.labels | {value: Label(f"object {value}", min(_PALETTE, key=used.count))})
+        self._relabel(self.labels | {value: Label(f"object {value}", min(PALETTE, key=used.count))})
         return value
 
     def change_label(self, value: int, name: str | None = None, colour: Colour | None = None) -> None:
-        self._require(value)
+        self.require(value)
         name = self.labels[value].name if name is None else name
         name = " ".join("".join(letter if letter.isprintable() else " " for letter in name).split())
         if not 0 < len(name) <= MAX_NAME_LENGTH:
@@ -139,27 +201,34 @@ class Document:
 
     def remove_label(self, value: int) -> None:
         """Remove a label with all its strokes."""
-        self._require(value)
+        self.require(value)
         if value == self.background or len(self.labels) == 2:
             raise InputError("The background and one object must remain.")
         remaining = {other: label for other, label in self.labels.items() if other != value}
-        self.replace_all(np.where(self.array == value, 0, self.array), remaining)
+        strokes, mask = (_change(array, array * (array != value)) for array in (self.array, self.mask))
+        self._commit(strokes, mask if self.has_mask else None, remaining)
 
     @property
     def drawn_slices(self) -> set[Slice]:
-        return {place for place in self._slices if place is not None}
+        return {step.place for step in self._steps if step.place is not None}
+
+    @property
+    def step_that_loaded_mask(self) -> int | None:
+        """The last one in force, if the mask is still in use."""
+        steps = [number for number, step in enumerate(self._steps, 1) if "loaded" in step.note]
+        return steps[-1] if steps and self.has_mask else None
 
     def step_that_gave(self, seeds: Seeds) -> int | None:
         """The last step in force that left just these strokes, if any did."""
         difference = self.array ^ seeds.array
         differing = np.count_nonzero(difference)
         for number in range(self.journal.position, 0, -1):
-            edit = self.journal.read(number)
-            if differing == 0 and edit.flips.size:
+            change = self.journal.read(number).strokes
+            if differing == 0 and change.flips.size:
                 return number
-            differing -= np.count_nonzero(difference[edit.box])
-            difference[edit.box] ^= edit.flips
-            differing += np.count_nonzero(difference[edit.box])
+            differing -= np.count_nonzero(difference[change.box])
+            difference[change.box] ^= change.flips
+            differing += np.count_nonzero(difference[change.box])
         return None if differing else 0
 
     @property
@@ -176,10 +245,10 @@ class Document:
             return None
         position = self.journal.position
         edit = self.journal.read(position)
-        labels = self.journal.read(position - 1).labels if position > 1 else _FIRST_LABELS
+        labels = self.journal.read(position - 1).labels if position > 1 else FIRST_LABELS
         self.journal.move_to(position - 1)
         self._flip(edit, labels)
-        return self._slices.pop()
+        return self._steps.pop().place
 
     def redo(self) -> Slice | None:
         if not self.can_redo:
@@ -187,35 +256,41 @@ class Document:
         edit = self.journal.read(self.journal.position + 1)
         self.journal.move_to(self.journal.position + 1)
         self._apply(edit)
-        return self._slices[-1]
+        return self._steps[-1].place
 
-    def _require(self, value: int) -> None:
+    def require(self, value: int) -> None:
         if value not in self.labels:
             raise InputError(f"There is no label {value}. Choose one from the list.")
 
-    def replace_slice(self, axis: int, index: int, after: np.ndarray) -> None:
-        flips = self.planes.slice_of(self.array, axis, index) ^ after
-        if (box := bounding_box(flips[None])) is not None:
-            self._commit(Edit(*self.planes.to_source(axis, index, box[1:], flips[box[1:]]), self.labels))
-
     def _relabel(self, labels: dict[int, Label]) -> None:
-        self._commit(Edit(_NOWHERE, self.array[_NOWHERE], labels))
+        self._commit(_NO_CHANGE, labels=labels)
 
-    def replace_all(self, after: np.ndarray, labels: dict[int, Label]) -> None:
-        flips = self.array ^ after
-        box = bounding_box(flips) or _NOWHERE
-        self._commit(Edit(box, flips[box], labels))
-
-    def _commit(self, edit: Edit) -> None:
-        if edit.flips.size or edit.labels != self.labels:
+    def _commit(
+        self,
+        strokes: Change,
+        mask: Change | None = None,
+        labels: dict[int, Label] | None = None,
+        note: dict[str, Any] | None = None,
+    ) -> None:
+        edit = Edit(
+            strokes, mask or (_NO_CHANGE if self.has_mask else None), labels or self.labels, note or {}
+        )
+        if strokes.flips.size or (mask and mask.flips.size) or edit.labels != self.labels or note:
             self.journal.append(edit)
             self._apply(edit)
 
     def _apply(self, edit: Edit) -> None:
         self._flip(edit, edit.labels)
-        self._slices.append(self.planes.slice_holding(edit.box))
+        drawn = edit.strokes if edit.strokes.flips.size or edit.mask is None else edit.mask
+        place = self.planes.slice_holding(drawn.box) if drawn.flips.size else None
+        self._steps.append(_Step(place, edit.mask is not None and "drops mask" not in edit.note, edit.note))
 
     def _flip(self, edit: Edit, labels: dict[int, Label]) -> None:
-        self.array[edit.box] ^= edit.flips
+        self.array[edit.strokes.box] ^= edit.strokes.flips
+        if edit.mask is not None:
+            part = self.mask[edit.mask.box]
+            self.mask_counts -= Counter(_counts(part))
+            part ^= edit.mask.flips
+            self.mask_counts += Counter(_counts(part))
         self.labels = labels
-        self.revision += edit.flips.size > 0
+        self.revision += bool(edit.strokes.flips.size or (edit.mask and edit.mask.flips.size) or edit.note)

@@ -4,6 +4,8 @@ It is an SQLite file, so an edit is stored whole or not at all, and only one edi
 
 `known_files` holds fingerprints by role: the seeds last "loaded" and last "saved", saved seeds that a run has
 "resumed" from, and each file that the editor "wrote". Its "floor" is the step that undo leaves in force.
+
+Version 2 adds `mask_edits`, with a row for each edit after which the labels are held as a mask, and `notes`.
 """
 
 import json
@@ -12,8 +14,9 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +24,19 @@ from volseg.errors import InputError
 from volseg.grid import Box, box_shape
 from volseg.volume import Colour
 
-VERSION = 1
+VERSION = 2
 
-_CREATE = f"""
+_CREATE = """
 BEGIN;
 CREATE TABLE session (image TEXT NOT NULL, position INTEGER NOT NULL);
 CREATE TABLE edits (number INTEGER PRIMARY KEY, box TEXT NOT NULL, flips BLOB NOT NULL, labels TEXT NOT NULL);
 CREATE TABLE known_files (role TEXT PRIMARY KEY, fingerprint TEXT NOT NULL);
-PRAGMA user_version = {VERSION};
 """
+_UPGRADE = (
+    "CREATE TABLE mask_edits (number INTEGER PRIMARY KEY, box TEXT NOT NULL, flips BLOB NOT NULL)",
+    "CREATE TABLE notes (number INTEGER PRIMARY KEY, note TEXT NOT NULL)",
+    f"PRAGMA user_version = {VERSION}",
+)
 
 
 @dataclass(frozen=True)
@@ -39,12 +46,30 @@ class Label:
 
 
 @dataclass(frozen=True, eq=False)
-class Edit:
-    """`seeds[box] ^= flips` both makes and undoes the edit. `labels` are those in use after it."""
+class Change:
+    """`array[box] ^= flips` both makes and undoes it."""
 
     box: Box
     flips: np.ndarray
+
+    def packed(self) -> tuple[str, bytes]:
+        spans = [(part.start, part.stop) for part in self.box]
+        return json.dumps(spans), zlib.compress(np.ascontiguousarray(self.flips, "<u2").data, 1)
+
+    @classmethod
+    def unpacked(cls, spans: str, packed: bytes) -> "Change":
+        box = tuple(slice(*span) for span in json.loads(spans))
+        return cls(box, np.frombuffer(zlib.decompress(packed), "<u2").reshape(box_shape(box)))
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """`labels` are those in use after it. While there is a `mask`, each has a change of it, if empty."""
+
+    strokes: Change
+    mask: Change | None
     labels: dict[int, Label]
+    note: dict[str, Any] = field(default_factory=dict)
 
 
 @contextmanager
@@ -62,22 +87,23 @@ def _explained(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _image_of(database: sqlite3.Connection, path: Path) -> str | None:
+def _version_of(database: sqlite3.Connection, path: Path) -> int:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version > VERSION:
         raise InputError(
             f"{path} is a version {version} stroke journal, and this volseg reads version {VERSION}. "
             "Upgrade volseg, or choose another output name with -o."
         )
-    return database.execute("SELECT image FROM session").fetchone()[0] if version else None
+    return version
 
 
-def journalled_image(path: Path) -> str | None:
-    """The fingerprint of the image that the journal at `path` was drawn on, if there is one."""
+def journalled_image(path: Path) -> tuple[int, str | None]:
+    """The version of the journal at `path`, and the fingerprint of its image; (0, None) if there is none."""
     if not path.exists():
-        return None
+        return 0, None
     with _explained(path), closing(sqlite3.connect(path, timeout=0)) as database:
-        return _image_of(database, path)
+        version = _version_of(database, path)
+        return version, database.execute("SELECT image FROM session").fetchone()[0] if version else None
 
 
 class Journal:
@@ -92,9 +118,13 @@ class Journal:
             on_failure.callback(self._database.close)
             self._database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
             with self._database:
-                if _image_of(self._database, path) is None:
+                if (version := _version_of(self._database, path)) == 0:
                     self._database.executescript(_CREATE)
                     self._database.execute("INSERT INTO session VALUES (?, 0)", [image])
+                if version < VERSION:
+                    self._database.execute("UPDATE session SET image = ?", [image])
+                    for statement in _UPGRADE:
+                        self._database.execute(statement)
             query = "SELECT position, (SELECT count(*) FROM edits) FROM session"
             self.position, self.length = self._database.execute(query).fetchone()
             self._known = dict(self._database.execute("SELECT role, fingerprint FROM known_files"))
@@ -105,26 +135,33 @@ class Journal:
         with self._lock, _explained(self.path), self._database:
             yield
 
+    def _row(self, columns: str, table: str, number: int) -> Any:
+        return self._database.execute(f"SELECT {columns} FROM {table} WHERE number = ?", [number]).fetchone()
+
     def read(self, number: int) -> Edit:
         with self._transaction():
-            query = "SELECT box, flips, labels FROM edits WHERE number = ?"
-            spans, packed, listed = self._database.execute(query, [number]).fetchone()
-            flips = np.frombuffer(zlib.decompress(packed), "<u2")
-        box = tuple(slice(*span) for span in json.loads(spans))
+            spans, packed, listed = self._row("box, flips, labels", "edits", number)
+            mask, note = self._row("box, flips", "mask_edits", number), self._row("note", "notes", number)
+            changes = Change.unpacked(spans, packed), mask and Change.unpacked(*mask)
         labels = {value: Label(name, tuple(colour)) for value, name, colour in json.loads(listed)}
-        return Edit(box, flips.reshape(box_shape(box)), labels)
+        return Edit(*changes, labels, json.loads(note[0]) if note else {})
 
     def append(self, edit: Edit) -> None:
         """Record `edit` as the next one, in place of any that were undone."""
-        row = (
-            self.position + 1,
-            json.dumps([(part.start, part.stop) for part in edit.box]),
-            zlib.compress(edit.flips.astype("<u2", copy=False).tobytes(), 1),
-            json.dumps([(value, label.name, label.colour) for value, label in edit.labels.items()]),
-        )
+        listed = json.dumps([(value, label.name, label.colour) for value, label in edit.labels.items()])
+        rows = {
+            "edits": (*edit.strokes.packed(), listed),
+            "mask_edits": edit.mask.packed() if edit.mask else (),
+            "notes": (json.dumps(edit.note),) if edit.note else (),
+        }
         with self._transaction():
-            self._database.execute("DELETE FROM edits WHERE number > ?", [self.position])
-            self._database.execute("INSERT INTO edits VALUES (?, ?, ?, ?)", row)
+            for table, row in rows.items():
+                self._database.execute(f"DELETE FROM {table} WHERE number > ?", [self.position])
+                if row:
+                    places = ", ?" * len(row)
+                    self._database.execute(
+                        f"INSERT INTO {table} VALUES (?{places})", [self.position + 1, *row]
+                    )
             self._database.execute("UPDATE session SET position = position + 1")
         self.position = self.length = self.position + 1
 
@@ -144,6 +181,11 @@ class Journal:
 
     def loaded(self, seeds: str) -> bool:
         return self._known.get("loaded") == seeds
+
+    @property
+    def loaded_seeds(self) -> bool:
+        """Whether what was last loaded was not a mask."""
+        return not self._known.get("loaded", "mask").startswith("mask")
 
     def saved(self, seeds: str) -> bool:
         return seeds in self._of_kind("saved", "resumed").values()

@@ -1,6 +1,6 @@
 """`volseg edit` from start to end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from volseg.errors import import_extra
 from volseg.parallel import use_threads
 from volseg.progress import Observer
+from volseg.viewer.editor.review import Case, Review
 from volseg.viewer.editor.session import Session
 from volseg.viewer.opengl import has_display
 
@@ -19,20 +20,22 @@ def edit_files(
     port: int,
     browser: bool,
     threads: int | None,
+    cases: Sequence[Case] = (),
     **options: Any,
 ) -> Session:
     """Open a session within `loading`, and serve it until interrupted. `options` are `Session.open`'s.
 
-    `on_ready` gets the page's address and the names of the files.
+    A batch's `cases`, if given, are opened in turn instead. `on_ready` gets the page's address and the
+    names of the files. The last session is returned.
     """
     for module in ("trame", "trame_vtk"):
         import_extra(module, "editor")
     from volseg.viewer.editor.server import EditorServer
 
     with loading as observer:
-        session = Session.open(image, **options)
-    files = {name: path and str(path) for name, path in vars(session.outputs).items()}
-    with closing(session), use_threads(threads):
-        server = EditorServer(session)
+        review = Review.of(cases) if cases else Review(Session.open(image, **options))
+    files = {name: path and str(path) for name, path in vars(review.session.outputs).items()}
+    with closing(review), use_threads(threads):
+        server = EditorServer(review)
         server.run(port, lambda url: on_ready({"url": url, **files}, observer), browser and has_display())
-    return session
+    return review.session

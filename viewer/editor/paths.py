@@ -5,13 +5,18 @@ import hashlib
 import itertools
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from volseg.grid import Grid
+from volseg.io.first_release import reading_as_first_release
+from volseg.io.volumes import read_volume
+from volseg.progress import Observer, observed_by
 from volseg.viewer.editor.journal import journalled_image
 
 _JOURNAL = ".volseg-strokes"
@@ -36,7 +41,27 @@ def fingerprint(array: np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def _parts(path: Path) -> list[Path]:
+@dataclass(frozen=True)
+class ImageIdentity:
+    """Tells the journals of one image by the `fingerprint` of its voxels. `reading` is for `read_volume`."""
+
+    path: Path
+    reading: dict[str, Any]
+    fingerprint: str
+
+    @cached_property
+    def _in_first_release(self) -> set[str]:
+        with observed_by(Observer()), reading_as_first_release():
+            array = read_volume(self.path, **self.reading).array
+        # It took floats for values that reach the lowest 16-bit number.
+        return {fingerprint(array), fingerprint(array.astype(np.float32))}
+
+    def owns(self, journal: Path) -> bool:
+        version, found = journalled_image(journal)
+        return found == self.fingerprint or (version == 1 and found in self._in_first_release)
+
+
+def parts_of(path: Path) -> list[Path]:
     """What exists of a file. A MetaImage header keeps its voxels beside it."""
     data = (".raw", ".zraw") if path.suffix.lower() == ".mhd" else ()
     return [part for part in (path, *map(path.with_suffix, data)) if part.is_file()]
@@ -44,7 +69,7 @@ def _parts(path: Path) -> list[Path]:
 
 def file_fingerprint(path: Path) -> str:
     digest = hashlib.sha256()
-    for part in _parts(path):
+    for part in parts_of(path):
         digest.update(part.read_bytes())
     return digest.hexdigest()
 
@@ -54,7 +79,7 @@ def set_aside(paths: Sequence[Path], journal: Path) -> Path:
     folders = (journal.with_name(f"{journal.stem}_earlier-{number}") for number in itertools.count(1))
     folder = next(folder for folder in folders if not folder.exists())
     folder.mkdir()
-    for part in itertools.chain(*map(_parts, paths)):
+    for part in itertools.chain(*map(parts_of, paths)):
         shutil.move(part, folder)
     return folder
 
@@ -71,7 +96,7 @@ def _is_among(path: Path, others: Sequence[Path]) -> bool:
 def choose_outputs(
     image: Path,
     grid: Grid,
-    image_print: str,
+    is_own: Callable[[Path], bool],
     labels: Path | None,
     mesh: Path | None,
     seeds: Path | None,
@@ -101,7 +126,7 @@ def choose_outputs(
     earlier = map(numbered, [1, *sorted(numbers)])
     for outputs in sorted(earlier, key=lambda each: not _is_among(each.seeds, [seeds] if seeds else [])):
         is_usable = not any(_is_among(path, spared) for path in made_up(outputs))
-        if is_usable and journalled_image(outputs.journal) == image_print:
+        if is_usable and is_own(outputs.journal):
             return outputs
     return next(
         each for each in map(numbered, itertools.count(1)) if not any(map(Path.exists, made_up(each)))

@@ -18,7 +18,7 @@ from trame_server import auth
 
 from volseg.errors import InputError, VolsegError
 from volseg.viewer.editor.api import Api, printable
-from volseg.viewer.editor.session import Session
+from volseg.viewer.editor.review import Review
 
 HOST = "127.0.0.1"
 
@@ -48,8 +48,10 @@ _STOPPED = (
 
 
 class EditorServer:
-    def __init__(self, session: Session) -> None:
-        self._session, self._api = session, Api(session)
+    def __init__(self, review: Review) -> None:
+        session = review.session
+        self._review, self._session, self._api = review, session, Api(session)
+        self._is_leaving = False
         self._token = secrets.token_urlsafe(24)
         self._launch_keys = {secrets.token_urlsafe(24)}
         # Keeps trame from reading volseg's command line, or a host or key from the environment.
@@ -61,7 +63,7 @@ class EditorServer:
         server.controller.on_server_bind.add(self._bind)
         self._surface = None
         with DivLayout(server), HtmlElement("volseg-editor"):
-            if not session.volume.grid.is_picture:
+            if review.describe() or not session.volume.grid.is_picture:
                 from volseg.viewer.editor.surface_pane import SurfacePane
 
                 self._surface = SurfacePane(session)
@@ -71,7 +73,7 @@ class EditorServer:
                 "trame__title": printable(f"{session.image.resolve().name} - volseg"),
                 "trame__favicon": "volseg/icon.svg",
                 "trame__template_error": _STOPPED,
-                "volseg_status": self._api.status(),
+                "volseg_status": self._status(),
                 "volseg_camera": None,
             }
         )
@@ -81,10 +83,7 @@ class EditorServer:
 
         def ready(**_: Any) -> None:
             loop = asyncio.get_running_loop()
-            self._session.live.on_change = lambda: loop.call_soon_threadsafe(self._publish)
-            if self._session.document.revision == 0:
-                self._session.live.warm_up()
-            self._session.update_cut()
+            self._follow()
             address = f"http://{HOST}:{self._server.port}"
             on_ready(f"{address}/?secret={self._token}")
             if open_browser:
@@ -98,6 +97,34 @@ class EditorServer:
             )
         except OSError as error:
             raise InputError(f"Port {port} is in use, or not allowed. Choose another --port.") from error
+
+    def _follow(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._session.live.on_change = lambda: loop.call_soon_threadsafe(self._publish)
+        self._session.update_cut()
+        self._session.warm_up()
+
+    async def _next_case(self) -> None:
+        """Save what has changed, and go on to the next flagged case. The page then loads anew."""
+        self._is_leaving = True
+        try:
+            if not self._session.is_saved:
+                await self._api.save()
+            earlier = await asyncio.to_thread(self._review.open_next)
+            self._session, self._api = self._review.session, Api(self._review.session)
+            if self._surface is not None:
+                self._surface.follow(self._session)
+            self._follow()
+            await asyncio.to_thread(earlier.live.close)
+            earlier.close()
+        finally:
+            self._is_leaving = False
+
+    def _status(self) -> dict[str, Any]:
+        case = self._review.describe()
+        if case is not None:
+            case |= {"name": printable(case["name"]), "reasons": list(map(printable, case["reasons"]))}
+        return self._api.status() | {"case": case}
 
     def _bind(self, web_server: Any) -> None:
         async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -123,11 +150,16 @@ class EditorServer:
         web_server.app.on_response_prepare.append(add_headers)
         web_server.app.router.add_get("/open/{key}", launch)
 
-    async def _call(self, action: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        if action not in Api.ACTIONS:
+    async def _call(
+        self, action: str, arguments: dict[str, Any], identity: str | None = None
+    ) -> dict[str, Any]:
+        """`identity` is that of the session which the page shows, so that no stroke lands on another case."""
+        if action not in (*Api.ACTIONS, "next_case"):
             return {"error": f"The editor has no action {action}."}
+        if identity is not None and (self._is_leaving or identity != self._session.identity):
+            return {"answer": None}
         try:
-            answer = getattr(self._api, action)(**arguments)
+            answer = self._next_case() if action == "next_case" else getattr(self._api, action)(**arguments)
             return {"answer": await answer if inspect.isawaitable(answer) else answer}
         except (VolsegError, OSError, ValidationError) as error:
             return {"error": printable(str(error))}
@@ -137,6 +169,6 @@ class EditorServer:
 
     def _publish(self) -> None:
         with self._server.state as state:
-            state.volseg_status = self._api.status()
+            state.volseg_status = self._status()
         if self._surface is not None:
             self._surface.refresh()

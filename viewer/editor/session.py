@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from volseg.errors import InputError
 from volseg.io.atomic import output_group
@@ -20,13 +22,22 @@ from volseg.jobs.edit import read_earlier_result, write_result
 from volseg.memory import require_memory
 from volseg.progress import note, stage
 from volseg.seeds import Seeds
-from volseg.viewer.editor.document import Document, seeds_holding
+from volseg.viewer.editor.document import Document
 from volseg.viewer.editor.journal import Journal
 from volseg.viewer.editor.live import LiveCut
-from volseg.viewer.editor.paths import Outputs, choose_outputs, file_fingerprint, fingerprint, set_aside
-from volseg.volume import Volume
+from volseg.viewer.editor.paths import (
+    ImageIdentity,
+    Outputs,
+    choose_outputs,
+    file_fingerprint,
+    fingerprint,
+    parts_of,
+    set_aside,
+)
+from volseg.viewer.editor.starts import seeds_holding
+from volseg.volume import LabelMap, Volume
 
-_BYTES_PER_VOXEL = 8  # The seeds, copies of them for two cuts, and two results.
+_BYTES_PER_VOXEL = 12  # The strokes and the mask, copies of them for two cuts or tools, and two results.
 
 
 @dataclass(frozen=True)
@@ -38,8 +49,9 @@ class Saved:
     moved_to: Path | None
 
 
-def _fingerprint_of(seeds: Seeds) -> str:
-    return fingerprint(seeds.array) + json.dumps([seeds.name_of(value) for value in seeds.counts])
+def _fingerprint_of(given: LabelMap) -> str:
+    names = json.dumps([given.name_of(value) for value in given.counts])
+    return ("" if isinstance(given, Seeds) else "mask ") + fingerprint(given.array) + names
 
 
 class Session:
@@ -77,32 +89,36 @@ class Session:
             raise InputError("--background applies only with --seeds. Add that, or leave it out.")
         if mesh is not None:
             check_mesh_path(mesh)
-        with output_group([output, mesh], [image, seeds, mend]) as inputs, stage("read"):
+        in_place = mend is not None and output is not None and mend.resolve() == output.resolve()
+        checked = [None if in_place else output, mesh]
+        with output_group(checked, [image, seeds, mend]) as inputs, stage("read"):
             volume = read_volume(image, **reading)
             require_memory(_BYTES_PER_VOXEL * volume.grid.size, f"Editing {image}", "Crop the image first.")
             start = read_seeds(seeds, volume, background=background) if seeds else None
-            start = seeds_holding(read_earlier_result(mend, image, volume.grid)) if mend else start
-        # Seeds that an earlier run of this session saved are the one input that it saves to again.
-        spared = [path for path in inputs if not (seeds and path.resolve() == seeds.resolve())]
-        image_print = fingerprint(volume.array)
-        outputs = choose_outputs(image, volume.grid, image_print, output, mesh, seeds, spared)
+            mask = read_earlier_result(mend, image, volume.grid) if mend else None
+        # The inputs that it saves to are its own earlier seeds, and a mask that is also named as the output.
+        own = [
+            part.resolve() for path in (seeds, mend if in_place else None) if path for part in parts_of(path)
+        ]
+        spared = [image, *(path for path in inputs if path.resolve() not in own)]
+        identity = ImageIdentity(image, reading, fingerprint(volume.array))
+        outputs = choose_outputs(image, volume.grid, identity.owns, output, mesh, seeds, spared)
         with output_group(vars(outputs).values(), spared):
             check_labels_path(outputs.labels, volume.grid, source=image)
         with ExitStack() as on_failure:
-            journal = Journal(outputs.journal, image_print)
+            journal = Journal(outputs.journal, identity.fingerprint)
             on_failure.callback(journal.close)
             session = cls(image, volume, journal, outputs, spared)
-            session._refuse_to_replace([path for path in (output, mesh) if path is not None])
-            if start is not None and not session._carries_on_from(
-                start, mend is None, background is not None
-            ):
-                session._load(start, is_undoable=mend is None)
-            elif journal.length:
+            session._refuse_to_replace([path for path in checked if path is not None])
+            steps = journal.position, journal.length
+            if mend is not None and mask is not None:
+                session._start_from_mask(mask, mend, in_place)
+            elif start is not None and not session._carries_on_from(start, background is not None):
+                session._load(start)
+            if journal.length and steps == (journal.position, journal.length):
                 note(
                     f"Carrying on from the strokes in {journal.path}. To start anew, delete it or change -o."
                 )
-            if start is not None and mend is not None:
-                session.document.floor = session.document.step_that_gave(start) or 0
             on_failure.pop_all()
         return session
 
@@ -119,22 +135,42 @@ class Session:
                 "name, or move the file away. To correct such labels, give them to --mend."
             )
 
-    def _carries_on_from(self, start: Seeds, are_seeds: bool, chose_background: bool) -> bool:
+    def _carries_on_from(self, start: Seeds, chose_background: bool) -> bool:
         """Whether the strokes in the journal grew from `start`, so that loading it would roll them back."""
         journal, document, identity = self._journal, self.document, _fingerprint_of(start)
         if chose_background and start.stated_background != document.background:
             return False
-        if are_seeds and journal.saved(identity):
+        if journal.saved(identity):
             journal.remember_resumed(identity)
             return True
         return journal.loaded(identity) and document.step_that_gave(start) is not None
 
-    def _load(self, start: Seeds, is_undoable: bool) -> None:
+    def _start_from_mask(self, mask: LabelMap, path: Path, in_place: bool) -> None:
+        """Load it, unless the work in the journal grew from it, or was saved as it."""
+        journal, document = self._journal, self.document
+        if journal.loaded(_fingerprint_of(mask)):
+            step = document.step_that_loaded_mask
+        elif journal.loaded_seeds and journal.loaded(_fingerprint_of(seeds := seeds_holding(mask))):
+            step = document.step_that_gave(seeds)
+        else:
+            step = None
+        if step is None and not (in_place and journal.position and journal.wrote(file_fingerprint(path))):
+            self._load(mask)
+            step = journal.position
+        document.floor = step or document.step_that_loaded_mask or 0
+        if in_place and document.has_mask and np.array_equal(document.mask, mask.array):
+            names = document.names_and_colours()[0]
+            if all(names[value] == mask.name_of(value) for value in document.mask_counts):
+                self._saved = self._version()
+
+    def _load(self, start: LabelMap) -> None:
         had_strokes = self._journal.position > 0
         self.document.load(start, self.volume)
         self._journal.remember_loaded(_fingerprint_of(start), is_floor=not had_strokes)
         if had_strokes:
-            remedy = "Undo brings those back" + ("." if is_undoable else ", in a run without --mend.")
+            remedy = "Undo brings those back" + (
+                "." if isinstance(start, Seeds) else ", in a run without --mend."
+            )
             note(f"This replaces the strokes in {self._journal.path}. {remedy}")
 
     def _version(self) -> tuple[Any, ...]:
@@ -145,27 +181,71 @@ class Session:
         return self._saved == self._version()
 
     def update_cut(self) -> None:
-        """Start the cut afresh if the seeds have changed."""
+        """Bring the result and its surface up with the document, if that has changed."""
         document = self.document
         if self._requested != document.revision:
             self._requested = document.revision
-            self.live.request(document.seeds(), document.revision, document.background)
+            if document.has_mask:
+                labels = LabelMap(document.mask, self.volume.grid, *document.names_and_colours())
+                self.live.show(labels, document.revision)
+            else:
+                self.live.request(document.seeds(), document.revision, document.background)
+
+    def warm_up(self) -> None:
+        """Load, or compile, the kernels that the first stroke will need."""
+        if self.document.revision == 0 or self.document.has_mask:
+            self.live.warm_up(self.document.has_mask)
+
+    def _after_result(self, work: Callable[[LabelMap | None], Any]) -> Future[Any]:
+        """Run `work` off this thread, on the labels of the document as it is now; `None` if it gives none."""
+        self.update_cut()
+        document = self.document
+        mask, revision = document.masked() if document.has_mask else None, document.revision
+
+        def run() -> Any:
+            cut = self.live.last_cut
+            return work(mask or (cut.result.labels if cut.result and cut.revision == revision else None))
+
+        return self.live.after_cut(run)
+
+    def with_labels(self, tool: Callable[[LabelMap], Any]) -> Future[Any]:
+        """What a tool makes of the present labels, which are empty while the strokes give none."""
+        grid, legend = self.volume.grid, self.document.names_and_colours()
+        return self._after_result(
+            lambda found: tool(
+                LabelMap(np.zeros(grid.shape, np.uint8) if found is None else found.array, grid, *legend)
+            )
+        )
+
+    def mend(self, stroke: np.ndarray, value: int) -> np.ndarray:
+        """The voxels of the mask that a stroke (n, 3) moves to its label. It overrules no earlier stroke."""
+        from volseg.segment.mending import mend_stroke
+
+        document, label = self.document, self.document.in_mask(value)
+        voxels, values = Seeds(document.array, self.volume.grid).marks
+        held = document.mask[tuple(voxels.T)]
+        is_kept = (held != label) & (held == np.where(values == document.background, 0, values))
+        return mend_stroke(self.volume, document.mask, stroke, label, voxels[is_kept])
 
     def save(self) -> Future[Saved]:
-        """Write the present seeds, and their labels and surface if they have any."""
-        self.update_cut()
+        """Write the present strokes, and the labels and their surface if there are any."""
         seeds, version = self.document.seeds(), self._version()
-        return self.live.after_cut(lambda: self._write(seeds, version))
+        return self._after_result(lambda labels: self._write(seeds, labels, version))
 
-    def _write(self, seeds: Seeds, version: tuple[Any, ...]) -> Saved:
-        outputs, result = self.outputs, self.live.outcome.result
-        written = [outputs.seeds, *(outputs.results if result else [])]
+    def _write(self, seeds: Seeds, labels: LabelMap | None, version: tuple[Any, ...]) -> Saved:
+        outputs = self.outputs
+        mesh = outputs.mesh if labels is not None and labels.array.any() else None
+        written = [outputs.seeds] if labels is None or seeds.array.any() else []
+        written += [] if labels is None else [outputs.labels, *filter(None, [mesh])]
         with output_group(inputs=self._spared):
-            write_seeds(outputs.seeds, seeds)
-            if result:
-                write_result(result.labels, seeds, self.image, outputs.labels, outputs.mesh)
-            # Somebody else's work must not be lost, nor an old result pass for that of these seeds.
-            stale = [path for path in outputs.results if path not in written and path.exists()]
+            if outputs.seeds in written:
+                write_seeds(outputs.seeds, seeds)
+            if labels is not None:
+                write_result(labels, seeds, self.image, outputs.labels, mesh)
+            # Somebody else's work must not be lost, nor an old file pass for one of this save.
+            stale = [
+                path for path in (outputs.seeds, *outputs.results) if path not in written and path.exists()
+            ]
             moved = [*filter(self._is_foreign, written), *stale]
             moved_to = set_aside(moved, outputs.journal) if moved else None
         self._journal.remember_saved(

@@ -30,8 +30,8 @@ def brush_mask(points: np.ndarray, radius: float, spacing: np.ndarray, shape: tu
     return mask
 
 
-def contour_masks(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The inside of a closed contour, and a ring outside it. The line itself is left to the cut."""
+def contour_masks(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """A closed contour with its inside; the inside without the line, for the cut; and a ring outside."""
     import cv2
 
     polygon = [np.rint(points[:, ::-1]).astype(np.int32)]
@@ -40,4 +40,4 @@ def contour_masks(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarra
     near, far = (
         cv2.dilate(filled, np.ones((3, 3), np.uint8), iterations=steps) for steps in (1, _RING_PIXELS)
     )
-    return inside > 0, far > near
+    return filled > 0, inside > 0, far > near

@@ -36,6 +36,11 @@ class SurfacePane:
             after_scene_loaded="window.volseg.aimAtSurface()",
         )
 
+    def follow(self, session: Session) -> None:
+        """Show another session from now on."""
+        self._session, self._grid = session, session.document.planes.grid
+        self._shown, self._framed = None, np.zeros((2, 3))
+
     def _lines_through(self, index: np.ndarray) -> np.ndarray:
         ends = np.tile(np.asarray(index, float), (3, 2, 1))
         for axis, size in enumerate(self._grid.shape):

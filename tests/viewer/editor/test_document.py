@@ -139,8 +139,8 @@ def test_a_journal_in_use_newer_or_damaged_is_refused_and_left_alone(open_docume
         Journal(path, "image")
     document.journal.close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    for content, message in ((path.read_bytes(), "version 2"), (b"notes" * 100, "not a database")):
+        database.execute("PRAGMA user_version = 3")
+    for content, message in ((path.read_bytes(), "version 3"), (b"notes" * 100, "not a database")):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             Journal(path, "image")

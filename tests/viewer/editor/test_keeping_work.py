@@ -63,7 +63,7 @@ def test_the_same_commands_carry_on_and_another_image_is_refused(editing, tmp_pa
     assert [path.name for path in tmp_path.glob("*.nrrd")] == ["out_seeds.seg.nrrd"]
 
 
-def test_undo_stops_at_the_mended_mask_and_no_stale_result_stays(editing, tmp_path, volseg_cli):
+def test_undo_stops_at_the_mended_mask(editing, volseg_cli):
     vs.write_labels("mask.png", DISC)
     refusal = volseg_cli("edit", "a.png", "--seeds", "mask.png", "--no-browser")
     assert refusal.status == 2 and "--mend" in refusal.stderr
@@ -73,12 +73,16 @@ def test_undo_stops_at_the_mended_mask_and_no_stale_result_stays(editing, tmp_pa
         editor.save()
         expect(editor.page.get_by_label("Undo")).to_be_disabled()
         assert np.array_equal(vs.read_labels("a_mask.png").array[0] > 0, DISC)
-        editor.set_brush(20)
-        editor.press("e")
-        editor.drag(0, (20, 10), (20, 50), (40, 50), (40, 10), (30, 10), (30, 50))
+
+
+def test_no_stale_result_stays(editing, tmp_path):
+    with editing() as editor:
+        mark_disc(editor)
+        editor.save()
+        editor.press("Control+z")
         assert "no result" in (told := editor.save()) and "a_earlier-1" in told
     assert not (tmp_path / "a_mask.png").exists()
-    assert np.array_equal(vs.read_labels("a_earlier-1/a_mask.png").array[0] > 0, DISC)
+    assert vs.dice(vs.read_labels("a_earlier-1/a_mask.png").array[0], DISC) > 0.9
 
 
 # Like a dead tunnel, this takes what the page sends, and delivers none of it.

@@ -111,7 +111,8 @@ def test_a_silhouette_of_either_polarity_is_mended(tmp_path, monkeypatch, shades
     with closing(Session.open(Path("photo.png"), mend=Path("mask.png"))) as session:
         session.save().result()
         assert np.array_equal(read_picture("photo_mask.png") == 255, holed)
-        session.document.paint(0, 0, np.array([(30.0, 40.0)]), 9, 0)
+        stroke = np.array([(0, 30, 40)])
+        session.document.mark(stroke, 1, session.mend(stroke, 1))
         assert session.save().result().written[1:] == [Path("photo_mask.png")]
     assert np.array_equal(read_picture("photo_mask.png") == 255, disc)
 
@@ -208,7 +209,7 @@ def test_a_mask_that_was_undone_in_another_run_loads_again(scan, oblique):
     ):
         with closing(Session.open(scan, mend=start)) as session:
             session.document.undo()
-            assert np.array_equal(session.document.array == 1, oblique[1].array) == has_mask_after_undo
+            assert np.array_equal(session.document.mask == 1, oblique[1].array) == has_mask_after_undo
 
 
 @pytest.mark.parametrize("is_upright", [False, True])
@@ -220,4 +221,4 @@ def test_the_mask_of_a_turned_photograph_is_mended_upright(tmp_path, monkeypatch
     Image.fromarray(np.uint8(200) * stored).convert("RGB").save("photo.jpg", exif=exif)
     Image.fromarray(np.uint8(255) * (upright if is_upright else stored)).save("mask.png")
     with closing(Session.open(Path("photo.jpg"), mend=Path("mask.png"))) as session:
-        assert np.array_equal(session.document.array[0] == 1, upright)
+        assert np.array_equal(session.document.mask[0] == 1, upright)

@@ -27,3 +27,18 @@ def test_a_journal_of_the_first_release_opens_whole(tmp_path, monkeypatch, start
             document.undo()
         assert document.seeds().counts == {1: 480, 255: 1680}
     assert vs.read_labels("box_labels.nii.gz").counts == {1: 462, 2: 18}
+
+
+def test_its_journal_is_found_though_the_image_is_now_calibrated(tmp_path, monkeypatch):
+    """That release read the stored values of calibrated.tif, and painted four voxels on it."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("stored"), tmp_path / "work"))
+    for _ in range(2):
+        with closing(Session.open(Path("calibrated.tif"))) as session:
+            assert session.volume.array.min() == 0 and session.document.seeds().counts == {1: 4}
+
+
+def test_its_journal_is_not_taken_for_that_of_another_image(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("stored"), tmp_path / "work"))
+    vs.write_volume("calibrated.tif", vs.read_volume("calibrated.tif").array + 1)
+    with closing(Session.open(Path("calibrated.tif"))) as session:
+        assert not session.document.array.any()

@@ -1,10 +1,12 @@
 // What the buttons and keys do.
 import { afterEdits, call, clamp, edit, newestOnly, store, toast } from "./store.js";
+import { isPicking, pickPiece } from "./tools.js";
 
 const CROSSHAIR_REST_MS = 300;
 
 export const TOOLS = [
   { name: "brush", title: "Brush", key: "B" },
+  { name: "pen", title: "Pen", key: "P" },
   { name: "eraser", title: "Eraser", key: "E" },
   { name: "wire", title: "Live-wire", key: "L" },
   { name: "navigate", title: "Crosshair", key: "C" },
@@ -61,14 +63,16 @@ export const releaseSurface = ({ x, y }) => (wasSurfaceDragged = Math.hypot(x - 
 export function pickSurface(hit) {
   if (!hit || wasSurfaceDragged) return;
   const [x, y, z] = hit.worldPosition;
-  moveCursor(store.image.indexFromWorld.map((row) => row[0] * x + row[1] * y + row[2] * z + row[3]));
+  const index = store.image.indexFromWorld.map((row) => row[0] * x + row[1] * y + row[2] * z + row[3]);
+  if (isPicking()) return pickPiece(index);
+  moveCursor(index);
   store.panes.forEach((pane) => pane.revealCursor());
 }
 
 export function chooseLabel(label) {
   if (!label) return;
   store.label = label.value;
-  if (store.tool !== "wire") store.tool = "brush";
+  if (!["wire", "pen", "threshold", "scissors"].includes(store.tool)) store.tool = "brush";
 }
 
 // From an object to the background, and back to that object.
@@ -99,6 +103,7 @@ export function focusName(input) {
 
 // Each press goes on to the next place, until the cut changes.
 export async function suggest() {
+  if (store.status.hasMask) return;
   const { cutRevision } = store.status;
   const earlier = store.suggestion?.cutRevision === cutRevision ? store.suggestion : null;
   const places = earlier?.places ?? (await call("suggest"));

@@ -2,6 +2,7 @@
 import { colourOf, store } from "./store.js";
 
 const RESULT_OPACITY = 0.12;
+const WITHIN_OPACITY = 0.65;
 const RULER_PIXELS = 90;
 
 const seedLayer = document.createElement("canvas");
@@ -54,17 +55,29 @@ function strokeWithHalo(context, path, colour, width) {
   stroke(context, path, colour, width);
 }
 
-function drawPicture(context, pane, matrix) {
+function drawPicture(context, picture, matrix) {
   context.save();
   context.setTransform(context.getTransform().multiply(matrix));
-  context.drawImage(pane.slice.picture, -0.5, -0.5);
+  context.drawImage(picture, -0.5, -0.5);
   context.restore();
+}
+
+// The pixels that the threshold would take.
+function drawWithin(context, pane, matrix) {
+  const layer = cleared(seedLayer, pane.size);
+  drawPicture(layer, pane.slice.within, matrix);
+  Object.assign(layer, { globalCompositeOperation: "source-in", fillStyle: colourOf(store.label) });
+  layer.fillRect(0, 0, pane.size[1], pane.size[0]);
+  context.globalAlpha = WITHIN_OPACITY;
+  context.drawImage(seedLayer, 0, 0, pane.size[1], pane.size[0]);
+  context.globalAlpha = 1;
 }
 
 function drawResult(context, pane, matrix) {
   for (const { value, path } of pane.slice.result) {
     const outline = moved(path, matrix);
-    Object.assign(context, { fillStyle: colourOf(value), globalAlpha: RESULT_OPACITY }).fill(outline, "evenodd");
+    const globalAlpha = store.tool === "pen" ? 3 * RESULT_OPACITY : RESULT_OPACITY;
+    Object.assign(context, { fillStyle: colourOf(value), globalAlpha }).fill(outline, "evenodd");
     context.globalAlpha = 1;
     stroke(context, outline, colourOf(value), 1.6);
   }
@@ -106,7 +119,7 @@ function drawTool(context, pane, matrix) {
   const { legs, loose, anchors } = pane.wire.isOpen ? pane.wire : { legs: [], anchors: [] };
   if (legs.length) strokeWithHalo(context, moved(pathOf([[...legs.flat(), ...loose].flat()]), matrix), colour, 2);
   anchors.forEach((anchor, rank) => strokeWithHalo(context, circle(pane.toScreen(anchor), rank ? 2 : 6), "#fff", 1.5));
-  if (pane.pointer && ["brush", "eraser"].includes(store.tool)) {
+  if (pane.pointer && ["brush", "pen", "eraser"].includes(store.tool)) {
     strokeWithHalo(context, circle(pane.pointer, (store.diameter / 2) * pane.scale), colour, 1.2);
   }
 }
@@ -114,9 +127,10 @@ function drawTool(context, pane, matrix) {
 export function drawPane(pane) {
   const context = cleared(pane.canvas, pane.size);
   const matrix = screenFromSlice(pane);
-  drawPicture(context, pane, matrix);
+  drawPicture(context, pane.slice.picture, matrix);
   drawRuler(context, pane);
   if (store.isPeeking) return;
+  if (pane.slice.within) drawWithin(context, pane, matrix);
   if (store.shown.result) drawResult(context, pane, matrix);
   drawSeeds(context, pane, matrix);
   if (store.suggestion?.index[pane.axis] === pane.slice.index) {

@@ -1,6 +1,14 @@
 // Outlines on a 24 by 24 grid.
 export const ICONS = {
   brush: "M20 4l-9 10M11 14c-3-1-4 2-4 3s-1 3-3 3c4 2 9 0 8-5z",
+  pen: "M4 20l1-5L16 4l4 4L9 19zM14 6l4 4",
+  threshold: "M12 4a8 8 0 100 16 8 8 0 000-16zM12 4v16M12 8h6M12 12h8M12 16h6",
+  between: "M4 5h16M4 19h16M7 10h10M7 14h10",
+  keep: "M5 13l4 4L19 7",
+  scissors: "M6 4a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM6 15a2.5 2.5 0 100 5 2.5 2.5 0 000-5zM8 8l12 10M8 16L20 6",
+  largest: "M10 7a7 7 0 100 14 7 7 0 000-14zM19 4v.1M21 10v.1M14 3v.1",
+  holes: "M12 4a8 8 0 100 16 8 8 0 000-16zM12 9v6M9 12h6",
+  next: "M5 12h14M13 6l6 6-6 6",
   eraser: "M9 20l-5-5L15 4l6 6-10 10zM9 10l6 6M9 20h11",
   wire: "M6 17c-3-7 3-13 9-12s7 9 1 13M4 17h4v4H4zM14 16h4v4h-4z",
   navigate: "M12 3v6M12 15v6M3 12h6M15 12h6",

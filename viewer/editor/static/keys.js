@@ -1,18 +1,20 @@
 // Keyboard shortcuts, and the help that lists them.
 import { chooseLabel, enlarge, goToDrawn, redo, save, setDiameter, suggest, swapLabel, TOOLS, undo } from "./actions.js";
 import { store } from "./store.js";
+import { nextCase } from "./tools.js";
 
 export const KEY_HELP = {
   Drawing: [
     ["Drag", "Paint with the chosen label"],
     ["1 … 9, 0", "Choose an object, or the background"],
     ["X", "Swap object and background"],
-    ["B, E, L, C", "Brush, eraser, live-wire, crosshair"],
+    ["B, P, E, L, C", "Brush, pen, eraser, live-wire, crosshair"],
     ["[, ]", "Smaller, larger brush"],
     ["Enter, Esc", "Close, or drop, a live-wire contour"],
     ["Ctrl+Z, Ctrl+Y", "Undo, redo"],
     ["N", "Go where a stroke would help most"],
     ["Ctrl+S", "Save"],
+    ["J", "In a batch: save, and open the next flagged case"],
     ["?", "This help"],
   ],
   Looking: [
@@ -33,6 +35,11 @@ const pane = () => store.panes[store.enlarged] ?? store.panes[store.active];
 const toggleHelp = () => (store.showsHelp = !store.showsHelp);
 const objects = () => store.status.labels.slice(0, -1);
 
+function leaveTool() {
+  store.panes.forEach((each) => each.wire.cancel());
+  if (!TOOLS.some(({ name }) => name === store.tool)) Object.assign(store, { tool: "navigate", lasso: null });
+}
+
 const WITH_CONTROL = { z: (event) => (event.shiftKey ? redo() : undo()), y: redo, s: save };
 const ALONE = {
   ...Object.fromEntries(TOOLS.map(({ name, key }) => [key.toLowerCase(), () => (store.tool = name)])),
@@ -40,6 +47,7 @@ const ALONE = {
   0: () => chooseLabel(store.status.labels.at(-1)),
   x: swapLabel,
   n: suggest,
+  j: nextCase,
   "[": () => setDiameter(store.diameter / 1.25),
   "]": () => setDiameter(store.diameter * 1.25),
   arrowup: () => pane().step(-1),
@@ -57,7 +65,7 @@ const ALONE = {
   " ": () => (store.isPanning = true),
   enter: () => store.panes.forEach((each) => each.wire.close()),
   backspace: () => store.panes.forEach((each) => each.wire.takeBack()),
-  escape: () => store.panes.forEach((each) => each.wire.cancel()),
+  escape: leaveTool,
   "?": toggleHelp,
 };
 const IN_HELP = { escape: toggleHelp, "?": toggleHelp };

@@ -4,6 +4,7 @@ import { ICONS } from "./icons.js";
 import { KEY_HELP, onKeyDown, onKeyUp } from "./keys.js";
 import { Pane } from "./pane.js";
 import { connect, store } from "./store.js";
+import * as tools from "./tools.js";
 
 const { computed, defineAsyncComponent, h, onMounted, onUnmounted, ref } = Vue;
 
@@ -33,7 +34,7 @@ const NumberBox = {
       h("input", {
         type: "number",
         step: "any",
-        value: typed.value ?? Number(props.value.toPrecision(5)),
+        value: typed.value ?? (props.value === null ? "" : Number(props.value.toPrecision(5))),
         onInput: ({ target }) => ((typed.value = target.value), emit("type", target.valueAsNumber)),
         onBlur: () => (typed.value = null),
         onKeydown: ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur(),
@@ -48,6 +49,7 @@ function setup() {
   onUnmounted(() => listeners.abort());
   return {
     ...actions,
+    ...tools,
     store,
     KEY_HELP,
     hasWebGl: store.image.planes.length > 1 && !!document.createElement("canvas").getContext("webgl2"),
@@ -60,6 +62,8 @@ function setup() {
 async function loadEditor() {
   const [page] = await Promise.all([fetch(new URL("page.html", import.meta.url)), connect()]);
   actions.start();
+  tools.startTools();
+  if (store.status.case) document.title = `${store.status.case.name} - volseg`;
   return { template: await page.text(), components: { Icon, NumberBox, SliceCanvas }, setup };
 }
 

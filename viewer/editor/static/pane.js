@@ -10,7 +10,8 @@ const FIT_SHARE = 0.94;
 const MAX_ZOOM = 64;
 
 const pictureKeyOf = (index) => `${index} ${store.channel} ${store.window}`;
-const sliceKeyOf = (index) => `${pictureKeyOf(index)} ${store.status.revision} ${store.status.cutRevision}`;
+const limits = () => (store.tool === "threshold" ? store.limits : null);
+const sliceKeyOf = (index) => `${pictureKeyOf(index)} ${limits()} ${store.status.revision} ${store.status.cutRevision}`;
 
 function unpack(outlines) {
   const toPath = (loops) => pathOf(loops.map((bytes) => new Float32Array(bytes.slice().buffer)));
@@ -62,10 +63,12 @@ export class Pane {
   async fetch(index) {
     const pictureKey = pictureKeyOf(index);
     const known = pictureKey === this.slice?.pictureKey ? this.slice.picture : null;
-    const answer = await call("slice", { axis: this.axis, index, channel: store.channel, window: known ? null : store.window });
+    const request = { axis: this.axis, index, channel: store.channel, window: known ? null : store.window, limits: limits() };
+    const answer = await call("slice", request);
     if (!answer) return null;
     const picture = known ?? (await createImageBitmap(new Blob([answer.picture])));
-    return { ...answer, index, pictureKey, picture, seeds: unpack(answer.seeds), result: unpack(answer.result) };
+    const within = answer.within && (await createImageBitmap(new Blob([answer.within])));
+    return { ...answer, index, pictureKey, picture, within, seeds: unpack(answer.seeds), result: unpack(answer.result) };
   }
 
   async send(action, stroke) {

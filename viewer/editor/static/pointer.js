@@ -1,6 +1,7 @@
 // What the mouse, pen or finger does on a slice.
 import { moveCursor, readProbe, setWindow } from "./actions.js";
 import { store } from "./store.js";
+import { isPicking, pickPiece } from "./tools.js";
 
 const WHEEL_NOTCH = 50; // A touchpad's small steps add up to this before the slice changes.
 const WINDOW_DRAG_PIXELS = 250;
@@ -14,8 +15,9 @@ function screenOf(event, canvas) {
 function paint(pane) {
   const value = store.tool === "eraser" ? 0 : store.label;
   const stroke = { index: pane.slice?.index ?? pane.index, points: [], radius: store.diameter / 2, value };
+  const action = store.tool === "pen" ? "pen" : "paint";
   pane.strokes.push(stroke);
-  return { move: (screen) => stroke.points.push(pane.toPoint(screen)), end: () => pane.send("paint", stroke) };
+  return { move: (screen) => stroke.points.push(pane.toPoint(screen)), end: () => pane.send(action, stroke) };
 }
 
 function navigate(pane) {
@@ -43,10 +45,16 @@ function anchorWire(pane) {
   return { move() {} };
 }
 
+function pick(pane) {
+  pickPiece(pane.voxelOf(pane.toPoint(pane.pointer)));
+  return { move() {} };
+}
+
 function gestureFor(event) {
   if (event.button === 2) return adjustWindow;
   if (event.button === 1 || store.isPanning) return pan;
-  if (event.shiftKey || store.tool === "navigate") return navigate;
+  if (event.shiftKey || ["navigate", "threshold", "scissors"].includes(store.tool)) return navigate;
+  if (isPicking()) return pick;
   return store.tool === "wire" ? anchorWire : paint;
 }
 

@@ -24,6 +24,11 @@ export const store = Vue.reactive({
   isSaving: false,
   awaited: 0, // edits that the server has not answered
   showsHelp: false,
+  limits: null, // the threshold's lowest and highest value; null is an open end
+  usesStrokes: false,
+  size: 2, // mm, of the steps that have one
+  lasso: null,
+  figures: { rows: [], isStale: true },
 });
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -40,7 +45,7 @@ export function toast(text, isError = false) {
 // The server's { answer } or { error }; or { isLost }, if the connection broke first.
 async function ask(action, parameters) {
   try {
-    return await trame.trigger("volseg", [action, JSON.parse(JSON.stringify(parameters))]);
+    return await trame.trigger("volseg", [action, JSON.parse(JSON.stringify(parameters)), store.image?.identity ?? null]);
   } catch (failure) {
     return { error: `The editor failed: ${failure.data?.exception ?? failure.message}`, isLost: !failure.data?.exception };
   }
@@ -55,7 +60,7 @@ function told({ answer, error }) {
 export const call = async (action, parameters = {}) => told(await ask(action, parameters));
 
 // The browser stores these edits until the server has them. Sending one twice changes nothing.
-const REPEATABLE = ["paint", "fill", "change_label"];
+const REPEATABLE = ["paint", "pen", "fill", "change_label"];
 const unsent = new Set();
 
 function storeUnsent() {

@@ -11,9 +11,12 @@ from volseg.cli import options
 
 
 def command(
-    image: Annotated[Path, typer.Argument(help="A scan, a DICOM folder or a photograph.")],
+    image: Annotated[Path, typer.Argument(help="A scan, a DICOM folder, a photograph or a batch's case.")],
     seeds: Annotated[Path | None, typer.Option(help="Seeds to start from.")] = None,
-    mend: Annotated[Path | None, typer.Option(help="A label image or silhouette to start from.")] = None,
+    mend: Annotated[
+        Path | None,
+        typer.Option(help="Labels or a silhouette to correct. To save over it, give it to -o too."),
+    ] = None,
     background: Annotated[
         str | None, typer.Option(help="The value or name of the background label in --seeds.")
     ] = None,
@@ -34,7 +37,8 @@ def command(
     as_json: options.Json = False,
     threads: options.Threads = None,
 ) -> None:
-    """Paint seeds in the browser, and watch the segmentation follow."""
+    """Segment, correct and clean up in the browser, and watch the surface follow."""
+    from volseg.batch.editing import cases_to_edit
     from volseg.cli.console import print_report, printable, running
     from volseg.viewer.editor.launch import edit_files
     from volseg.viewer.opengl import has_display
@@ -53,7 +57,12 @@ def command(
 
     files = {"seeds": seeds, "mend": mend, "background": background, "output": output, "mesh": mesh}
     reading = {"series": series, "frame": frame, "spacing": options.array_spacing(spacing)}
-    session = edit_files(image, running(threads), announce, port, browser, threads, **files, **reading)
+    cases = cases_to_edit(image) if image.is_dir() else []
+    if cases and any(option is not None for option in (files | reading).values()):
+        raise typer.BadParameter(
+            "a batch's case has files of its own. Leave out the options that name or read files"
+        )
+    session = edit_files(image, running(threads), announce, port, browser, threads, cases, **files, **reading)
     if not session.is_saved:
         journal = printable(str(session.outputs.journal))
         print(f"Unsaved strokes are kept in {journal}. Run the same command to carry on.", file=sys.stderr)
