@@ -51,7 +51,7 @@ def _rehearse(volume: Volume, observer: Observer, mends: bool) -> None:
         if mends:
             from volseg.segment.mending import mend_stroke
 
-            mend_stroke(Volume(voxels, grid), np.uint16(radius < 4), np.argwhere(radius < 5), 1)
+            mend_stroke(Volume(voxels, grid), (radius < 4).astype(np.uint16), np.argwhere(radius < 5), 1)
         else:
             extract_surface(Segmenter(Volume(voxels, grid)).update(seeds).labels, max_faces=200)
 

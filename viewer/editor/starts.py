@@ -57,7 +57,8 @@ def labels_of(given: LabelMap, image: Volume | None = None) -> dict[int, Label]:
     labels = {}
     for position, value in enumerate(sorted({*given.counts, *given.names} - {0, background})):
         name = f"label {value}" if _is_background(given.name_of(value)) else given.name_of(value)
-        labels[value] = Label(name, given.colours.get(value, PALETTE[position % len(PALETTE)]))
+        colour = PALETTE[position % len(PALETTE)] if isinstance(given, Seeds) else given.colour_of(value)
+        labels[value] = Label(name, given.colours.get(value, colour))
     if not labels:
         labels[2 if background == 1 else 1] = FIRST_LABELS[1]
     return labels | {background: BACKGROUND}

@@ -33,8 +33,9 @@ def _read_upright(path: Path, image: Path, grid: Grid) -> LabelMap:
 def read_earlier_result(path: Path, image: Path, grid: Grid) -> LabelMap:
     """Labels on the `grid` of `image`. A silhouette may be soft at its edges, and may be black on white."""
     labels = _read_upright(path, image, grid)
-    has_small_values = len(labels.counts) > 1 and max(labels.counts) < _DARKEST_WHITE
-    if not grid.is_picture or labels.names or has_small_values:
+    if not (grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES, ".tif", ".tiff")) or labels.names:
+        return labels
+    if len(labels.counts) > 1 and max(labels.counts) < _DARKEST_WHITE:
         return labels
     mask = labels.array > labels.array.max() / 2
     if object_is_false([mask[0]]):

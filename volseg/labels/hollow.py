@@ -67,7 +67,7 @@ def _drill_out(
         if (lengths <= reach).any():
             break
     ends = np.array([start, exits[lengths.argmin()]])
-    path = np.rint(grid.to_index(np.linspace(*ends, 200))).astype(int)
+    path = np.rint(grid.to_index(np.linspace(start, ends[1], 200))).astype(int)
     if not np.isin(part[tuple(path.T)], (0, value)).all():
         return False
     _drill(part, value, grid, ends, diameter)

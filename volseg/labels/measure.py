@@ -52,7 +52,8 @@ class _Sampler:
 
     def columns(self, value: int, percentiles: Sequence[float]) -> Row:
         box = self.extents[value].box if value in self.extents else (slice(0, 1),) * 3
-        mask, channels, row = self.labels[box] == value, np.moveaxis(self.image.channels, 3, 0), {}
+        mask, channels = self.labels[box] == value, np.moveaxis(self.image.channels, 3, 0)
+        row: Row = {}
         for number, channel in enumerate(channels, 1):
             prefix = self.prefix + (f"channel{number}_" if len(channels) > 1 else "")
             figures = statistics(channel[box][mask], percentiles)

@@ -92,7 +92,7 @@ def blurred(mask: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     strips = [
         np.s_[:, first : first + _COLUMNS_AT_ONCE] for first in range(0, source.shape[1], _COLUMNS_AT_ONCE)
     ]
-    full = np.float32([255])
+    full = np.full(1, 255, np.float32)
     map_threads(lambda strip: blur(source[strip], full, along_z, out.reshape(source.shape)[strip]), strips)
     map_threads(lambda plane: blur(plane, along_x, along_y, plane), out)
     return out

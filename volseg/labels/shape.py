@@ -134,7 +134,7 @@ def _perpendicular(section: np.ndarray, steps: np.ndarray, direction: np.ndarray
     """The longest span of a slice's outline across a unit `direction`. `steps` (2, 3) are its axes."""
     from contourpy import contour_generator
 
-    loops = contour_generator(z=np.pad(section, 1)).lines(0.5)
+    loops = map(np.asarray, contour_generator(z=np.pad(section, 1)).lines(0.5))
     ends = np.concatenate([np.stack([loop[:-1], loop[1:]]) for loop in loops], axis=1)[..., ::-1] @ steps
     across = np.cross(np.cross(*steps), direction)
     u, v = ends @ direction, ends @ across / np.linalg.norm(across)

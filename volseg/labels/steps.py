@@ -88,8 +88,10 @@ class Workpiece:
                 pieces = Pieces.of(self.array, value, box)
                 old = Pieces.of(before, value, box).runs
                 # Runs are sorted, so the new run that holds an old one is found by its start.
-                starts = [np.ravel_multi_index(runs[:, :3].T, before.shape) for runs in (pieces.runs, old)]
-                pieces.only(~pieces.holding(np.searchsorted(*starts, "right") - 1)).repaint(
+                new, earlier = [
+                    np.ravel_multi_index(runs[:, :3].T, before.shape) for runs in (pieces.runs, old)
+                ]
+                pieces.only(~pieces.holding(np.searchsorted(new, earlier, "right") - 1)).repaint(
                     self.array, value, 0
                 )
 

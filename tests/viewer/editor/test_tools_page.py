@@ -1,13 +1,18 @@
 """In Chromium: each tool, with undo, on a ball with a cavity and a bar beside it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import volseg as vs
 from benchmarks.browser import EditorPage, editor_process
-from tests.viewer.editor.looks import reddish, state
+from tests.batch.running import run_table
+from tests.viewer.editor.looks import reddish, state, wait_for_red_surface
 from tests.viewer.editor.test_page import canvas_pixels
+from volseg.batch.cases import read_cases
+from volseg.batch.editing import write_review_list
 
 expect.set_options(timeout=120_000)
 
@@ -185,3 +190,32 @@ def test_a_stroke_mends_a_mask_which_is_then_saved_over(browser, tmp_path):
         assert np.array_equal(saved(editor), damaged | BAR)
         editor.page.close()
     assert np.array_equal(vs.read_labels(tmp_path / "mask_earlier-1/mask.nrrd").array == 1, damaged)
+
+
+def test_flagged_cases_are_corrected_in_turn(browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vs.write_volume("ct.nrrd", SCAN)
+    vs.write_volume("flat.nrrd", SCAN.crop(np.s_[20:21, :, :]))
+    for name, box in (("whole", np.s_[:, :, :]), ("slice", np.s_[20:21, :, :])):
+        vs.write_labels(
+            f"{name}.nrrd", vs.LabelMap(3 * (BALL | BAR), GRID, {3: "bone"}, {3: (255, 0, 0)}).crop(box)
+        )
+    run_table("case,image,labels\na,ct.nrrd,whole.nrrd\nb,flat.nrrd,slice.nrrd\nc,ct.nrrd,whole.nrrd\n")
+    cases = read_cases(Path("cases.csv"), Path("results"))
+    write_review_list(Path("results"), [(case, [f"<b>{case.name}</b> is odd"], True) for case in cases])
+    paths = [Path("results", name, "labels.nii.gz") for name in "abc"]
+    before = [path.read_bytes() for path in paths]
+    with editor_process("results/a", folder=tmp_path) as (_, report):
+        editor = EditorPage(browser, report["url"], (1366, 768))
+        click(editor, "Keep largest piece")
+        for name in "bc":
+            with editor.page.expect_navigation():
+                editor.page.get_by_role("button", name="Next flagged case").click()
+            editor.settle()
+            expect(editor.page.locator(".reasons p")).to_have_text(f"<b>{name}</b> is odd")
+        wait_for_red_surface(editor, 0.05)
+        expect(editor.page.get_by_role("button", name="Last case")).to_be_disabled()
+        editor.page.close()
+    corrected = vs.read_labels(paths[0])
+    assert np.array_equal(corrected.array, 3 * BALL) and corrected.names == {3: "bone"}
+    assert [path.read_bytes() for path in paths[1:]] == before[1:] and not editor.errors
