@@ -1,6 +1,7 @@
 """The review page in Chromium, and the way from it to a corrected case."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from dataclasses import replace
@@ -9,8 +10,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.browser import chromium
+import volseg as vs
+from benchmarks.browser import EditorPage, chromium, editor_process
+from benchmarks.phantoms import write_cohort
 from benchmarks.review import made_outcomes, open_page
+from tests.batch.running import measurements, run_table
 from volseg.batch.cases import Case
 from volseg.batch.editing import cases_to_edit, command_for
 from volseg.batch.outcome import Outcome
@@ -99,3 +103,46 @@ def test_a_name_stays_one_word_of_the_command():
     command = command_for(Case(folder.name, folder, {"image": folder}))
     words = subprocess.run(["sh", "-c", f"printf '%s\\n' {command}"], capture_output=True, text=True).stdout
     assert words.splitlines() == ["volseg", "edit", str(folder)]
+
+
+def test_flagged_cases_are_corrected_in_the_editor_and_measured_by_the_next_run(browser, tmp_path):
+    table, results = write_cohort(tmp_path, 5), tmp_path / "Jo's results"
+    for number in (1, 3):  # A background stroke slips into the liver.
+        seeds = vs.read_labels(path := tmp_path / f"inputs/seeds{number}.nii.gz")
+        seeds.array[12, 17:31, 10:18] = seeds.array[9:15, 24, 10:18] = 3
+        vs.write_labels(path, seeds)
+
+    def files():
+        return {path: path.stat().st_mtime_ns for path in results.glob("*/*")}
+
+    before = run_table(None, table, results)
+    first, second, *others = before
+    assert {first, second} == {"case1", "case3"}
+    stamps, page = files(), open_page(browser, results)
+    _, verb, folder = shlex.split(page.locator("#cases code").first.text_content())
+    assert verb == "edit"
+    with editor_process(folder, folder=tmp_path) as (_, report):
+        editor = EditorPage(browser, report["url"], (1366, 768))
+        expect(editor.page.get_by_text(before[first].reasons[0])).to_be_visible()
+        editor.drag(0, (20, 13), (24, 12), (28, 13))
+        editor.settle()
+        editor.page.get_by_role("button", name="Next flagged case").click()
+        expect(editor.page.get_by_text(before[second].reasons[0])).to_be_visible(timeout=60_000)
+
+    after = run_table(None, table, results)
+    assert {name: (each.status, each.corrected) for name, each in after.items()} == {
+        first: ("done", ["labels"]),
+        **dict.fromkeys([second, *others], ("skipped", [])),
+    }
+    assert {path.parent.name for path, stamp in stamps.items() if files().get(path) != stamp} == {first}
+    (liver, kidney), (old_liver, old_kidney) = after[first].measurements, before[first].measurements
+    assert liver["dice"] > old_liver["dice"] + 0.05
+    assert (kidney["name"], kidney["voxels"]) == ("kidney", old_kidney["voxels"])
+    saved = vs.read_labels(results / first / "labels.nii.gz").counts[1]
+    row = next(row for row in measurements(results) if row["case"] == first)
+    assert (row["voxels"], row["corrected"]) == (str(saved), "labels")
+    page.reload()
+    page.get_by_label("Show").select_option("corrected")
+    page.get_by_label("Label").select_option("liver")
+    expect(page.locator("#cases tbody tr")).to_contain_text([f"{first}labels corrected"])
+    expect(page.get_by_role("cell", name=f"{saved:,}", exact=True)).to_be_attached()
