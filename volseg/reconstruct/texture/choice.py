@@ -20,10 +20,12 @@ _STEPS = 64  # To a unit of cost. Small whole numbers are cut fastest.
 
 class Recipe(NamedTuple):
     """A texel is the mean, by `weights` (vertices, views), of each photograph times its `gains` (views, 3)
-    plus its `offsets` (vertices, views, 3). `colours` (vertices, 3) are what the views agree on.
+    plus its `offsets` (vertices, views, 3). `leads` are the weights of the chosen views alone, and `colours`
+    (vertices, 3) what the views agree on.
     """
 
     weights: np.ndarray
+    leads: np.ndarray
     gains: np.ndarray
     offsets: np.ndarray
     colours: np.ndarray
@@ -77,9 +79,11 @@ def choose(mesh: Mesh, found: Survey, options: TextureOptions) -> Recipe:
     agreed = _mean(colours, merit)
     discord = _mean(np.abs(colours - agreed[:, None]), merit).mean(axis=1)
     chosen = np.eye(merit.shape[1], dtype=np.float32)[_cut(mesh, merit, discord, options)] * merit
-    weights = trust * (to_vertices @ (chosen + np.float32(options.support) * merit**options.support_power))
+    leads = trust * (to_vertices @ chosen)
+    weights = leads + trust * (to_vertices @ (options.support * merit**options.support_power))
     weights /= weights.sum(axis=1, keepdims=True) + _TINY
     weights = np.maximum(weights - options.least_weight * weights.max(axis=1, keepdims=True), 0)
+    leads /= leads.sum(axis=1, keepdims=True) + _TINY
 
     sums = np.dstack([(agreed[:, None] - colours) * merit[..., None], merit]).reshape(len(merit), -1)
     sums = to_vertices @ sums
@@ -88,4 +92,4 @@ def choose(mesh: Mesh, found: Survey, options: TextureOptions) -> Recipe:
     sums = sums.reshape(len(sums), -1, 4)
     seen = merit.any(axis=1, keepdims=True)
     base = fill_in(mesh.faces, to_vertices @ (np.hstack([agreed, seen]) * seen))
-    return Recipe(weights, gains, sums[..., :3] / (sums[..., 3:] + _TINY), base)
+    return Recipe(weights, leads, gains, sums[..., :3] / (sums[..., 3:] + _TINY), base)

@@ -15,6 +15,7 @@ class TextureOptions(NamedTuple):
     levelling_blurs: int = 4  # Rings of vertices over which a view's difference from the others is averaged.
     support: float = 1.0  # The weight of another view that is as good, beside the chosen one's 1.
     support_power: float = 2.0  # How fast that falls with its worth.
-    least_weight: float = 0.05  # Of a vertex's total. Views with less are left out.
+    least_weight: float = 0.05  # Of a vertex's greatest. Views with less are left out.
+    noise_levels: float = 4.0  # Of 255. Where the chosen view is further from the mean, the mean is blurred.
     texels_per_pixel: float = 1.4  # Across. Sampling more finely than the photographs keeps their sharpness.
     edge_weight: float = 0.02  # Of pixels beside an occluding edge, which mix in other things.

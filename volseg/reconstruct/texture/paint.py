@@ -2,35 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from volseg.compiled import kernel
 from volseg.errors import InputError
 from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_ranges, map_threads, thread_count
 from volseg.progress import note, stage
-from volseg.reconstruct.projection import helper, in_picture
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.texture.choice import Recipe, choose
 from volseg.reconstruct.texture.options import TextureOptions
 from volseg.reconstruct.texture.survey import Survey, pixels_per_unit, survey
+from volseg.reconstruct.texture.texels import add_photograph, finish, measure_detail
 from volseg.reconstruct.visibility import visible_depths
-from volseg.surface import vectors
-from volseg.surface.adjacency import mixing
-from volseg.surface.atlas import Atlas, corner_shares, lay_out
+from volseg.surface.adjacency import face_means, mixing
+from volseg.surface.atlas import Atlas, lay_out
 from volseg.surface.decimation import decimate
 from volseg.surface.distance import Nearest
 from volseg.surface.simplification import simplify
 from volseg.views import Original, View, Views
 
 _LEAST_SIZE, _GREATEST_SIZE = 256, 16384
-_BYTES_PER_TEXEL = 30
+_BYTES_PER_TEXEL = 36
 _MOST_OPEN = 4  # Photographs at once, however many threads there are.
 _SIGHT_PIXELS = 1024
-_UNSEEN_WEIGHT = 1e-5
 
 
 def check_texture_size(size: int) -> None:
@@ -100,16 +96,16 @@ def _finest_pixel(guide: Mesh, found: Survey, sources: Sequence[Original]) -> fl
 
 
 class _Canvas:
-    """`sums` holds each texel's weighted red, green and blue, and its weight."""
+    """The texels of a `mesh`, and the recipe for them, which is on its `guide`."""
 
     def __init__(
         self, mesh: Mesh, guide: Mesh, atlas: Atlas, recipe: Recipe, options: TextureOptions
     ) -> None:
         self.mesh, self.guide, self.recipe, self.options = mesh, guide, recipe, options
         self.from_guide = mixing(guide, *Nearest(guide).places(mesh.vertices))
-        self.texels, starts = atlas.texels()
-        self.layout = mesh.faces, atlas.corners, self.texels, starts, atlas.owners.shape[1]
-        self.sums = np.zeros((len(self.texels), 4), np.float32)
+        self.texels, self.starts = atlas.texels()
+        self.layout = mesh.faces, atlas.corners, self.texels, self.starts, atlas.owners.shape[1]
+        self.sums = np.zeros((len(self.texels), 6), np.float32)
         self.texels_per_unit = np.sqrt(len(self.texels) / mesh.area)
 
     def painted(self, views: Sequence[View], sources: Sequence[Original]) -> tuple[np.ndarray, np.ndarray]:
@@ -119,16 +115,20 @@ class _Canvas:
             for first in range(0, len(views), at_once):
                 batch = range(len(views))[first : first + at_once]
                 for layer in map_threads(lambda i: self._layer(i, views[i], sources[i]), batch):
-                    map_ranges(_paint, len(layer[0]), *layer, *self.layout, self.sums)
+                    map_ranges(add_photograph, len(layer[0]), layer, self.layout, self.sums)
                     advance()
-            colours = np.empty((len(self.sums), 3), np.uint8)
-            base = self.from_guide @ self.recipe.colours.astype(np.float32)
-            map_ranges(_finish, len(self.mesh.faces), base, *self.layout, self.sums, colours)
+            squares, colours = np.zeros(len(self.mesh.faces)), np.empty((len(self.sums), 3), np.uint8)
+            map_ranges(measure_detail, len(squares), self.starts, self.sums, squares)
+            # The mean has less noise than the chosen view, but blurs where the views are out of register.
+            excess = (face_means(self.mesh) @ squares / self.options.noise_levels**2) ** 2
+            marks = np.column_stack([self.from_guide @ self.recipe.colours, excess / (1 + excess)])
+            map_ranges(finish, len(squares), marks, self.layout, self.sums, colours)
         return self.texels, colours
 
     def _layer(self, index: int, view: View, source: Original) -> tuple:
-        """What `_paint` needs of one view."""
-        weights = self.from_guide @ self.recipe.weights[:, index]
+        """What `add_photograph` needs of one view."""
+        recipe = self.recipe
+        weights, leads = (self.from_guide @ each[:, index] for each in (recipe.weights, recipe.leads))
         faces = np.flatnonzero(sum(weights.take(corner) for corner in self.mesh.faces.T))
         # Pixels much finer than the texels are averaged down, or their detail would turn into speckle.
         side = max(view.camera.width, view.camera.height)
@@ -148,109 +148,11 @@ class _Canvas:
         limits, clear = visible_depths(render_depth(self.guide, sight), sight, 1)
         used = np.zeros(len(weights), bool)
         used[self.mesh.faces[faces]] = True
-        points, marks = self.mesh.vertices[used], np.zeros((len(weights), 9))
+        points, marks = self.mesh.vertices[used], np.zeros((len(weights), 10))
         depths = sight.depth(points)[:, None]
         marks[used, :5] = np.hstack(
             [photo.camera.project(points) * depths, sight.project(points) * depths, depths]
         )
-        marks[:, 5], marks[:, 6:] = weights, self.from_guide @ self.recipe.offsets[:, index]
+        marks[:, 5:] = np.column_stack([weights, leads, self.from_guide @ recipe.offsets[:, index]])
         trust = np.where(clear, np.float32(1), np.float32(self.options.edge_weight))
         return faces, marks, photo.image, self.recipe.gains[index], limits, trust
-
-
-@helper
-def _cubic(t: float) -> tuple[float, float, float, float]:
-    """The weights of four pixels in a row, for a point `t` past the second (Keys 1981, a = -3/4)."""
-    u = 1 - t
-    return -0.75 * t * u * u, (1.25 * t - 2.25) * t * t + 1, (1.25 * u - 2.25) * u * u + 1, -0.75 * u * t * t
-
-
-@helper
-def _sample(image: np.ndarray, x: float, y: float) -> vectors.Vector:
-    across, down = _cubic(x - int(x)), _cubic(y - int(y))
-    red = green = blue = 0.0
-    for i in range(4):
-        row = np.uint32(min(max(int(y) + i - 1, 0), image.shape[0] - 1))
-        for j in range(4):
-            column, weight = np.uint32(min(max(int(x) + j - 1, 0), image.shape[1] - 1)), down[i] * across[j]
-            red += weight * image[row, column, 0]
-            green += weight * image[row, column, 1]
-            blue += weight * image[row, column, 2]
-    return red, green, blue
-
-
-@helper
-def _between(values: np.ndarray, column: int, ends: Any, shares: vectors.Vector) -> float:
-    return vectors.dot(shares, (values[ends[0], column], values[ends[1], column], values[ends[2], column]))
-
-
-@helper
-def _within(shares: vectors.Vector) -> vectors.Vector:
-    """Beside a face, weights and offsets are those at its edge."""
-    kept = max(shares[0], 0.0), max(shares[1], 0.0), max(shares[2], 0.0)
-    return vectors.times(kept, 1 / (kept[0] + kept[1] + kept[2]))
-
-
-@kernel
-def _paint(
-    start: int,
-    stop: int,
-    chosen: np.ndarray,
-    marks: np.ndarray,
-    image: np.ndarray,
-    gains: np.ndarray,
-    limits: np.ndarray,
-    trust: np.ndarray,
-    faces: np.ndarray,
-    corners: np.ndarray,
-    texels: np.ndarray,
-    starts: np.ndarray,
-    width: int,
-    sums: np.ndarray,
-) -> None:
-    """A vertex's `marks` are its pixel in the photograph and in `limits`, each times its depth; that depth;
-    its weight; and its offsets. All are linear across a face, which is too small for a lens to bend.
-    """
-    for face in chosen[start:stop]:
-        ends = faces[face, 0], faces[face, 1], faces[face, 2]
-        for slot in range(starts[face], starts[face + 1]):
-            shares = corner_shares(corners, face, texels[slot] % width, texels[slot] // width)
-            depth = _between(marks, 4, ends, shares)
-            x, y = _between(marks, 0, ends, shares) / depth, _between(marks, 1, ends, shares) / depth
-            column, row = _between(marks, 2, ends, shares) / depth, _between(marks, 3, ends, shares) / depth
-            if not (
-                in_picture(limits, column, row, depth) and 0 <= x < image.shape[1] and 0 <= y < image.shape[0]
-            ):
-                continue
-            if depth > limits[int(row + 0.5), int(column + 0.5)]:
-                continue
-            shares = _within(shares)
-            weight = _between(marks, 5, ends, shares) * trust[int(row + 0.5), int(column + 0.5)]
-            colour = _sample(image, x, y)
-            for channel in range(3):
-                levelled = colour[channel] * gains[channel] + _between(marks, 6 + channel, ends, shares)
-                sums[slot, channel] += weight * levelled
-            sums[slot, 3] += weight
-
-
-@kernel
-def _finish(
-    start: int,
-    stop: int,
-    base: np.ndarray,
-    faces: np.ndarray,
-    corners: np.ndarray,
-    texels: np.ndarray,
-    starts: np.ndarray,
-    width: int,
-    sums: np.ndarray,
-    colours: np.ndarray,
-) -> None:
-    """Texels that no photograph shows take the `base` colours of the vertices."""
-    for face in range(start, stop):
-        ends = faces[face, 0], faces[face, 1], faces[face, 2]
-        for slot in range(starts[face], starts[face + 1]):
-            shares = _within(corner_shares(corners, face, texels[slot] % width, texels[slot] // width))
-            for channel in range(3):
-                total = sums[slot, channel] + _UNSEEN_WEIGHT * _between(base, channel, ends, shares)
-                colours[slot, channel] = min(max(total / (sums[slot, 3] + _UNSEEN_WEIGHT) + 0.5, 0.0), 255.0)
