@@ -7,6 +7,7 @@ from volseg import Camera, Mesh, View
 from volseg.reconstruct.raster import render_faces
 
 _SAMPLES = 2  # Along each side of a pixel.
+_BROAD = 4  # Pixels: the deviation of the Gaussian that parts broad differences from fine ones.
 
 
 def render(mesh: Mesh, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +29,8 @@ def render(mesh: Mesh, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
 
 
 def likeness(meshes: list[Mesh], view: View) -> np.ndarray:
-    """Each mesh's PSNR in dB against a photograph: as it is, and with the photograph's exposure.
+    """Each mesh's PSNR in dB against a photograph: as it is; with the photograph's exposure; and in fine
+    detail alone, without the broad differences that reflections and moving light make.
 
     The pixels are those that all the meshes and any mask cover, less a rim of two.
     """
@@ -37,7 +39,13 @@ def likeness(meshes: list[Mesh], view: View) -> np.ndarray:
     shared = np.all([*covers, *([] if view.mask is None else [view.mask])], axis=0)
     shared = cv2.erode(shared.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
     truth, errors = view.image[shared].astype(float), []
-    for drawn in (picture[shared] for picture in pictures):
+    for picture in pictures:
+        drawn = picture[shared]
         exposed = drawn * (truth.sum(axis=0) / drawn.sum(axis=0, dtype=float))
-        errors.append([np.mean((each - truth) ** 2) for each in (drawn, exposed)])
+        apart = np.zeros((*shared.shape, 4), np.float32)
+        apart[shared] = np.column_stack([exposed - truth, np.ones(len(truth))])
+        broad = cv2.GaussianBlur(apart, (0, 0), _BROAD)[shared]
+        errors.append(
+            [np.mean((each - truth) ** 2) for each in (drawn, exposed, exposed - broad[:, :3] / broad[:, 3:])]
+        )
     return 10 * np.log10(255**2 / np.array(errors))

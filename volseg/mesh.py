@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from volseg.errors import InputError
 
 _SAME_PLACE = 2.0**-30  # Of the largest coordinate. It absorbs the likes of sin(2 pi), which is not quite 0.
+_UPRIGHT = 1e-6  # Radians. A mesh that was turned upright keeps no rounding error in its `up`.
 
 
 def _ranks(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -139,7 +140,8 @@ class Mesh:
         if self.up is not None:
             if np.shape(self.up) != (3,) or not 0 < (length := np.linalg.norm(self.up)) < np.inf:
                 raise InputError(f"A mesh's up must be a direction x, y, z, not {self.up}.")
-            object.__setattr__(self, "up", tuple((np.divide(self.up, length).round(9) + 0.0).tolist()))
+            up = np.divide(self.up, length)
+            object.__setattr__(self, "up", tuple(np.where(np.abs(up) < _UPRIGHT, 0, up.round(9)).tolist()))
         object.__setattr__(self, "vertices", vertices)
         object.__setattr__(self, "faces", np.ascontiguousarray(faces, np.int32))
 

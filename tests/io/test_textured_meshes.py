@@ -73,6 +73,8 @@ def test_another_library_finds_the_texture_in_its_place(box, tmp_path, suffix):
 
 
 def test_a_tilted_mesh_keeps_its_frame_in_a_glb_file(box, tmp_path):
+    for turn in (trimesh.transformations.euler_matrix(*angles) for angles in np.arange(60).reshape(-1, 3)):
+        assert box.transformed(turn).transformed(turn.T).up == (0, 0, 1)
     write_mesh(path := tmp_path / "box.glb", replace(box, up=(1, 1, 0), in_mm=False))
     np.testing.assert_allclose(trimesh.load_mesh(path).extents, (10, 20, 30))
 

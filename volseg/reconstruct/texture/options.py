@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class TextureOptions(NamedTuple):
     guide_faces: int = 20_000  # Views are chosen and levelled on a copy of the mesh with about this many.
-    survey_pixels_per_edge: float = 5.0  # Of that copy, in the pictures that are compared.
+    survey_pixels_per_edge: float = 3.5  # Of that copy, in the pictures that are compared.
     most_views: int = 60  # Photographs that are opened at full size.
     outside_mask: float = 0.1  # What a pixel counts for where its silhouette denies the object.
     # Levels of 255 from a face's median at which a view counts half: thrice the usual, within these bounds.
