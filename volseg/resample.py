@@ -262,6 +262,7 @@ def resample_labels(labels: Any, grid: Grid, *, name: object = "the label image"
     array, exact = move_labels(given, grid)
     moved = replace(given, array=array, grid=grid)
     if isinstance(given, Seeds):
+        moved = Seeds.of(moved).with_corrections_of(given)
         if not exact and (covered := sorted(set(given.counts) - set(moved.counts))):
             raise InputError(
                 f"On the image's coarser grid, other labels cover every seed of {given.name_of(covered[0])} "

@@ -1,10 +1,14 @@
 """Label names and colours: in an image's header, or in an ITK-SNAP label file."""
 
+import base64
 import json
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike
@@ -15,7 +19,11 @@ from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL, Colour, LabelMap
 
 _SUFFIXES = (".label", ".txt")
-_VERSION = 1
+_VERSIONS = (
+    1,
+    2,
+)  # The second adds corrections. Files without any keep the first, which older releases read.
+_MOST_CORRECTION_BYTES = 2**27
 _SNAP_LINE = re.compile(r'(\d{1,9})\s+(\d{1,3})\s+(\d{1,3})\s+(\d{1,3})(?:\s+[\d.,]+){3}\s+"(.*)"')
 _SNAP_HEADER = """\
 ################################################
@@ -31,6 +39,7 @@ class Legend:
     names: Mapping[int, str] = field(default_factory=dict)
     colours: Mapping[int, Colour] = field(default_factory=dict)
     background: int | str | None = None
+    corrections: tuple[np.ndarray, ...] = ()
 
 
 def one_line(name: str) -> str:
@@ -44,17 +53,33 @@ def checked_colour(channels: Iterable[int]) -> Colour:
     return red, green, blue
 
 
+def _packed(corrections: tuple[np.ndarray, ...]) -> str:
+    """Rows of (turn, z, y, x), each less the one before it, as 32-bit integers: deflated, then in Base64."""
+    rows = np.concatenate([np.insert(each, 0, turn, axis=1) for turn, each in enumerate(corrections)])
+    return base64.b64encode(zlib.compress(np.diff(rows, axis=0, prepend=0).astype("<i4").tobytes())).decode()
+
+
+def _unpacked(text: str) -> tuple[np.ndarray, ...]:
+    inflater = zlib.decompressobj()
+    steps = inflater.decompress(base64.b64decode(text), _MOST_CORRECTION_BYTES)
+    if not inflater.eof:
+        raise ValueError("The corrections are cut short, or too long.")
+    rows = np.frombuffer(steps, "<i4").reshape(-1, 4).cumsum(axis=0)
+    return tuple(np.split(rows[:, 1:], np.flatnonzero(np.diff(rows[:, 0])) + 1))
+
+
 def legend_fields(labels: LabelMap) -> dict[str, str]:
-    """The header field that carries the labels' names, colours and chosen background, if they have any."""
+    """The header field that carries the labels' names, colours, background and corrections, if any."""
     background = labels.background if isinstance(labels, Seeds) else None
-    if not labels.names and not labels.colours and background is None:
+    corrections = labels.corrections if isinstance(labels, Seeds) else ()
+    if not (labels.names or labels.colours or corrections) and background is None:
         return {}
     legend = {
-        "version": _VERSION,
+        "version": _VERSIONS[bool(corrections)],
         "names": {int(value): name for value, name in labels.names.items()},
         "colours": {int(value): list(map(int, colour)) for value, colour in labels.colours.items()},
         "background": background if background is None or isinstance(background, str) else int(background),
-    }
+    } | ({"corrections": _packed(corrections)} if corrections else {})
     # Some headers split their lines at "=".
     return {LEGEND_FIELD: json.dumps(legend, separators=(",", ":")).replace("=", "\\u003d")}
 
@@ -64,17 +89,18 @@ def legend_in(fields: Mapping[str, str], path: Path) -> Legend | None:
         return None
     legend = parse_json(fields[LEGEND_FIELD], f"The list of label names in {path}")
     try:
-        if legend["version"] != _VERSION:
+        if legend["version"] not in _VERSIONS:
             raise InputError(f"{path} was written by a newer volseg. Upgrade volseg to read it.")
         background = legend["background"]
         return Legend(
             {int(value): str(name) for value, name in legend["names"].items()},
             {int(value): checked_colour(colour) for value, colour in legend["colours"].items()},
             background if isinstance(background, int | str) else None,
+            _unpacked(legend["corrections"]) if "corrections" in legend else (),
         )
     except InputError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
         raise InputError(f"The list of label names in {path} is damaged. Save the file again.") from error
 
 

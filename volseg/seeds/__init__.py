@@ -1,15 +1,16 @@
 """The user's strokes, and which of their labels is the background."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.grid import Grid
+from volseg.grid import Box, Grid
 from volseg.seeds.evidence import Evidence
 from volseg.seeds.names import Role, roles_of
-from volseg.volume import LabelMap, Volume
+from volseg.volume import MAX_LABEL, LabelMap, Volume
 
 _MOST_LISTED = 8
 _TO_MEND = (
@@ -34,9 +35,107 @@ class Seeds(LabelMap):
         Red, green and blue from 0 to 255, by label value.
     background : int or str, optional
         The background's value or name. By default `choose_background` finds it.
+    corrections : tuple of ndarray, optional
+        The indices (n, 3) of each later stroke that only mends the result near it, oldest first. Their labels
+        are in `array`, like all others. See `corrected`.
     """
 
     background: int | str | None = None
+    corrections: tuple[np.ndarray, ...] = ()
+
+    def corrected(self, stroke: Any, value: int) -> "Seeds":
+        """Add a stroke that mends the result of these seeds near it, and changes nothing else.
+
+        Parameters
+        ----------
+        stroke : array subscript
+            Its voxels, such as ``np.s_[16, 30:34, 26]`` or booleans (z, y, x).
+        value : int
+            Its label, as in `array`.
+
+        Returns
+        -------
+        Seeds
+            A copy. Seed files keep the order of its corrections.
+        """
+        if not 0 < value <= MAX_LABEL:
+            raise InputError(
+                f"A stroke's label is from 1 to {MAX_LABEL}, not {value}. To erase, use the background's."
+            )
+        array = self.array.astype(np.result_type(self.array, np.min_scalar_type(value)))
+        array[stroke] = value
+        added = Seeds(array != self.array, self.grid).marks[0]
+        return replace(self, array=array).with_corrections([*self.corrections, added])
+
+    def with_corrections(self, strokes: Iterable[np.ndarray]) -> "Seeds":
+        """Say which of the marked voxels are corrections.
+
+        Parameters
+        ----------
+        strokes : iterable of ndarray
+            The indices (n, 3) of each, z, y, x, oldest first. Those off the grid are left out.
+
+        Returns
+        -------
+        Seeds
+            It shares this array.
+        """
+        kept = (each[((each >= 0) & (each < self.grid.shape)).all(axis=1)] for each in strokes)
+        return replace(self, corrections=tuple(each for each in kept if len(each)))
+
+    def split_corrections(self) -> tuple["Seeds", list[tuple[int, np.ndarray]]]:
+        """Tell the first seeds from the corrections. A voxel drawn twice belongs to the later stroke.
+
+        Returns
+        -------
+        seeds : Seeds
+            Without the corrections. A label's only strokes stay here, as there is nothing yet to correct.
+        corrections : list of (int, ndarray)
+            The value and the indices (n, 3) of each, oldest first.
+        """
+        plain, strokes = Seeds(self.array.copy(), self.grid, self.names, self.colours, self.background), []
+        for drawn in reversed(self.with_corrections(self.corrections).corrections):
+            indices = np.unique(drawn, axis=0)
+            values = plain.array[tuple(indices.T)]
+            plain.array[tuple(indices.T)] = 0
+            strokes += [(value, indices[values == value]) for value in np.unique(values).tolist() if value]
+        present, corrections = set(np.unique(plain.marks[1]).tolist()), []
+        for value, indices in reversed(strokes):
+            if value in present:
+                corrections.append((value, indices))
+            else:
+                plain.array[tuple(indices.T)] = value
+                present.add(value)
+        return plain, corrections
+
+    def with_corrections_of(self, old: "Seeds") -> "Seeds":
+        """Take over the corrections of the same strokes on another grid.
+
+        Parameters
+        ----------
+        old : Seeds
+            Its corrections are moved by position.
+
+        Returns
+        -------
+        Seeds
+        """
+        places = (self.grid.to_index(old.grid.to_world(each)) for each in old.corrections)
+        return self.with_corrections(np.floor(each + 0.5).astype(int) for each in places)
+
+    def crop(self, box: Box) -> "Seeds":
+        """Cut out a part, which keeps its position and its corrections.
+
+        Parameters
+        ----------
+        box : tuple of three slices
+            Along z, y and x.
+
+        Returns
+        -------
+        Seeds
+        """
+        return super().crop(box).with_corrections_of(self)
 
     @property
     def marks(self) -> tuple[np.ndarray, np.ndarray]:

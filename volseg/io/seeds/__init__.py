@@ -1,18 +1,22 @@
 """Seed files: label images, JSON strokes, Slicer markups, point lists and colour scribbles."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
 from volseg.io.formats import format_of, output_format
-from volseg.io.inputs import input_path
+from volseg.io.inputs import has_suffix, input_path
 from volseg.io.labels import write_in_format
 from volseg.io.legend import read_label_file
 from volseg.io.seeds.images import read_seed_image
+from volseg.progress import note
 from volseg.seeds import Seeds
 from volseg.volume import Volume
+
+_WITHOUT_HEADER = (".npy",)
 
 
 def read_seeds(
@@ -74,4 +78,6 @@ def write_seeds(path: PathLike, seeds: Any) -> None:
     """
     marked = Seeds.of(seeds)
     check_seeds_path(path, marked.grid)
+    if marked.corrections and has_suffix(Path(path), *_WITHOUT_HEADER):
+        note(f"{path} cannot say which strokes are corrections, so it will give other labels. NIfTI can.")
     write_in_format(output_format(path, marked.grid, "voxels", "seeds", "labels"), path, marked)

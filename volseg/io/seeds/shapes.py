@@ -63,6 +63,7 @@ class Drawing:
     names: dict[int, str] = field(default_factory=dict)
     colours: dict[int, Colour] = field(default_factory=dict)
     background: int | str | None = None
+    corrections: list[tuple[str, np.ndarray]] = field(default_factory=list)  # The frame and points of each.
 
 
 def number_labels(labels: Sequence[int | str]) -> tuple[list[int], dict[int, str]]:
@@ -220,7 +221,12 @@ def paint(drawing: Drawing, grid: Grid) -> Seeds:
                 f"{mark.place} and all else of {seeds.name_of(value)} is covered by later marks. "
                 "Move the marks apart, or list the larger first."
             )
-    return seeds
+    places = (
+        transform_points(index_from_frame(frame, grid), points) for frame, points in drawing.corrections
+    )
+    return seeds.with_corrections(
+        np.column_stack(nearest_voxels(each[inside(each, grid.shape)])) for each in places
+    )
 
 
 def frames_that_fit(points: np.ndarray, grid: Grid, frames: Sequence[str]) -> list[str]:

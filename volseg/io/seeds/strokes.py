@@ -18,7 +18,7 @@ from volseg.io.text import write_text
 from volseg.seeds import Seeds
 from volseg.volume import MAX_LABEL
 
-VERSION = 1
+VERSION = 2  # It adds corrections. Files without any are written as version 1, which older releases read.
 
 _EXAMPLE = (
     'A seed file looks like {"version": 1, "coordinates": "voxel", "labels": '
@@ -51,11 +51,12 @@ class _Label(BaseModel, extra="forbid", coerce_numbers_to_str=True):
 
 
 class _SeedFile(BaseModel, extra="forbid"):
-    version: Literal[1]
+    version: Literal[1, 2]
     coordinates: Annotated[Literal["voxel", "LPS", "RAS"], BeforeValidator(_frame)]
     labels: list[_Label]
     radius: Length = 0.0
     background: int | str | None = None
+    corrections: list[Annotated[list[_Point], Field(min_length=1)]] = []
     comment: str = ""
 
 
@@ -102,7 +103,16 @@ def read(content: Any, path: Path, grid: Grid | None) -> Drawing:
         radius = file.radius if label.radius is None else label.radius
         shapes = _shapes(label, radius, grid, f"{path}, labels[{number}]")
         drawing.marks += [Mark(value, shape, file.coordinates, place) for shape, place in shapes]
+    for number, points in enumerate(file.corrections):
+        drawing.corrections.append(
+            (file.coordinates, _positions(points, grid, f"{path}, corrections[{number}]"))
+        )
     return drawing
+
+
+def _world(seeds: Seeds, indices: np.ndarray) -> list[Any]:
+    decimals = 3 - math.floor(math.log10(seeds.grid.spacing.min()))
+    return seeds.grid.to_world(indices).round(decimals).tolist()
 
 
 def _runs(seeds: Seeds, value: int) -> list[Any]:
@@ -113,8 +123,7 @@ def _runs(seeds: Seeds, value: int) -> list[Any]:
         return []
     breaks = (np.diff(own, axis=0) != (0, 0, 1)).any(axis=1)
     ends = np.stack([own[np.r_[True, breaks]], own[np.r_[breaks, True]]], axis=1)
-    decimals = 3 - math.floor(math.log10(seeds.grid.spacing.min()))
-    return seeds.grid.to_world(ends).round(decimals).tolist()
+    return _world(seeds, ends)
 
 
 def write(path: PathLike, seeds: Seeds) -> None:
@@ -130,5 +139,7 @@ def write(path: PathLike, seeds: Seeds) -> None:
         labels.append({key: item for key, item in label.items() if item} | {"strokes": _runs(seeds, value)})
     refuse_too_many(sum(2 * len(label["strokes"]) for label in labels), "Write .nii.gz or .seg.nrrd.")
     chosen = {} if seeds.background is None else {"background": seeds.background}
-    content = {"version": VERSION, "coordinates": "LPS", **chosen, "labels": labels}
+    content = {"version": 1, "coordinates": "LPS", **chosen, "labels": labels}
+    if seeds.corrections:
+        content |= {"version": VERSION, "corrections": [_world(seeds, each) for each in seeds.corrections]}
     write_text(path, json.dumps(content, ensure_ascii=False, default=int) + "\n")
