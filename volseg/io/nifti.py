@@ -163,7 +163,7 @@ def _extensions(stored: Stored) -> bytes:
     return struct.pack(f"<4Bii{size - 8}s", 1, 0, 0, 0, size, _COMMENT_EXTENSION, text)
 
 
-def write(path: Path, stored: Stored) -> None:
+def write(path: Path, stored: Stored, *, as_frames: bool = False) -> None:
     array = stored.array
     if max(array.shape) > _MAX_SIZE:
         raise InputError(f"NIfTI holds at most {_MAX_SIZE} voxels along an axis. Write .nrrd instead.")
@@ -176,7 +176,9 @@ def write(path: Path, stored: Stored) -> None:
     header["bitpix"], header["scl_slope"] = 8 * array.itemsize, 1
     header["vox_offset"] = NIFTI_1.itemsize + len(extensions)
     place(header, stored.grid)
-    if channels > 1:
+    if as_frames:  # The last axis is time.
+        header["dim"][[0, 4, 5]] = 4, channels, 1
+    elif channels > 1:
         header["dim"][0], header["intent_code"] = 5, _VECTOR_INTENT
     with (
         atomic_output(path) as draft,

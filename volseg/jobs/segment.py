@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,16 @@ _FUNCTIONS = {
     "kernel-cut": "kernel_cut",
     "live-wire": "trace_outline",
 }
-_STARTS: dict[str, Callable[..., Result]] = {"mend": starts.mend, "outlines": starts.outlines}
+_STARTS: dict[str, Callable[..., Result]] = {
+    "mend": starts.mend,
+    "outlines": starts.outlines,
+    "carry": starts.carry,
+}
 _METHODS = (DEFAULT_METHOD, *_STARTS, *_FUNCTIONS)
 _IMPLIED_METHODS = {
     "mend": "mend",
     "outlines": "outlines",
+    "from_": "carry",
     "box": "grabcut",
     "reference": "subtract",
     "level": "threshold",
@@ -54,7 +60,7 @@ _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def _flag(option: str) -> str:
-    return "--threshold" if option == "level" else f"--{option.replace('_', '-')}"
+    return "--threshold" if option == "level" else f"--{option.rstrip('_').replace('_', '-')}"
 
 
 def _function_of(method: str) -> Callable[..., Result]:
@@ -134,6 +140,33 @@ class _Outputs:
         if self.measurements is not None and Path(self.measurements).suffix.lower() != ".csv":
             raise InputError(f"{self.measurements} is not named as a table. End the name in .csv.")
 
+    def check_frames(self) -> None:
+        from volseg.io.frames import check_frames_path
+
+        if self.mesh is not None or self.preview is not None:
+            raise InputError(
+                "--mesh and --preview show one frame, and this labels them all. Leave them out; "
+                "`volseg convert --frame` takes one frame from the labels."
+            )
+        if self.labels is not None:
+            check_frames_path(self.labels)
+
+    def write_frames(self, frames: list[LabelMap]) -> list[dict[str, Any]]:
+        """Write the labels of a series, and return each label's volume in each frame."""
+        from volseg.io.frames import write_frames
+        from volseg.io.tables import write_table
+
+        with stage("measure"):
+            rows = [
+                {"frame": number} | row for number, each in enumerate(frames) for row in measure_labels(each)
+            ]
+        with stage("write"):
+            if self.labels is not None:
+                write_frames(self.labels, frames)
+            if self.measurements is not None:
+                write_table(self.measurements, rows)
+        return rows
+
     def write(self, volume: Volume, labels: LabelMap, seeds: LabelMap | None) -> list[dict[str, Any]]:
         """Write every output, and return the labels' measurements."""
         if not labels.array.any():
@@ -208,6 +241,8 @@ def segment_files(
     suggest: bool = False,
     mend: PathLike | None = None,
     outlines: PathLike | None = None,
+    from_: PathLike | None = None,
+    from_image: PathLike | None = None,
     method: str | None = None,
     background: int | str | None = None,
     label_file: PathLike | None = None,
@@ -234,6 +269,9 @@ def segment_files(
         A mask that the seeds correct, as in `mend_labels`.
     outlines
         Labels drawn on a few slices, as in `fill_slices`.
+    from_, from_image
+        Labels to carry over, and the image that they were made on, as in `carry_labels`. Those of one `frame`
+        of a 4D image need no `from_image`, and are carried to all its frames.
     method
         Its name on the command line. By default, the one that the options imply.
     background, label_file
@@ -249,14 +287,27 @@ def segment_files(
         The command's report.
     """
     images = [image] if isinstance(image, str | os.PathLike) else list(image)
-    given = {"seeds": seeds, "mend": mend, "outlines": outlines}
+    given = {"seeds": seeds, "mend": mend, "outlines": outlines, "from_": from_, "from_image": from_image}
     options = {name: value for name, value in (given | options).items() if value is not None}
-    method = _choose_method(method, options)
+    frames = frame_count(input_path(images[0], folder_too=True)) if from_ is not None else 1
+    # With another image, a frame picks the one to label. Without, it says which one the labels are of.
+    all_frames = frames > 1 and (frame is None or from_image in (None, images[0]))
+    method = _choose_method(method, {"from_image": image} | options if all_frames else options)
     _refuse_without("seeds", seeds, background=background, label_file=label_file)
     outputs = _Outputs(output, mesh, preview, measurements, images[0], space, max_faces)
     outputs.check()
     inputs = [*images, *given.values(), label_file, *map(options.get, ("within", "reference", "guide"))]
     with output_group(outputs.paths.values(), inputs):
+        if all_frames and from_ is not None:
+            outputs.check_frames()
+            with stage("read"):
+                read = partial(read_volume, images, series=series, spacing=spacing)
+                volumes = [read(frame=number) for number in range(frames)]
+                other = None if from_image in (None, images[0]) else read_volume(from_image, spacing=spacing)
+            if frame is None and other is None:
+                note("The labels are taken to be those of frame 0. If they are of another, give --frame.")
+            rows = outputs.write_frames(starts.carry_frames(volumes, from_, other, frame or 0))
+            return {"labels": rows, "method": method, **outputs.paths}
         with stage("read"):
             volume = None
             if method == "probability" and len(images) == 1 and frame is None and series is None:
@@ -270,7 +321,7 @@ def segment_files(
                 options["seeds"] = read_seeds(seeds, volume, background=background, label_file=label_file)
             if "within" in options:
                 options["within"] = read_labels(options["within"], volume.grid)
-            for name in options.keys() & {"reference", "guide"}:
+            for name in options.keys() & {"reference", "guide", "from_image"}:
                 options[name] = read_volume(options[name], spacing=spacing)
         result = _function_of(method)(volume, **options)
         details = _describe(result, options.get("seeds"), suggest)

@@ -55,7 +55,7 @@ def command(
         ),
     ] = None,
     mesh: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Their surface: .stl, .ply, .obj, .vtp or .glb.")
+        Path | None, typer.Option(metavar="FILE", help="Their surface: .stl, .ply, .obj, .vtp, .glb or .3mf.")
     ] = None,
     preview: Annotated[
         Path | None, typer.Option(metavar="PNG", help="A picture of the outlines and the seeds.")
@@ -75,6 +75,15 @@ def command(
     outlines: Annotated[
         Path | None, _start("Fill between the slices drawn in this file.", metavar="LABELS")
     ] = None,
+    from_: Annotated[
+        Path | None,
+        _start(
+            "Carry these labels over from --from-image, or from --frame to all frames of a 4D image.",
+            "--from",
+            metavar="LABELS",
+        ),
+    ] = None,
+    from_image: Annotated[Path | None, _start("The image that --from was made on.", metavar="IMAGE")] = None,
     measurements: Annotated[Path | None, _output("Each label's volume and area.", metavar="CSV")] = None,
     max_faces: Annotated[int | None, _output("Simplify the mesh to N triangles.", metavar="N")] = None,
     space: Annotated[str | None, _output("The mesh's frame.", metavar="LPS|RAS", show_default="LPS")] = None,
@@ -147,6 +156,8 @@ def command(
             suggest=suggest,
             mend=mend,
             outlines=outlines,
+            from_=from_,
+            from_image=from_image,
             method=method,
             background=background,
             label_file=label_file,
