@@ -1,5 +1,6 @@
 """Carrying labels to another phase or visit: registration gives the shape, and a cut the outline."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -71,7 +72,9 @@ def _odds(new: np.ndarray, old: np.ndarray, share: np.ndarray, spacing: np.ndarr
 
 
 def _cut(image: Volume, source: Volume, labels: LabelMap, match: Match) -> Result:
-    require_memory(_BYTES_PER_VOXEL * np.prod(box_shape(match.box)), "Carrying the labels", "Crop the image.")
+    require_memory(
+        _BYTES_PER_VOXEL * math.prod(box_shape(match.box)), "Carrying the labels", "Crop the image."
+    )
     part, transform, spacing = image.crop(match.box), match.transform, even_spacing(image.grid)
     registered = moved(labels.array, labels.grid, part.grid, transform)
     old = moved(finite_channels(source.channels)[0], source.grid, part.grid, transform)

@@ -79,7 +79,7 @@ class _Mend:
 
     def _radius(self, value: int) -> float:
         """That of a ball, or a disc, as large as the label."""
-        axes = max(1, np.count_nonzero(np.array(self._labels.shape) > 1))
+        axes = max(1, sum(size > 1 for size in self._labels.shape))
         step = int(np.ceil((self._labels.size / _COUNTED_VOXELS) ** (1 / axes)))
         volume = np.count_nonzero(self._labels[every(np.full(3, step))] == value) * self._spacing.prod()
         return float(step * (volume / (np.pi * (4 / 3 if axes == 3 else 1))) ** (1 / axes))
@@ -184,7 +184,7 @@ def is_correction(labels: np.ndarray, stroke: np.ndarray, value: int) -> bool:
 
 def _separate(indices: np.ndarray, values: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """The value and indices of each connected stroke, the longest first."""
-    strokes = []
+    strokes: list[tuple[int, np.ndarray]] = []
     for value in np.unique(values).tolist():
         own = indices[values == value]
         box = _box_of(own)

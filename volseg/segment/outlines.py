@@ -1,5 +1,6 @@
 """Filling between outlines that were drawn on a few slices."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,7 +81,9 @@ def _fill_label(
     for along, slices in drawn.items():
         margin[along] = max(end_lengths(mask, along, slices)) + 1
     box = widened(tight, margin, outlines.shape)
-    require_memory(_BYTES_PER_VOXEL * np.prod(box_shape(box)), "Filling a label", "Crop or shrink the image.")
+    require_memory(
+        _BYTES_PER_VOXEL * math.prod(box_shape(box)), "Filling a label", "Crop or shrink the image."
+    )
     drawn = {along: slices + tight[along].start - box[along].start for along, slices in drawn.items()}
     (channels, missing), mask = finite_channels(image.channels[box]), outlines[box] == value
     values, odds = _odds(channels, mask, drawn, spacing)

@@ -71,7 +71,7 @@ def touching(mask: np.ndarray, marks: np.ndarray) -> np.ndarray:
 def signed_distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """How deep each voxel lies in `mask`, in `spacing`'s unit; negative outside. The outline is at 0."""
     if mask.all() or not mask.any():
-        return np.full(mask.shape, (mask.shape * spacing).max() * (1 if mask.any() else -1), np.float32)
+        return np.full(mask.shape, np.max(spacing * mask.shape) * (1 if mask.any() else -1), np.float32)
     inner, outer = (ndimage.distance_transform_edt(side, spacing) for side in (mask, ~mask))
     return np.where(mask, inner - spacing.min() / 2, spacing.min() / 2 - outer).astype(np.float32)
 
@@ -135,7 +135,8 @@ def appearance(
 
     `inside` and `outside` are the weights of the known voxels, and `reach` is in voxels along each axis.
     """
-    shape, blocks, places = (1, 1, 1, _OPTIONS.bins), np.zeros(1, int), None
+    shape: tuple[int, ...] = (1, 1, 1, _OPTIONS.bins)
+    blocks, places = np.zeros(1, int), None
     if known.indices is not None and asked.indices is not None:
         extent = np.maximum(known.indices.max(axis=0, initial=0), asked.indices.max(axis=0, initial=0))
         block = np.maximum(reach, 1.0)

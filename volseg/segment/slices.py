@@ -162,8 +162,8 @@ def shape_between(
     """The shape that the `drawn` slices of `mask` imply. Where axes differ, the surer one counts."""
     shapes = []
     for axis, slices in drawn.items():
-        turned = (np.moveaxis(each, axis, 0) for each in (mask, grey))
-        stack = _Stack(*turned, slices, np.r_[spacing[axis], np.delete(spacing, axis)])
+        outlines, image = (np.moveaxis(each, axis, 0) for each in (mask, grey))
+        stack = _Stack(outlines, image, slices, np.r_[spacing[axis], np.delete(spacing, axis)])
         map_threads(stack.fill_gap, range(len(slices) - 1))
         for number, length in zip((0, -1), end_lengths(mask, axis, slices), strict=True):
             stack.close_end(number, length)
