@@ -1,5 +1,7 @@
 """The final cut, at full resolution, of the voxels near the sketches' outlines."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from volseg.compiled import kernel
@@ -131,7 +133,7 @@ class Band:
         image: np.ndarray,
         labels: np.ndarray,
         free: int,
-        priors: dict[int, SketchPrior],
+        priors: Mapping[int, SketchPrior],
         offsets: np.ndarray,
         areas: np.ndarray,
         options: SegmentOptions,

@@ -64,6 +64,19 @@ class Lattice:
             int(edges[at : at + 2].mean()) for edges, at in zip(self._edges, cell, strict=True)
         ]
 
+    def middles(self, mask: np.ndarray) -> np.ndarray:
+        """The scan's voxels (n, 3) at the middles of the cells of `mask`."""
+        along = (
+            (edges[1:] + edges[:-1])[at] // 2 for edges, at in zip(self._edges, mask.nonzero(), strict=True)
+        )
+        return self.corner + np.column_stack(list(along)).astype(int)
+
+    def enlarged(self, values: np.ndarray) -> np.ndarray:
+        """Each voxel of the box with its cell's value."""
+        for axis, along in reversed(list(enumerate(self.positions()))):
+            values = values.take(np.rint(along).astype(int), axis)
+        return values
+
     def positions(self) -> tuple[np.ndarray, ...]:
         """Along each axis, the box's voxels in fractional cell indices, for interpolation."""
         return tuple(

@@ -1,6 +1,48 @@
 """The constants that shape a segmentation. docs/segmentation.md has the formulas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class PlainOptions:
+    """The constants of plain evidence. Each one's unit stands first in its comment.
+
+    In *shades*, the surroundings are 50 and the object is 150. A *span* runs from the clutter to the object.
+    """
+
+    # How the object stands out.
+    shell: tuple[float, float] = (0.005, 0.15)  # Shares of nearby cells in the sketch: 2 to 4 cells out.
+    clutter: tuple[float, float] = (0.75, 0.9)  # Quantiles of the shades in that shell.
+    most_clutter: float = 125  # Shade. If the first is higher, nothing is plain.
+    compactness: float = 1.5  # Cubes of its radius of gyration, that a compact sketch fills. A ball fills 9.
+    compact_clutter: float = 85  # Shade. The same limit on the second, for a compact object.
+    headroom: float = 60  # Shades above nearly all of the object. Brighter is something else, such as bone.
+    blur: float = 3  # Squared voxels of variance, for each span of noise...
+    most_blur: float = 1.5  # ...and at most.
+    # The flood.
+    floor: float = 0.3  # Spans above the clutter, where it stops.
+    sure: float = 0.75  # Spans above the clutter, that unmarked tissue can at most put in doubt.
+    clutter_reach: float = 4  # Times the clutter's height above the surroundings, that it puts in doubt.
+    marked_share: float = 0.98  # Quantile of the shades under other strokes, that they put in doubt.
+    tissue_volume: float = 0.1  # Sketches. Less unmarked tissue than this puts nothing in doubt.
+    tissue_radius: float = 5  # Voxels, of a box that fits in tissue.
+    branch_radius: float = 3  # Voxels, of a box that a doubtful branch cannot hold.
+    flat: float = 0.2  # Spans. A ridge is higher.
+    rise: float = 0.4  # Spans. A doubtful branch does not get brighter by more.
+    claim_reach: int = 5  # Voxels, by which it stops short of such a place.
+    # The pieces that it adds.
+    rim: float = 2  # Voxels around the sketch, that are left to its own terms.
+    slenderness: float = 80  # Volumes of a branch in the cube of its length, at least.
+    most_branch: float = 3  # Sketches, in the volume of a branch.
+    margin: float = 30  # Shades above all doubt, of a piece that may have any shape.
+    clean: float = 95  # Shade. If doubt ends below it, such a piece may be larger than the sketch.
+    outline: float = 0.5  # Share of the way from the nearby tissue to the nearby peak.
+    least_outline: float = 0.75  # Share of the way from the surroundings to the end of doubt, but...
+    crest: float = 0.2  # ...spans below the nearby peak, so that a faint branch stays joined.
+    softness: float = 0.1  # Spans past the outline, at which the evidence is whole.
+    # What is plainly something else.
+    other_spreads: float = 8  # Interquartile ranges from the object's strokes, and at least...
+    other_shade: float = 80  # ...this dark a shade.
 
 
 @dataclass(frozen=True)
@@ -52,6 +94,7 @@ class SegmentOptions:
     sketch_smoothness: float = 0.1  # Preference times sizes, for each unit of area.
     sketch_edge_step: float = 1.6  # Mean steps between cells. Wide, so that the cut ignores texture.
     sketch_connectivity: int = 18  # Neighbours. With 6, an outline that follows no edge is a box.
+    neck: float = 0.8  # Share of a stroke's depth in the sketch. A narrower place is a neck.
     edge_floor: float = 0.1  # Share of a flat edge's cost that even the sharpest pays, in both cuts.
     # The final cut. Its costs are in units of the shape prior, which runs from -1 to 1.
     neighbourhood: float = 2  # Cells, over which nearby means are taken.
@@ -67,6 +110,7 @@ class SegmentOptions:
     edge_step: float = 2.7  # Median steps between voxels, at which an edge's likeness is a half.
     least_step: float = 0.01  # Standard deviations of the image, for one with no noise.
     connectivity: int = 18  # Neighbours. As accurate as 26 on the benchmark, and faster.
+    plain: PlainOptions = field(default_factory=PlainOptions)
     # Suggested strokes.
     doubt_scale: float = 0.4  # Preference, that leaves a cell e times less in doubt than none.
     patch_radius: int = 8  # Cells.

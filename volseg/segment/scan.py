@@ -46,6 +46,12 @@ class Scan:
             )
         return indices, values
 
+    def colours(self, indices: np.ndarray) -> np.ndarray:
+        """The finite float32 values (n, channel) of the voxels `indices` (n, 3)."""
+        return finite_channels(self._orientation.apply(self._volume.channels)[*indices.T][None, None])[0][
+            0, 0
+        ]
+
     def crop_bytes(self, box: Box) -> int:
         return 4 * self._orientation.apply(self._volume.channels)[box].size
 

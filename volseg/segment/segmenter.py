@@ -17,9 +17,10 @@ from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
+from volseg.segment.branches import BranchFinder
 from volseg.segment.memo import Memo
 from volseg.segment.options import SegmentOptions
-from volseg.segment.prior import SketchPrior
+from volseg.segment.plain import PlainEvidence, PlainPrior
 from volseg.segment.scan import Scan
 from volseg.segment.sketch import Sketch
 from volseg.segment.sketcher import Sketcher
@@ -29,8 +30,8 @@ from volseg.volume import LabelMap, Volume
 MAX_OBJECTS = 250
 
 
-def _around(sketches: list[Sketch]) -> Box:
-    by_axis = zip(*(sketch.cells.lattice.box for sketch in sketches), strict=True)
+def _around(boxes: list[Box]) -> Box:
+    by_axis = zip(*boxes, strict=True)
     return tuple(slice(min(a.start for a in parts), max(a.stop for a in parts)) for parts in by_axis)
 
 
@@ -79,6 +80,7 @@ class Segmenter:
         # Over the whole scan, so that its flow outlasts a change of the box.
         self._potts = PottsCut(self._scan.grid.shape, self._offsets, self._solver)
         self._sketchers: dict[int, Sketcher] = {}
+        self._finders: dict[int, BranchFinder] = {}
         self._memo = Memo()
 
     def update(self, seeds: Any) -> Result:
@@ -112,8 +114,9 @@ class Segmenter:
             background, reason = seeds.choose_background(self._image)
             indices, values = self._scan.clipped(indices, values, background)
             sketches = self._sketch_objects(indices, values, background)
+            evidence = self._gather_evidence(sketches, indices, values)
         with stage("cut"):
-            labels, parts = self._cut(sketches, indices, values, background)
+            labels, parts = self._cut(sketches, evidence, indices, values, background)
         suggestions = partial(suggest, sketches.values(), self._scan.grid, self._grid)
         named = seeds.as_labels(labels, self._grid, sketches)
         return Result(named, parts, background=background, background_reason=reason, suggester=suggestions)
@@ -132,11 +135,29 @@ class Segmenter:
 
         return dict(zip(objects, map_threads(sketch, objects), strict=True))
 
+    def _gather_evidence(
+        self, sketches: dict[int, Sketch], indices: np.ndarray, values: np.ndarray
+    ) -> list[PlainEvidence]:
+        self._finders = {value: self._finders.get(value) or BranchFinder(self._scan) for value in sketches}
+
+        def gather(value: int) -> PlainEvidence:
+            marks = indices[values == value], indices[values != value]
+            return PlainEvidence.of(self._scan, sketches[value], *marks, self._finders[value])
+
+        return map_threads(gather, sketches)
+
     def _cut(
-        self, sketches: dict[int, Sketch], indices: np.ndarray, values: np.ndarray, background: int
+        self,
+        sketches: dict[int, Sketch],
+        evidence: list[PlainEvidence],
+        indices: np.ndarray,
+        values: np.ndarray,
+        background: int,
     ) -> tuple[np.ndarray, dict[str, float]]:
-        box = _around(list(sketches.values()))
-        made = map_threads(lambda sketch: SketchPrior(sketch, box), sketches.values())
+        cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
+        areas = self._options.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
+        box = _around([box for plain in evidence for box in plain.boxes])
+        made = map_threads(lambda plain: PlainPrior(plain, box, areas), evidence)
         priors = dict(zip(sketches, made, strict=True))
         self._require_room(made, box, values.itemsize)
         image, excluded = self._memo.call("crop", self._scan.crop, box)
@@ -144,20 +165,22 @@ class Segmenter:
         labels, free = np.zeros(image.shape[:3], values.dtype), background
         for value, prior in priors.items():
             prior.mark(labels, value, free)
+        for value, prior in priors.items():
+            prior.reopen(labels, image, value, free)
         if excluded is not None:
             labels[excluded] = 0
         local = indices - [part.start for part in box]
         in_box = ((local >= 0) & (local < labels.shape)).all(axis=1)
         labels[tuple(local[in_box].T)] = np.where(values == background, 0, values)[in_box]
 
-        cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
-        areas = self._options.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
         band = Band(image, labels, free, priors, self._offsets, areas, self._options)
         places = self._scan.flat_indices(band.voxels, box)
         energy_parts = band.minimise(labels, list(priors), self._potts, places)
+        for value, prior in priors.items():
+            prior.drop_islands(labels, value, local[values == value])
         return self._scan.stored(labels, box), energy_parts
 
-    def _require_room(self, priors: list[SketchPrior], box: Box, label_bytes: int) -> None:
+    def _require_room(self, priors: list[PlainPrior], box: Box, label_bytes: int) -> None:
         """Refuse, before any work at full resolution, a job whose whole would not fit in memory."""
         free = sum(prior.undecided_voxels for prior in priors)
         in_box = math.prod(box_shape(box))

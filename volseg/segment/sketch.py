@@ -12,6 +12,7 @@ from volseg.energy.neighbours import edge_areas, neighbour_offsets
 from volseg.memory import require_memory
 from volseg.segment.intensity import Window
 from volseg.segment.lattice import Cells
+from volseg.segment.necks import beyond_necks
 from volseg.segment.options import SegmentOptions
 from volseg.segment.smoothing import smooth_between_edges
 from volseg.segment.strokes import TOUCHING, Strokes
@@ -67,6 +68,9 @@ class SketchEnergy:
         to_both = np.maximum(cues.to_own, cues.to_other_objects)
         between_objects = np.clip(options.gap_gain * nearness(to_both, cues.to_background), 0, 1)
         inside = self._cut_out(preference, own.mask, cues.others.mask)
+        if (refused := beyond_necks(inside, own.mask, cues.others.mask, self._cells)).any():
+            preference[refused] = -1
+            inside = self._cut_out(preference, own.mask, cues.others.mask)
         return Sketch(self._cells, own | cues.others, inside, preference, between_objects)
 
     def _cut_out(self, preference: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -23,6 +23,16 @@ def _clearance(own: np.ndarray, others: np.ndarray) -> float:
     return float(np.median(np.sqrt(np.min(squares, axis=1))))
 
 
+def widened(box: Box, inside: np.ndarray, shape: tuple[int, ...]) -> Box:
+    """`box`, made half as long again past each face that `inside` comes to, within a scan of `shape`."""
+    parts = []
+    for axis, (part, size) in enumerate(zip(box, shape, strict=True)):
+        layers, extra = np.moveaxis(inside, axis, 0), (part.stop - part.start + 1) // 2
+        start, stop = part.start - extra * layers[:2].any(), part.stop + extra * layers[-2:].any()
+        parts.append(slice(max(0, int(start)), min(size, int(stop))))
+    return tuple(parts)
+
+
 class Sketcher:
     """Sketches one object again and again, reusing what the change of seeds leaves valid."""
 
@@ -55,7 +65,7 @@ class Sketcher:
             window = find_window(cells.image, own_cells, background_cells | other_cells)
             energy = self._memo.call("energy", SketchEnergy, cells, window, size, options, self._solver)
             sketch = energy.minimise(own_cells, other_cells, background_cells)
-            if (wider := self._widened(box, sketch.inside)) == box:
+            if (wider := widened(box, sketch.inside, self._scan.grid.shape)) == box:
                 return sketch
             box = wider
 
@@ -71,15 +81,6 @@ class Sketcher:
         low, high = np.floor(low / step) * step, np.ceil(high / step) * step
         limits = zip(low, high, self._scan.grid.shape, strict=True)
         return tuple(slice(max(0, int(start)), min(size, int(stop))) for start, stop, size in limits)
-
-    def _widened(self, box: Box, inside: np.ndarray) -> Box:
-        """`box`, made half as long again past each face that the object comes to."""
-        widened = []
-        for axis, (part, size) in enumerate(zip(box, self._scan.grid.shape, strict=True)):
-            layers, extra = np.moveaxis(inside, axis, 0), (part.stop - part.start + 1) // 2
-            start, stop = part.start - extra * layers[:2].any(), part.stop + extra * layers[-2:].any()
-            widened.append(slice(max(0, int(start)), min(size, int(stop))))
-        return tuple(widened)
 
     def _cells(self, lattice: Lattice) -> Cells:
         image, outside = self._scan.crop(lattice.box)

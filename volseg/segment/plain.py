@@ -1,0 +1,150 @@
+"""Plain evidence, which overrules a sketch at full resolution: for its branches, and against its cavities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from volseg.grid import Box, bounding_box, box_shape
+from volseg.parallel import map_ranges
+from volseg.segment.branches import NO_BRANCHES, Branches, BranchFinder, Standing
+from volseg.segment.memo import round_log
+from volseg.segment.prior import SketchPrior
+from volseg.segment.scan import Scan
+from volseg.segment.shades import OBJECT, Shading
+from volseg.segment.sketch import Sketch
+from volseg.segment.strokes import TOUCHING
+
+_SAMPLES = 4000
+
+
+def _noise(scan: Scan, shading: Shading, voxels: np.ndarray) -> float:
+    """The median step in shade from some of `voxels` (n, 3) to a neighbour."""
+    here = voxels[:: len(voxels) // _SAMPLES + 1]
+    axis = np.argmin(np.where(np.array(scan.grid.shape) > 1, scan.spacing, np.inf))
+    there = np.maximum(here - np.eye(3, dtype=int)[axis], 0)
+    return float(np.median(np.abs(shading(scan.colours(here)) - shading(scan.colours(there)))))
+
+
+def _shading(sketch: Sketch, shell: np.ndarray, marked: np.ndarray) -> Shading | None:
+    """The object's colour is the sketch's, unless that is mostly hollow. Then it is the `marked` colours'."""
+    inside, around = (np.median(sketch.cells.image[:, cells], axis=1) for cells in (sketch.inside, shell))
+    stroke = np.median(marked, axis=0)
+    is_hollow = 2 * np.linalg.norm(inside - around) < np.linalg.norm(stroke - around)
+    return Shading.between(stroke if is_hollow else inside, around, sketch.cells)
+
+
+def _is_compact(sketch: Sketch) -> bool:
+    """Whether the sketch fills much of a cube whose side is its radius of gyration."""
+    spacing, axes = sketch.cells.spacing, np.array(sketch.inside.shape) > 1
+    radius = np.linalg.norm(np.std(sketch.inside.nonzero(), axis=1) * spacing)
+    return bool(
+        sketch.inside.sum() > sketch.cells.options.plain.compactness * (radius / spacing[axes]).prod()
+    )
+
+
+def _standing(scan: Scan, sketch: Sketch, shell: np.ndarray, shading: Shading) -> Standing | None:
+    """`None` if the object does not stand out enough for anything to be plainly its own."""
+    image, options = sketch.cells.image, sketch.cells.options.plain
+    clutter, most = map(round, np.quantile(shading(image[:, shell].T), options.clutter))
+    if clutter > options.most_clutter or (most > options.compact_clutter and _is_compact(sketch)):
+        return None
+    top = max(OBJECT, np.quantile(shading(image[:, sketch.inside].T), 0.95))
+    noise = _noise(scan, shading, sketch.cells.lattice.middles(shell)) / (OBJECT - clutter)
+    blur = min(round_log(options.blur * noise, sketch.cells.options), options.most_blur) if noise else 0
+    return Standing(shading, clutter, min(255, round(top + options.headroom)), blur)
+
+
+def plainly_joined(
+    scan: Scan, sketch: Sketch, shell: np.ndarray, shading: Shading, others: np.ndarray, finder: BranchFinder
+) -> Branches:
+    """The term for what looks like nothing but the object, and is joined to it."""
+    standing = _standing(scan, sketch, shell, shading)
+    return finder.find(sketch, standing, others) if standing else NO_BRANCHES
+
+
+def plainly_other(scan: Scan, sketch: Sketch, shading: Shading, marked: np.ndarray) -> float:
+    """The term against what is plainly not the object: the shade below which that lies."""
+    options = sketch.cells.options.plain
+    low, high = np.quantile(shading(marked), [0.25, 0.75])
+    # A few clicks show no spread, so the noise sets a floor.
+    spread = max(high - low, 2**0.5 * _noise(scan, shading, sketch.cells.lattice.middles(sketch.inside)))
+    return float(min(low - options.other_spreads * spread, options.other_shade))
+
+
+@dataclass(frozen=True, eq=False)
+class PlainEvidence:
+    """A `sketch`, its `branches`, and the shade `other` below which a voxel is plainly not the object's."""
+
+    sketch: Sketch
+    branches: Branches = NO_BRANCHES
+    shading: Shading | None = None
+    other: float = -np.inf
+
+    @classmethod
+    def of(
+        cls, scan: Scan, sketch: Sketch, own: np.ndarray, others: np.ndarray, finder: BranchFinder
+    ) -> "PlainEvidence":
+        """`own` and `others` (n, 3) are the voxels that this object and all other labels mark."""
+        share, (least, most) = sketch.share_nearby, sketch.cells.options.plain.shell
+        shell = (share > least) & (share < most) & ~sketch.inside & ~sketch.cells.excluded
+        marked = scan.colours(own)
+        if not shell.any() or not (shading := _shading(sketch, shell, marked)):
+            return cls(sketch)
+        branches = plainly_joined(scan, sketch, shell, shading, others, finder)
+        return cls(sketch, branches, shading, plainly_other(scan, sketch, shading, marked))
+
+    @property
+    def boxes(self) -> list[Box]:
+        """Around the sketch, and around the branches and their neighbours."""
+        voxels, box = self.branches[0], self.sketch.cells.lattice.box
+        if not len(voxels):
+            return [box]
+        return [box, tuple(map(slice, voxels.min(axis=0).tolist(), (voxels.max(axis=0) + 1).tolist()))]
+
+
+class PlainPrior(SketchPrior):
+    """A sketch as plain evidence overrules it, read at the voxels of `box`.
+
+    `areas` are the edges' costs. Whole evidence outweighs half the outline of a lone voxel.
+    """
+
+    def __init__(self, evidence: PlainEvidence, box: Box, areas: np.ndarray) -> None:
+        super().__init__(evidence.sketch, box)
+        voxels, self._scores = evidence.branches
+        self._branches = np.ravel_multi_index((voxels - [part.start for part in box]).T, box_shape(box))
+        self._evidence, self._weight = evidence, 1 + areas.sum() * (1 + self._options.edge_floor)
+
+    @property
+    def undecided_voxels(self) -> int:
+        return super().undecided_voxels + len(self._branches)
+
+    def reopen(self, labels: np.ndarray, image: np.ndarray, value: int, free: int) -> None:
+        """Mark as `free` the voxels that the sketches decided against the evidence."""
+        flat, shading = labels.reshape(-1), self._evidence.shading
+        flat[self._branches[flat[self._branches] == 0]] = free
+
+        def open_cavities(start: int, stop: int) -> None:
+            for section, colours in zip(labels[start:stop], image[start:stop], strict=True):
+                if shading and (inside := section == value).any():
+                    section[inside & (shading(colours) < self._evidence.other)] = free
+
+        map_ranges(open_cavities, len(labels))
+
+    def score(self, voxels: np.ndarray, image: np.ndarray, terms: np.ndarray) -> None:
+        super().score(voxels, image, terms)
+        scores, shading = terms[0], self._evidence.shading
+        if shading and len(voxels):
+            is_other = shading(image.reshape(-1, image.shape[3]).take(voxels, axis=0)) < self._evidence.other
+            scores[is_other] = np.minimum(scores[is_other], -self._weight)
+            places = np.searchsorted(voxels, self._branches).clip(max=len(voxels) - 1)
+            is_free = voxels[places] == self._branches
+            np.maximum.at(scores, places[is_free], self._weight * self._scores[is_free])
+
+    def drop_islands(self, labels: np.ndarray, value: int, marked: np.ndarray) -> None:
+        """Clear the ends of branches that the cut has parted from the seeds `marked` (n, 3)."""
+        if len(self._branches) and (box := bounding_box(labels == value)):
+            pieces, count = ndimage.label(labels[box] == value, TOUCHING)
+            is_island = np.ones(count + 1, bool)
+            is_island[0] = is_island[pieces[*(marked - [part.start for part in box]).T]] = False
+            labels[box][is_island.take(pieces)] = 0
