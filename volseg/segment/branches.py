@@ -58,7 +58,7 @@ class _Search:
         return int(count * self.span)
 
     def marked_doubt(self, others: tuple[np.ndarray, ...]) -> int:
-        """The shade up to which the surroundings and the other strokes show that something else may look so."""
+        """The highest shade that the surroundings and the other strokes show something else to have."""
         clutter_top = SURROUNDINGS + self.options.clutter_reach * (self.standing.clutter - SURROUNDINGS)
         doubt, marked = min(int(clutter_top), self.sure), self.shades[others]
         if (seen := marked <= self.standing.ceiling).any():
@@ -87,7 +87,7 @@ class _Search:
         claims = np.maximum(np.minimum(self.branch_bulk, 255 - flat) + flat, np.maximum(shades, rise) - rise)
         levels = shades * (shades > self.floor)
         np.minimum(levels, OBJECT, out=levels, where=self.body)
-        # On its way down to the surroundings, the edge of something brighter passes through the object's shade.
+        # The edge of something brighter passes through the object's shade on its way down.
         bright = extreme((shades > self.standing.ceiling) & outside, np.ones(3, int), np.maximum)
         if bright.any():
             bright |= extreme(bright, np.full(3, 2), np.maximum) & (shades - self.branch_bulk < rise)

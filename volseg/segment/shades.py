@@ -46,7 +46,7 @@ class Shading:
         return OBJECT + along - np.linalg.norm(steps - along[..., None] * heading, axis=-1)
 
     def of_image(self, image: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """The uint8 shades of `image` (z, y, x, channel), blurred by `variances` in voxels along each axis."""
+        """Uint8 shades of `image` (z, y, x, channel), blurred by `variances` in voxels for each axis."""
         shades = np.empty(image.shape[:3], np.uint8)
 
         def fill(start: int, stop: int) -> None:
