@@ -38,14 +38,19 @@ def _layers_in(stored: Stored, path: Path) -> list[Seeds]:
     legend = _legend(stored, path)
     if slicer.is_segmentation(stored.fields):
         layers = slicer.read_segmentation(stored, path)
-        return [replace(Seeds.of(layer), background=legend.background) for layer in layers]
+        return [
+            replace(Seeds.of(layer), background=legend.background, corrections=legend.corrections)
+            for layer in layers
+        ]
     array = stored.array
     if array.ndim == 4:
         if array.shape[3] not in (3, 4) or not (array[..., :3] == array[..., :1]).all():
             raise InputError(f"{path} has {array.shape[3]} channels. Save the labels as one channel.")
         array = np.ascontiguousarray(array[..., 0])
     try:
-        return [Seeds(array, stored.grid, legend.names, legend.colours, legend.background)]
+        return [
+            Seeds(array, stored.grid, legend.names, legend.colours, legend.background, legend.corrections)
+        ]
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
