@@ -50,6 +50,8 @@ from .reconstruct.texture import texture_mesh as texture_mesh
 from .resample import resample_labels as resample_labels
 from .resample import resample_volume as resample_volume
 from .seeds import Seeds as Seeds
+from .segment.carrying import carry_labels as carry_labels
+from .segment.carrying import carry_through as carry_through
 from .segment.mending import mend_labels as mend_labels
 from .segment.outlines import fill_slices as fill_slices
 from .segment.segmenter import Segmenter as Segmenter
