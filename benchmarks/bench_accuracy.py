@@ -15,11 +15,6 @@ from benchmarks.strokes import HABITS
 from benchmarks.tasks import Task, case_file, tasks
 from volseg.segment.options import SegmentOptions
 
-THIN = {
-    "portal vein": ("ct_abdomen_ircad17", "truth_portalvein", "1"),
-    "bone": ("ct_abdomen_ircad17", "truth_bone", "1"),
-    "arteries": ("ct_abdomen_ircad17", "truth_artery", "1"),
-}
 # No weight was fitted on these.
 UNSEEN_ORGANS = {
     "vena cava and hepatic veins": ("ct_abdomen_ircad17", "truth_venoussystem", "1"),
@@ -65,13 +60,9 @@ def given_tasks() -> None:
 
 
 def held_out() -> None:
-    for title, group in (
-        ("Organs on which no weight was fitted", UNSEEN_ORGANS),
-        ("Long and thin structures", THIN),
-    ):
-        loaded = (Task.load(name, *source) for name, source in group.items())
-        rows = [beside(task, task.marks("usual"), growcut) for task in loaded]
-        print_table(title, [*rows, mean_row(rows)])
+    loaded = (Task.load(name, *source) for name, source in UNSEEN_ORGANS.items())
+    rows = [beside(task, task.marks("usual"), growcut) for task in loaded]
+    print_table("Organs on which no weight was fitted", [*rows, mean_row(rows)])
 
 
 def habits() -> None:

@@ -113,10 +113,9 @@ class _Search:
         is_slender = (
             lengths**dimensions > options.slenderness ** (dimensions / 3) * volumes / self.widths.prod()
         )
-        is_slender &= volumes < options.most_branch * self.volume
         is_plain = np.bincount(piece, peaks[beyond]) > volumes * (doubt + options.margin)
-        is_plain &= (volumes < self.volume) | (doubt <= options.clean)
-        beyond[beyond] = (is_slender | is_plain)[piece]
+        is_small = (volumes < self.volume) | (doubt <= options.clean)
+        beyond[beyond] = ((is_slender | is_plain) & is_small)[piece]
         kept = extreme(extreme(beyond, rim + 1, np.maximum) & owned, np.ones(3, int), np.maximum)
         at = np.flatnonzero(kept & (owners <= OWN))
         at = np.unravel_index(at, kept.shape)

@@ -18,6 +18,7 @@ from volseg.progress import stage
 from volseg.seeds import Seeds
 from volseg.segment.band import Band
 from volseg.segment.branches import BranchFinder
+from volseg.segment.corrections import Corrections
 from volseg.segment.memo import Memo
 from volseg.segment.options import SegmentOptions
 from volseg.segment.plain import PlainEvidence, PlainPrior
@@ -81,7 +82,7 @@ class Segmenter:
         self._potts = PottsCut(self._scan.grid.shape, self._offsets, self._solver)
         self._sketchers: dict[int, Sketcher] = {}
         self._finders: dict[int, BranchFinder] = {}
-        self._memo = Memo()
+        self._memo, self._corrections = Memo(), Corrections(image, mask)
 
     def update(self, seeds: Any) -> Result:
         """Segment the image from all the current strokes.
@@ -103,6 +104,8 @@ class Segmenter:
             if image.grid.shape != self._grid.shape:
                 self._prepare(image)
         seeds = placed(Seeds, seeds, self._grid)
+        if seeds.corrections:
+            return self._corrections.apply(self.update, seeds)
         with stage("sketch"):
             indices, values = self._scan.marks(seeds)
             present = np.unique(values).tolist()
