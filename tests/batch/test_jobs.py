@@ -65,6 +65,10 @@ def test_every_option_of_a_command_is_a_column(job):
             {"threshold": "40", "seeds": "seeds.nii.gz"},
             ["segment ct.nii.gz --threshold 40 --seeds seeds.nii.gz"],
         ),
+        (
+            {"from": "truth.nii.gz", "from_image": "other.nii.gz"},
+            ["segment ct.nii.gz --from truth.nii.gz --from-image other.nii.gz"],
+        ),
         ({"method": "KMeans", "regions": "3"}, ["segment ct.nii.gz --method kmeans --regions 3"]),
         (
             {"threshold": "40", "largest": "yes", "shrink": "1.5"},
