@@ -1,7 +1,7 @@
 """Clean-up and measurements of labels, beside the calls that a user would make on the whole image.
 
-Parts: `steps` and `measure` are timed, on 512 x 512 x 300 voxels; `skull` counts pieces. `steps` needs
-medical/labelled/ct_abdomen_ircad17, and `skull` medical/formats/dicom_tilt_uneven_spacing.
+Parts: `steps` and `measure` are timed, on 512 x 512 x 300 voxels; `skull` and `editor` count pieces. `steps`
+needs medical/labelled/ct_abdomen_ircad17, and the last two medical/formats/dicom_tilt_uneven_spacing.
 """
 
 import tempfile
@@ -17,6 +17,7 @@ from benchmarks.measure import DATA, print_table, print_target, run_parts, run_v
 from volseg import clean_labels, measure_regions
 from volseg.parallel import thread_count
 
+HEAD = DATA / "medical/formats/dicom_tilt_uneven_spacing"
 GRID = vs.Grid.regular((300, 512, 512), (1.0, 0.75, 0.75))
 
 
@@ -102,9 +103,7 @@ def measure() -> None:
 def skull() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bone, cleaned = Path(folder, "bone.nii.gz"), Path(folder, "skull.nii.gz")
-        run_volseg(
-            "segment", DATA / "medical/formats/dicom_tilt_uneven_spacing", "--threshold", "bone", "-o", bone
-        )
+        run_volseg("segment", HEAD, "--threshold", "bone", "-o", bone)
         (row,) = run_volseg("clean", bone, "--largest", "--fill-holes", "-o", cleaned, "--json").report[
             "labels"
         ]
@@ -113,5 +112,24 @@ def skull() -> None:
     print_target("the number of pieces, counted by SciPy", counts[1], at_most=1)
 
 
+def editor() -> None:
+    """The same skull, by clicks in Chromium."""
+    from benchmarks.browser import EditorPage, chromium, editor_process
+
+    clicks = ["Threshold", "Apply", "Keep largest piece", "Fill holes"]
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        with editor_process(HEAD, folder=Path(folder)) as (_, report):
+            page, rows = EditorPage(browser, report["url"], (1366, 768)), []
+            for name in clicks:
+                page.page.get_by_role("button", name=name, exact=True).click()
+                rows.append({"click": name, "outlines, s": timed(page.settle)[1]})
+            rows[-1]["then the surface, s"] = timed(page.wait_for_surface)[1]
+            rows.append({"click": "Save", "outlines, s": timed(page.save)[1]})
+        count = ndimage.label(vs.read_labels(Path(folder, report["labels"])).array)[1]
+    print_table("The skull in the editor", rows)
+    print_target("the number of actions", len(rows), at_most=9)
+    print_target("the number of pieces, counted by SciPy", count, at_most=1)
+
+
 if __name__ == "__main__":
-    run_parts(steps=steps, measure=measure, skull=skull)
+    run_parts(steps=steps, measure=measure, skull=skull, editor=editor)

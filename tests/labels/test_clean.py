@@ -138,6 +138,13 @@ def test_the_share_of_thin_wall():
     assert shares == pytest.approx([0, 0.44, 0.88], abs=0.04)
 
 
+def test_a_wall_is_measured_on_the_mesh_and_not_in_coarse_voxels():
+    distance = radii((20, 60, 60), (5, 1.5, 1.5))
+    ball = on_grid((distance < 40) & (np.random.default_rng(0).random(distance.shape) > 0.002), (5, 1.5, 1.5))
+    shares = [check_printing(ball, min_wall=mm)[0]["thin_share"] for mm in (1, 90)]
+    assert shares[0] < 0.003 and shares[1] == 1
+
+
 def test_set_operations():
     array, mask = np.array([[1, 1, 2, 2, 0, 0]]), np.array([[0, 1, 1, 0, 1, 0]])
     assert clean_labels(array, only=1, union=mask).array.ravel().tolist() == [1, 1, 2, 2, 1, 0]

@@ -20,6 +20,7 @@ Slice = tuple[int, int]  # An axis of `Planes.grid`, and an index along it.
 
 MAX_NAME_LENGTH = 100
 
+_FIRST_SLICES = 3  # The strokes on these teach the cut what the object looks like.
 _NOWHERE: Box = (slice(0, 0),) * 3
 _NO_CHANGE = Change(_NOWHERE, np.zeros((0, 0, 0), np.uint16))
 
@@ -84,7 +85,22 @@ class Document:
 
     def seeds(self) -> Seeds:
         """A copy that later edits leave alone. So is `masked`."""
-        return Seeds(self._narrowed(self.array), self.planes.source, *self.names_and_colours())
+        seeds = Seeds(self._narrowed(self.array), self.planes.source, *self.names_and_colours())
+        return seeds.with_corrections(self._corrections())
+
+    def _corrections(self) -> list[np.ndarray]:
+        """The voxels of each stroke that only mends the cut near it, oldest first."""
+        strokes: list[Any] = []
+        for step in self._steps:
+            strokes = [*([] if "replaces" in step.note else strokes), *step.note.get("corrections", [])]
+        return [np.array(stroke) for stroke in strokes]
+
+    def is_past_first_strokes(self, place: Slice) -> bool:
+        """Whether seeds were loaded, or enough slices were marked before this visit to `place`."""
+        places = [step.place for step in self._steps if step.place]
+        earlier = set(itertools.dropwhile(place.__eq__, reversed(places)))
+        is_loaded = any("replaces" in step.note for step in self._steps)
+        return is_loaded or self.planes.source.is_picture or len(earlier) >= _FIRST_SLICES
 
     def masked(self) -> LabelMap:
         return LabelMap(self._narrowed(self.mask), self.planes.source, *self.names_and_colours())
@@ -119,6 +135,12 @@ class Document:
         label = self.in_mask(value)
         mask = None if mended is None else _change_at(self.mask, mended, label)
         self._commit(_change_at(self.array, voxels, value), mask)
+
+    def correct(self, voxels: np.ndarray, value: int) -> None:
+        """Make a stroke that changes the cut near it only."""
+        self.require(value)
+        if len(voxels := voxels[self.array[tuple(voxels.T)] != value]):
+            self._commit(_change_at(self.array, voxels, value), note={"corrections": [voxels.tolist()]})
 
     def set_voxels(self, voxels: np.ndarray, value: int, start: np.ndarray | None = None) -> None:
         """Label exactly these voxels, and take the strokes off them. With no mask yet, `start` becomes it."""
@@ -172,13 +194,10 @@ class Document:
     def load(self, given: LabelMap, image: Volume | None = None) -> None:
         """Replace everything with seeds, or with a mask, as one step that can be undone."""
         strokes, mask = (given.array, 0) if isinstance(given, Seeds) else (0, given.array)
-        labels, cleared = labels_of(given, image), _change(self.mask, mask)
-        if not isinstance(given, Seeds):
-            self._commit(_change(self.array, strokes), cleared, labels, {"loaded": True})
-        elif self.has_mask:
-            self._commit(_change(self.array, strokes), cleared, labels, {"drops mask": True})
-        else:
-            self._commit(_change(self.array, strokes), None, labels)
+        note: dict[str, Any] = {"replaces": "mask"}
+        if isinstance(given, Seeds):
+            note = {"replaces": "seeds", "corrections": [stroke.tolist() for stroke in given.corrections]}
+        self._commit(_change(self.array, strokes), _change(self.mask, mask), labels_of(given, image), note)
 
     def add_label(self) -> int:
         value = next(value for value in itertools.count(1) if value not in self.labels)
@@ -215,7 +234,7 @@ class Document:
     @property
     def step_that_loaded_mask(self) -> int | None:
         """The last one in force, if the mask is still in use."""
-        steps = [number for number, step in enumerate(self._steps, 1) if "loaded" in step.note]
+        steps = [number for number, step in enumerate(self._steps, 1) if step.note.get("replaces") == "mask"]
         return steps[-1] if steps and self.has_mask else None
 
     def step_that_gave(self, seeds: Seeds) -> int | None:
@@ -283,7 +302,9 @@ class Document:
         self._flip(edit, edit.labels)
         drawn = edit.strokes if edit.strokes.flips.size or edit.mask is None else edit.mask
         place = self.planes.slice_holding(drawn.box) if drawn.flips.size else None
-        self._steps.append(_Step(place, edit.mask is not None and "drops mask" not in edit.note, edit.note))
+        self._steps.append(
+            _Step(place, edit.mask is not None and edit.note.get("replaces") != "seeds", edit.note)
+        )
 
     def _flip(self, edit: Edit, labels: dict[int, Label]) -> None:
         self.array[edit.strokes.box] ^= edit.strokes.flips

@@ -1,46 +1,86 @@
 """What a printer minds: loose pieces, sealed cavities and thin walls."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from volseg.compiled import kernel
 from volseg.errors import InputError
-from volseg.grid import Grid
 from volseg.labels.pieces import Pieces
 from volseg.mesh import Mesh
 from volseg.metrics import measure_labels
+from volseg.parallel import map_ranges
 from volseg.surface import extract_surface
 from volseg.surface.extents import label_extents
 from volseg.volume import LabelMap
 
 MIN_WALL_MM = 1.0
 
-
-@dataclass(frozen=True)
-class WallProbe:
-    """How thickness is measured: along rays that go straight in from the surface."""
-
-    rays: int = 4000  # For each label, spread by area.
-    steps: int = 96  # Samples along each.
-    lead: float = 0.6  # Voxels by which a ray starts early, as the smooth surface is off the voxels' own.
+_RAYS = 4000  # For each label, spread by area.
 
 
-def _thin_share(mask: np.ndarray, grid: Grid, mesh: Mesh, faces: np.ndarray, limit: float) -> float:
-    """The share of the area of `faces` under which the mask is less than `limit` mm deep."""
-    from scipy.ndimage import map_coordinates
+@kernel
+def _determinant(u: tuple, v: tuple, w: tuple) -> float:
+    return (
+        u[0] * (v[1] * w[2] - v[2] * w[1])
+        - u[1] * (v[0] * w[2] - v[2] * w[0])
+        + u[2] * (v[0] * w[1] - v[1] * w[0])
+    )
 
-    probe, areas = WallProbe(), mesh.face_areas[faces].cumsum()
-    faces = faces[np.searchsorted(areas, (np.arange(probe.rays) + 0.5) / probe.rays * areas[-1])]
-    starts = grid.to_index(mesh.vertices[mesh.faces[faces]].mean(axis=1))
-    inward = -(mesh.face_vectors[faces] / mesh.face_areas[faces, None]) @ grid.index_from_world[:3, :3].T
-    lead = probe.lead / np.linalg.norm(inward, axis=1)
-    depths, step = np.linspace(-lead, limit + lead, probe.steps, retstep=True)
-    points = np.moveaxis(starts + depths[..., None] * inward, 2, 0)
-    within = map_coordinates(mask.view(np.uint8), points, np.float32, order=1, mode="grid-constant") >= 0.5
-    has_left = np.logical_or.accumulate(np.logical_or.accumulate(within) & ~within)
-    thickness = (within & ~has_left).sum(axis=0) * step
-    return float(np.mean((has_left[-1] | ~within[-1]) & (thickness < limit - step)))
+
+@kernel
+def _offset(vertices: np.ndarray, vertex: int, rays: np.ndarray, ray: int) -> tuple:
+    return (
+        vertices[vertex, 0] - rays[ray, 0],
+        vertices[vertex, 1] - rays[ray, 1],
+        vertices[vertex, 2] - rays[ray, 2],
+    )
+
+
+@kernel
+def _find_exits(
+    start: int,
+    stop: int,
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    rays: np.ndarray,
+    length: float,
+    exits: np.ndarray,
+) -> None:
+    """Mark the rays (start x, y, z, then direction; sorted by x) that leave through a face within `length`."""
+    xs = rays[:, 0].copy()
+    for face in range(start, stop):
+        i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
+        low_x, high_x = (
+            min(vertices[i, 0], vertices[j, 0], vertices[k, 0]),
+            max(vertices[i, 0], vertices[j, 0], vertices[k, 0]),
+        )
+        low_y, high_y = (
+            min(vertices[i, 1], vertices[j, 1], vertices[k, 1]),
+            max(vertices[i, 1], vertices[j, 1], vertices[k, 1]),
+        )
+        for ray in range(np.searchsorted(xs, low_x - length), np.searchsorted(xs, high_x + length)):
+            if low_y - length < rays[ray, 1] < high_y + length:
+                a, b, c = (
+                    _offset(vertices, i, rays, ray),
+                    _offset(vertices, j, rays, ray),
+                    _offset(vertices, k, rays, ray),
+                )
+                way = rays[ray, 3], rays[ray, 4], rays[ray, 5]
+                sides = _determinant(way, a, b), _determinant(way, b, c), _determinant(way, c, a)
+                if min(sides) >= 0 and 0 < _determinant(a, b, c) < length * (sides[0] + sides[1] + sides[2]):
+                    exits[ray] = True
+
+
+def _thin_share(mesh: Mesh, faces: np.ndarray, limit: float) -> float:
+    """The share of the area of `faces`, a closed surface, from which a ray straight in is out within `limit`."""
+    areas = mesh.face_areas[faces].cumsum()
+    tried = faces[np.searchsorted(areas, (np.arange(_RAYS) + 0.5) / _RAYS * areas[-1])]
+    inward = -mesh.face_vectors[tried] / mesh.face_areas[tried, None]
+    rays, exits = np.hstack([mesh.vertices[mesh.faces[tried]].mean(axis=1), inward]), np.zeros(_RAYS, bool)
+    rays = rays[rays[:, 0].argsort()]
+    map_ranges(_find_exits, len(faces), mesh.vertices, mesh.faces[faces], rays, float(limit), exits)
+    return float(exits.mean())
 
 
 def check_printing(
@@ -75,8 +115,7 @@ def check_printing(
     for row in rows:
         value, box, thin = row["label"], extents[row["label"]].box, None
         if has_walls and mesh is not None:
-            faces = np.flatnonzero(mesh.labels == value)
-            thin = _thin_share(array[box] == value, labels.grid.crop(box), mesh, faces, min_wall)
+            thin = _thin_share(mesh, np.flatnonzero(mesh.labels == value), min_wall)
         pieces, cavities = Pieces.of(array, value, box), Pieces.cavities(array, value, box)
         row |= {"pieces": len(pieces), "cavities": len(cavities), "thin_share": thin}
     return rows

@@ -102,3 +102,22 @@ def test_strokes_pick_from_a_threshold(scan, oblique):
         session.document.mark(np.argwhere(oblique[1].array)[500:505], 1)
         ask(session, "threshold", value=1, channel=0, level=(100, None), strokes=True)
         assert np.array_equal(saved(session), oblique[1].array)
+
+
+def test_a_later_stroke_is_a_local_correction_that_saved_seeds_repeat(scan, oblique, volseg_cli):
+    with closing(Session.open(scan)) as session:
+        mark_ball(session, oblique[2])
+        before = saved(session)
+        ask(session, "paint", axis=0, index=3, points=[(3, 3), (6, 3)], radius=1, value=1)
+        after = saved(session)
+        assert after.sum() > before.sum() and np.array_equal(
+            after[oblique[1].array > 0], before[oblique[1].array > 0]
+        )
+    with closing(Session.open(scan)) as session:
+        assert len(session.document.seeds().corrections) == 1
+        session.document.undo()
+        assert not session.document.seeds().corrections
+    assert volseg_cli("segment", scan, "--seeds", "ct_seeds.seg.nrrd", "-o", "again.nii.gz").status == 0
+    assert np.array_equal(vs.read_labels("again.nii.gz").array, after)
+    with closing(Session.open(scan, seeds=Path("ct_seeds.seg.nrrd"), output=Path("other.nii.gz"))) as session:
+        assert len(session.document.seeds().corrections) == 1

@@ -93,4 +93,7 @@ def command(
             series=series,
             spacing=array_spacing(spacing),
         )
+    if not as_json:  # With more columns, a terminal breaks the numbers.
+        left_out = ("voxels_before", "area_mm2" if report["labels"][0]["volume_ml"] else "volume_ml")
+        report["labels"] = [{key: row[key] for key in row if key not in left_out} for row in report["labels"]]
     print_report(report, as_json, observer)
