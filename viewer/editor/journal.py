@@ -6,8 +6,8 @@ It is an SQLite file, so an edit is stored whole or not at all, and only one edi
 "resumed" from, and each file that the editor "wrote". Its "floor" is the step that undo leaves in force.
 
 Version 2 adds `mask_edits`, with a row for each edit after which the labels are held as a mask, and `notes`.
-A note is JSON: an edit "replaces" everything with "seeds" (which ends a mask) or a "mask", has "filled" a label
-between slices, or adds "corrections", each a list of voxels.
+A note is JSON: an edit "replaces" everything with "seeds" (which ends a mask) or a "mask", has "filled"
+a label between slices, or adds "corrections", each a list of voxels.
 """
 
 import json

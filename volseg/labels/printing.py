@@ -47,7 +47,7 @@ def _find_exits(
     length: float,
     exits: np.ndarray,
 ) -> None:
-    """Mark the rays (start x, y, z, then direction; sorted by x) that leave through a face within `length`."""
+    """Mark the rays (start, then direction; sorted by x) that leave through a face within `length`."""
     xs = rays[:, 0].copy()
     for face in range(start, stop):
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
@@ -73,7 +73,7 @@ def _find_exits(
 
 
 def _thin_share(mesh: Mesh, faces: np.ndarray, limit: float) -> float:
-    """The share of the area of `faces`, a closed surface, from which a ray straight in is out within `limit`."""
+    """The share of `faces`, by area, from which a ray straight in is out within `limit`."""
     areas = mesh.face_areas[faces].cumsum()
     tried = faces[np.searchsorted(areas, (np.arange(_RAYS) + 0.5) / _RAYS * areas[-1])]
     inward = -mesh.face_vectors[tried] / mesh.face_areas[tried, None]

@@ -9,6 +9,7 @@ import pytest
 
 import volseg as vs
 from tests.viewer.editor.test_session import mark_ball
+from volseg.segment.mending import mend_stroke
 from volseg.viewer.editor.api import Api
 from volseg.viewer.editor.session import Session
 
@@ -110,9 +111,9 @@ def test_a_later_stroke_is_a_local_correction_that_saved_seeds_repeat(scan, obli
         before = saved(session)
         ask(session, "paint", axis=0, index=3, points=[(3, 3), (6, 3)], radius=1, value=1)
         after = saved(session)
-        assert after.sum() > before.sum() and np.array_equal(
-            after[oblique[1].array > 0], before[oblique[1].array > 0]
-        )
+        (stroke,) = session.document.seeds().corrections
+        mended = mend_stroke(session.volume, before, stroke, 1, np.argwhere(session.document.array == 255))
+        assert np.array_equal(np.argwhere(after != before), np.unique(mended, axis=0))
     with closing(Session.open(scan)) as session:
         assert len(session.document.seeds().corrections) == 1
         session.document.undo()
