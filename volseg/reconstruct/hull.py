@@ -106,14 +106,14 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
         cones = Cones.of(cameras, masks)
         if found is None:
             coarse = _checked_coarse_hull(cones, masks, given)
+            box, (cones, repaired) = coarse.bounds, repair_masks(cones, masks, coarse)
         else:
-            coarse = CoarseHull.of(cones, found.bounds)
-        cones, repaired = repair_masks(cones, masks, coarse)
-        grid = grid_over(coarse.bounds, resolution)
+            box, repaired = found.bounds, masks
+        grid = grid_over(box, resolution)
         require_memory(_BYTES_PER_VOXEL * grid.size, f"A resolution of {resolution}", "Lower the resolution.")
         field = cones.carve(grid)
         if found is not None:
-            found.confine(field, grid)
+            found.correct(field, grid)
         if not any(layer.max() > 0 for layer in field):
             raise InputError(_why_empty(cones, resolution, given))
         outvoted = [
@@ -121,7 +121,13 @@ def visual_hull(views: Sequence[View], resolution: int = 256, bounds: ArrayLike 
             for name, before, after in zip(names, masks, repaired, strict=True)
             if after is not before and np.count_nonzero(after) > _NOTABLE_GROWTH * np.count_nonzero(before)
         ]
-        return Hull(grid, field, views, tuple(outvoted), *((found.support, found.one_sided) if found else ()))
+        return Hull(
+            grid,
+            field,
+            views,
+            tuple(outvoted),
+            *((found.support, found.one_sided) if found else ()),
+        )
 
 
 def check_resolution(resolution: int) -> None:

@@ -9,10 +9,9 @@ import cv2
 import numpy as np
 
 from volseg.camera import Camera
-from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.reconstruct.closeups import Closeup
-from volseg.reconstruct.consensus import Testimony
+from volseg.reconstruct.consensus import Solid, Testimony
 from volseg.reconstruct.grabcut import GrabCutOptions, cut_mask
 from volseg.reconstruct.palettes import PaletteOptions, colour_odds
 from volseg.reconstruct.pictures import grown, signed_distance
@@ -30,6 +29,8 @@ class Round(NamedTuple):
     """One turn of outlines and solid. Lengths are shares of the object's."""
 
     resolution: int  # Voxels along the longest side of the solid's box.
+    pixels: int  # Along the object's length, in the pictures that are cut.
+    depth: float  # Nats for the side that a pixel's trusted depth lies on. Depths spill over outlines.
     margin: float  # How far the solid may grow.
     inner: float  # How far inside the last solid's outline the object's colours are learnt.
     outer: float  # Likewise outside, for the background's.
@@ -38,18 +39,19 @@ class Round(NamedTuple):
 class OutlineOptions(NamedTuple):
     """Lengths are shares of the object's, and evidence is in nats for a pixel."""
 
-    rough_pixels: int = 200  # Along the object's length, in the rounds.
-    final_pixels: int = 600  # At most, in the last cut.
-    smoothness: float = 4.0  # For an edge between like pixels.
-    depth: float = 1.5  # Of a trusted depth, for the side that it lies on.
+    final_pixels: int = 600  # Along the object's length in the last cut, at most.
+    smoothness: float = 3.0  # For an edge between like pixels.
     clearance: float = 0.015  # Above the support, where a depth speaks for neither side.
     prior: float = 0.7  # For the side of the last solid's outline that a pixel is on, in the rounds.
     prior_width: float = 0.03  # From that outline to where the prior has its full strength.
     sure: float = 2.0  # Of background, from which a pixel has a whole vote against the solid.
     least_vote: float = 0.3  # Of any pixel outside the outline.
+    inside_vote: float = 0.07  # Of a pixel within the outline, for the solid.
+    unexplained_vote: float = 0.6  # Of a sure one that the last solid did not cover.
     band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.
     band_prior: float = 2.0
-    bite: float = 0.012  # Where the last cut falls this far short of the solid, the solid's outline stands.
+    benefit: float = 0.3  # Of the doubt, in the last cut: too little mask does more harm than too much.
+    bite: float = 0.018  # Where the last cut falls this far short of the solid, the solid's outline stands.
     whole_mark: float = 0.35  # Of the solid's picture. A mark that covers less only points at the object.
     mark_slack: float = 0.03  # By which a mark's outline may err.
     palettes: PaletteOptions = PaletteOptions()
@@ -58,9 +60,9 @@ class OutlineOptions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    """The object's surface as far as it is known, what it stands on, and tones (n, 3) from all over it."""
+    """The object as far as it is known, what it stands on, and tones (n, 3) from all over it."""
 
-    mesh: Mesh
+    solid: Solid
     support: Support | None
     tabletop: Tabletop | None = None
     tones: np.ndarray | None = None
@@ -71,19 +73,20 @@ class Guess:
 
     @cached_property
     def _sample(self) -> np.ndarray:
-        return self.mesh.vertices[:: len(self.mesh.vertices) // 500 + 1]
+        return self.solid.mesh.vertices[:: len(self.solid.mesh.vertices) // 500 + 1]
 
-    def box(self, margin: float) -> np.ndarray:
-        """(2, 3) corners, with a margin that is a share of the length."""
-        vertices, room = self.mesh.vertices, margin * self.length
-        return np.array([vertices.min(axis=0) - room, vertices.max(axis=0) + room])
+    def box(self, margin: float, bounds: np.ndarray | None = None) -> np.ndarray:
+        """(2, 3) corners, with a margin that is a share of the length, but within `bounds`."""
+        vertices, room = self.solid.mesh.vertices, margin * self.length
+        box = np.array([vertices.min(axis=0) - room, vertices.max(axis=0) + room])
+        return box if bounds is None else box.clip(*bounds)
 
     def closeup(self, view: View, margin: float, pixels: int) -> Closeup:
         steps = np.vstack([np.eye(3), -np.eye(3)]) * margin * self.length
         return Closeup.of(view, (self._sample[:, None] + steps).reshape(-1, 3), self.length / pixels)
 
     def cover(self, camera: Camera) -> np.ndarray:
-        return np.isfinite(render_depth(self.mesh, camera, closed=True))
+        return np.isfinite(render_depth(self.solid.mesh, camera, closed=True))
 
     def pixel(self, camera: Camera) -> np.float32:
         """A pixel's width at the object, as a share of its length."""
@@ -116,37 +119,39 @@ class Guess:
 
 
 def testify(
-    guess: Guess,
-    closeup: Closeup,
-    sight: Sight,
-    earlier: Testimony | None,
-    step: Round,
-    options: OutlineOptions,
+    guess: Guess, step: Round, options: OutlineOptions, witness: tuple[View, Sight, Testimony | None]
 ) -> Testimony:
-    """One view's rough outline and depths. `closeup` and `sight` are of the same photograph."""
+    """One view's rough outline and depths, from its photograph, its survey and what it said before."""
+    view, sight, earlier = witness
+    closeup = guess.closeup(view, step.margin + step.outer, step.pixels)
     cover, pixel = guess.cover(closeup.camera), guess.pixel(closeup.camera)
     if earlier is None:  # The first guess is only a cloud of cells.
         cover = ~grown(~grown(cover, 2), 2)
     distance = signed_distance(cover) * pixel
     inside, outside, wanted = distance > step.inner, distance < -step.outer, distance > -step.margin
     if earlier is not None:
-        inside, outside = inside & (earlier.background == 0), outside & (earlier.background > 0)
+        before = closeup.taken_from(earlier.votes, earlier.camera)
+        inside, outside = inside & (before > 0), outside & (before <= 0)
     leaning, depth, trust = (
         closeup.taken_from(each, sight.view.camera)
         for each in (_depth_leaning(guess, sight, step.margin, options), sight.depth, sight.trust)
     )
-    evidence = guess.odds(closeup, (inside, outside), wanted, options.palettes) + options.depth * leaning
+    evidence = guess.odds(closeup, (inside, outside), wanted, options.palettes) + step.depth * leaning
     evidence += options.prior * (distance / options.prior_width).clip(-1, 1)
     evidence[~wanted] = -_CERTAIN
-    votes = (-cv2.blur(evidence, (5, 5)) / options.sure).clip(options.least_vote, 1)
+    sureness = cv2.blur(evidence, (5, 5)) / options.sure
+    against, favour = sureness.clip(-1, -options.least_vote), np.full_like(sureness, options.inside_vote)
+    if earlier is not None:  # Something must cast the part of an outline that the solid does not.
+        unexplained = options.unexplained_vote * sureness.clip(0, 1) * (distance < -step.inner)
+        favour = np.maximum.reduce([favour, before, unexplained])
     if (mark := closeup.view.mask) is not None:
         into_mark = signed_distance(mark) * pixel
         evidence[into_mark > min(options.mark_slack, into_mark.max() / 2)] = _CERTAIN
         if (mark & cover).sum() > options.whole_mark * cover.sum():
             beyond = into_mark < -options.mark_slack
-            evidence[beyond], votes[beyond], trust[beyond] = -_CERTAIN, _VETO, 0
-    votes[cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)] = 0
-    return Testimony(closeup.camera, votes, depth, trust)
+            evidence[beyond], against[beyond], trust[beyond] = -_CERTAIN, -_VETO, 0
+    mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
+    return Testimony(closeup.camera, np.where(mask, favour, against), depth, trust)
 
 
 def _depth_leaning(guess: Guess, sight: Sight, margin: float, options: OutlineOptions) -> np.ndarray:
@@ -165,7 +170,9 @@ def final_outline(guess: Guess, view: View, options: OutlineOptions) -> np.ndarr
     distance = signed_distance(cover) * (guess.pixel(closeup.camera) / options.band)
     wanted = np.abs(distance) < 1.5
     odds = guess.odds(closeup, (distance > 0.5, distance < -0.4), wanted, options.palettes)
-    evidence = (odds + options.band_prior * distance * np.abs(distance)).clip(-_CERTAIN, _CERTAIN)
+    evidence = np.where(
+        wanted, odds + options.band_prior * distance + options.benefit, np.sign(distance) * _CERTAIN
+    )
     mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
     bitten = ~mask & (distance > options.bite / options.band)
     if bitten.any():  # By something in front of the object, or of its colour behind it.

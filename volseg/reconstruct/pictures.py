@@ -21,7 +21,7 @@ def evenly_spaced(count: int, most: int) -> np.ndarray:
 
 
 def stack(pictures: Sequence[np.ndarray]) -> np.ndarray:
-    """(picture, row, column), padded with zeros below and to the right."""
+    """(picture, row, column, ...), padded with zeros below and to the right."""
     stacked = np.zeros((len(pictures), *np.max(list(map(np.shape, pictures)), axis=0)), pictures[0].dtype)
     for layer, picture in zip(stacked, pictures, strict=True):
         layer[: picture.shape[0], : picture.shape[1]] = picture
@@ -56,3 +56,9 @@ def signed_distance(mask: np.ndarray) -> np.ndarray:
 def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
     """A mask dilated by a square."""
     return cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)).view(bool)
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> float:
+    """Two masks' intersection over their union; 1 if both are empty."""
+    either = np.count_nonzero(first | second)
+    return np.count_nonzero(first & second) / either if either else 1.0

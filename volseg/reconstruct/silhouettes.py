@@ -25,7 +25,7 @@ from volseg.reconstruct.grabcut import (
     main_pieces,
     tones_of,
 )
-from volseg.reconstruct.pictures import box_around, evenly_spaced, grown, shrink_factor, shrunk
+from volseg.reconstruct.pictures import box_around, evenly_spaced, grown, overlap, shrink_factor, shrunk
 from volseg.reconstruct.search import Found, find_object
 from volseg.reconstruct.subject import is_one_sided
 from volseg.views import View, Views
@@ -96,9 +96,8 @@ def _colour_suffices(views: Sequence[View], odds: np.ndarray, options: Silhouett
     if np.mean([busy_share(image) for image in sample if image is not None]) > options.busy_share:
         return False
     for view in [view for view in views if view.mask is not None][:1]:
-        assert view.image is not None
-        mask = _find_mask(view.image, odds, options)
-        if np.sum(mask & view.mask) < options.marked_overlap * np.sum(mask | view.mask):
+        assert view.image is not None and view.mask is not None
+        if overlap(_find_mask(view.image, odds, options), view.mask) < options.marked_overlap:
             return False
     return not is_one_sided([view.camera for view in views])
 

@@ -9,14 +9,15 @@ import numpy as np
 from volseg.camera import Camera
 from volseg.grid import Grid
 from volseg.reconstruct.bounds import grid_over
+from volseg.reconstruct.consensus import Solid
 from volseg.reconstruct.support import Support
-from volseg.reconstruct.survey import Sight
+from volseg.reconstruct.survey import Sight, scene_size
 
 TOUCHING = np.ones((3, 3, 3), bool)
 
 
 class SubjectOptions(NamedTuple):
-    reach: float = 0.65  # Of the cameras' distance: how far from what they look at the object may extend.
+    reach: float = 0.65  # Of the `scene_size`: how far from what they look at the object may extend.
     resolution: int = 160  # Cells across that region.
     witnesses: float = 0.06  # The share of the views, and two at least, that must find a surface in a cell.
     clearance: float = 1.5  # Cells above the support, up to which a point belongs to it.
@@ -28,13 +29,12 @@ class SubjectOptions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """The `cells` of `grid` in which the object's surface was seen, and those of `others`.
+    """The cells in which the object's `surface` was seen, and on the same grid those of `others`.
 
     `prominence` is the object's share of the surface that the pictures' middles show.
     """
 
-    grid: Grid
-    cells: np.ndarray
+    surface: Solid
     others: np.ndarray
     prominence: float
 
@@ -45,9 +45,11 @@ class Subject:
         pieces, count = ndimage.label(solid, TOUCHING)
         own, other = (
             np.bincount(
-                pieces.take(_cells_of(self.grid.to_world(np.argwhere(each)), grid)[0]), None, count + 1
+                pieces.take(_cells_of(self.surface.grid.to_world(np.argwhere(each)), grid)[0]),
+                None,
+                count + 1,
             )
-            for each in (self.cells, self.others)
+            for each in (self.surface.voxels, self.others)
         )
         return (own > other)[pieces] & solid
 
@@ -75,7 +77,7 @@ def find_subject(
     """
     from scipy import ndimage
 
-    reach = options.reach * np.median([np.linalg.norm(each.view.camera.centre - target) for each in sights])
+    reach = options.reach * scene_size(sights, target)
     grid = grid_over(target + np.array([[-reach], [reach]]), options.resolution)
     witnesses, attention, marked, unmarked = _tally(sights, grid, bounds, options)
     seen = witnesses >= max(2, options.witnesses * len(sights))
@@ -99,7 +101,7 @@ def find_subject(
         cells = seen & (chosen & (scores > 0))[pieces]
     if np.count_nonzero(cells) < options.fewest_cells:
         return None
-    return Subject(grid, cells, seen & ~cells, float(attention[cells].sum() / all_attention))
+    return Subject(Solid(grid, cells), seen & ~cells, float(attention[cells].sum() / all_attention))
 
 
 def _tally(

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from volseg.grid import Grid
-from volseg.reconstruct.survey import Sight
+from volseg.reconstruct.survey import Sight, scene_size
 
 
 class SupportOptions(NamedTuple):
-    """Lengths are shares of the cameras' distance from what they look at."""
+    """Lengths are shares of the `scene_size`."""
 
-    reach: float = 0.7  # From that point, of the points that count.
+    reach: float = 0.7  # From what the cameras look at, of the points that count.
     cell: float = 0.012  # One point is kept in each cube of this side, so that area counts and not texture.
     points: int = 6000  # The most that score a plane.
     trials: int = 1500  # Planes through three random points.
@@ -57,8 +57,8 @@ def find_support(sights: Sequence[Sight], target: np.ndarray, options: SupportOp
     """The plane that holds most of the surface near `target`, with the cameras above and nothing below."""
     centres = np.array([sight.view.camera.centre for sight in sights])
     points = np.concatenate([sight.points[::2, ::2][sight.trusted[::2, ::2]] for sight in sights])
-    distance = np.median(np.linalg.norm(centres - target, axis=1))
-    points, centres = (points - target) / distance, (centres - target) / distance
+    size = scene_size(sights, target)
+    points, centres = (points - target) / size, (centres - target) / size
     points = points[np.linalg.norm(points, axis=1) < options.reach]
     cells = np.floor(points / options.cell).astype(np.int64) @ [2**40, 2**20, 1]
     _, firsts, counts = np.unique(cells, return_index=True, return_counts=True)
@@ -83,4 +83,4 @@ def find_support(sights: Sequence[Sight], target: np.ndarray, options: SupportOp
         within = points[np.abs((points - point) @ up) < narrowing * options.thickness]
         point, normal = within.mean(axis=0), np.linalg.eigh(np.cov(within.T))[1][:, 0]
         up = normal * np.sign(normal @ up)
-    return Support(up, target + distance * (point @ up) * up)
+    return Support(up, target + size * (point @ up) * up)

@@ -75,6 +75,13 @@ def looked_at(cameras: Sequence[Camera]) -> np.ndarray:
     return nearest_to_lines(centres, np.array([camera.rotation[2] for camera in cameras]))
 
 
+def scene_size(sights: Sequence[Sight], target: np.ndarray) -> float:
+    """About what the pictures span at `target`: their diagonal there, or the distance if that is less."""
+    cameras = [sight.view.camera for sight in sights]
+    spans = [min(np.hypot(each.width, each.height) / each.focal_length, 1) for each in cameras]
+    return float(np.median(np.linalg.norm([each.centre - target for each in cameras], axis=1) * spans))
+
+
 def well_spread(
     cameras: Sequence[Camera], target: np.ndarray, most: int, first: Sequence[int] = ()
 ) -> list[int]:
