@@ -63,5 +63,5 @@ class Closeup:
             straight += np.nan_to_num(bent - camera.project(camera.centre + camera.rays(straight)))
         sources = np.float32(self.camera.project(camera.centre + camera.rays(straight)))
         lookup = cv2.resize(sources, None, fx=_LATTICE, fy=_LATTICE)[_LATTICE:, _LATTICE:]
-        soft = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0.6)
-        return cv2.remap(soft, lookup[: camera.height, : camera.width], None, cv2.INTER_LINEAR) > 120
+        soft = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0.5)
+        return cv2.remap(soft, lookup[: camera.height, : camera.width], None, cv2.INTER_LINEAR) > 127

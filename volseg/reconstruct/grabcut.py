@@ -45,6 +45,10 @@ class GrabCutOptions(NamedTuple):
     wide_share: float = 0.02  # The wide kernel's weight. By it, a colour never seen takes after similar ones.
     least_piece: float = 0.002  # Of the largest piece's area, weighted towards the middle.
     least_border_piece: float = 0.5  # Likewise, for a piece that touches the picture's edge.
+    clear_step: float = 20.0  # RGB levels between object and backdrop, below which mixtures are too noisy.
+    # The share of a pixel that the object must cover. It is under a half, as objects darken towards their
+    # outline and too little mask carves them.
+    least_cover: float = 0.4
 
 
 def tones_of(image: np.ndarray) -> np.ndarray:
@@ -160,3 +164,35 @@ def main_pieces(mask: np.ndarray, options: GrabCutOptions) -> np.ndarray:
     at_edge = np.bincount(pieces[_border(mask.shape)], minlength=count) > 0
     least = np.where(at_edge, options.least_border_piece, options.least_piece)
     return (weights >= least * weights.max())[pieces]
+
+
+def sharpened(
+    mask: np.ndarray, small: np.ndarray, image: np.ndarray, factor: int, options: GrabCutOptions
+) -> np.ndarray:
+    """`mask` of `small` at `factor` times the size, in `image`, its outline put where pixels are half covered.
+
+    Colour alone gives every mixed pixel to the object, since backdrops vary less.
+    """
+    soft = cv2.blur(mask * np.uint8(255), (3, 3))
+    pure = [soft == 255, soft == 0]
+    if factor > 1:
+        soft = cv2.resize(
+            cv2.copyMakeBorder(soft, 0, 1, 0, 1, cv2.BORDER_REPLICATE), None, fx=factor, fy=factor
+        )
+        soft, mask = soft[: image.shape[0], : image.shape[1]], soft[: image.shape[0], : image.shape[1]] > 100
+    y, x = np.divmod(np.flatnonzero((soft > 30) & (soft < 225)), soft.shape[1])
+    near = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1, 1)
+    around = np.ravel_multi_index(
+        (y // factor + near[0], x // factor + near[1]), small.shape[:2], mode="clip"
+    )
+    colours = small.reshape(-1, 3).take(around, axis=0).astype(np.float32)
+    with np.errstate(invalid="ignore"):  # Thin parts and gaps have no pure pixels, and stay as they are.
+        front, back = (
+            np.einsum("kn,knc->nc", chosen, colours) / chosen.sum(axis=0)[:, None]
+            for chosen in (side.take(around).astype(np.float32) for side in pure)
+        )
+    gap = ((front - back) ** 2).sum(axis=1)
+    clear = gap > options.clear_step**2
+    cover = ((image[y, x] - back) * (front - back)).sum(axis=1)
+    mask[y[clear], x[clear]] = (cover > options.least_cover * gap)[clear]
+    return mask

@@ -12,7 +12,7 @@ from volseg.camera import Camera
 from volseg.parallel import map_threads
 from volseg.reconstruct.closeups import Closeup
 from volseg.reconstruct.consensus import Solid, Testimony
-from volseg.reconstruct.grabcut import GrabCutOptions, cut_mask
+from volseg.reconstruct.grabcut import GrabCutOptions, cut_mask, sharpened
 from volseg.reconstruct.palettes import PaletteOptions, colour_odds
 from volseg.reconstruct.pictures import grown, signed_distance
 from volseg.reconstruct.raster import render_depth
@@ -31,6 +31,7 @@ class Round(NamedTuple):
     resolution: int  # Voxels along the longest side of the solid's box.
     pixels: int  # Along the object's length, in the pictures that are cut.
     depth: float  # Nats for the side that a pixel's trusted depth lies on. Depths spill over outlines.
+    surface: float  # Votes for a voxel just behind such a depth.
     margin: float  # How far the solid may grow.
     inner: float  # How far inside the last solid's outline the object's colours are learnt.
     outer: float  # Likewise outside, for the background's.
@@ -46,16 +47,17 @@ class OutlineOptions(NamedTuple):
     prior_width: float = 0.03  # From that outline to where the prior has its full strength.
     sure: float = 2.0  # Of background, from which a pixel has a whole vote against the solid.
     least_vote: float = 0.3  # Of any pixel outside the outline.
+    most_vote: float = 1.5
     inside_vote: float = 0.07  # Of a pixel within the outline, for the solid.
     unexplained_vote: float = 0.6  # Of a sure one that the last solid did not cover.
     band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.
     band_prior: float = 2.0
-    benefit: float = 0.3  # Of the doubt, in the last cut: too little mask does more harm than too much.
-    bite: float = 0.018  # Where the last cut falls this far short of the solid, the solid's outline stands.
+    benefit: float = 0.1  # Of the doubt, in the last cut: too little mask does more harm than too much.
+    bite: float = 0.03  # Where the last cut falls this far short of the solid, the solid's outline stands.
     whole_mark: float = 0.35  # Of the solid's picture. A mark that covers less only points at the object.
     mark_slack: float = 0.03  # By which a mark's outline may err.
     palettes: PaletteOptions = PaletteOptions()
-    cut: GrabCutOptions = GrabCutOptions()
+    cut: GrabCutOptions = GrabCutOptions(least_cover=0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +102,7 @@ class Guess:
         tones = np.float32(np.random.default_rng(0).choice(tones, min(len(tones), 4096)))
         if self.support is None:
             return replace(self, tones=tones)
-        tabletop = Tabletop.of(sights, [grown(cover, 2) for cover in covers], self.support, self.box(0))
+        tabletop = Tabletop.of(sights, [grown(cover, 1) for cover in covers], self.support, self.box(0))
         return replace(self, tabletop=tabletop, tones=tones)
 
     def odds(
@@ -140,7 +142,10 @@ def testify(
     evidence += options.prior * (distance / options.prior_width).clip(-1, 1)
     evidence[~wanted] = -_CERTAIN
     sureness = cv2.blur(evidence, (5, 5)) / options.sure
-    against, favour = sureness.clip(-1, -options.least_vote), np.full_like(sureness, options.inside_vote)
+    against, favour = (
+        sureness.clip(-options.most_vote, -options.least_vote),
+        np.full_like(sureness, options.inside_vote),
+    )
     if earlier is not None:  # Something must cast the part of an outline that the solid does not.
         unexplained = options.unexplained_vote * sureness.clip(0, 1) * (distance < -step.inner)
         favour = np.maximum.reduce([favour, before, unexplained])
@@ -168,13 +173,17 @@ def final_outline(guess: Guess, view: View, options: OutlineOptions) -> np.ndarr
     closeup = guess.closeup(replace(view, mask=None), 4 * options.band, options.final_pixels)
     cover = guess.cover(closeup.camera)
     distance = signed_distance(cover) * (guess.pixel(closeup.camera) / options.band)
-    wanted = np.abs(distance) < 1.5
+    wanted = (distance > -1.5) & (distance < 2.5)
     odds = guess.odds(closeup, (distance > 0.5, distance < -0.4), wanted, options.palettes)
     evidence = np.where(
-        wanted, odds + options.band_prior * distance + options.benefit, np.sign(distance) * _CERTAIN
+        wanted,
+        odds + options.band_prior * np.minimum(distance, 0.5) + options.benefit,
+        np.sign(distance) * _CERTAIN,
     )
     mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
+    image = np.asarray(closeup.view.image)
+    mask = sharpened(mask, image, image, 1, options.cut)
     bitten = ~mask & (distance > options.bite / options.band)
     if bitten.any():  # By something in front of the object, or of its colour behind it.
-        mask |= cover & grown(bitten, round(2 * options.bite / guess.pixel(closeup.camera)))
+        mask |= cover & grown(bitten, round(1.5 * options.bite / guess.pixel(closeup.camera)))
     return closeup.put_back(mask, view.camera)

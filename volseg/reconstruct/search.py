@@ -27,9 +27,9 @@ from volseg.views import View, Views
 
 class SearchOptions(NamedTuple):
     rounds: tuple[Round, ...] = (
-        Round(resolution=96, pixels=160, depth=1.5, margin=0.2, inner=0.02, outer=0.03),
-        Round(resolution=128, pixels=220, depth=1.0, margin=0.12, inner=0.01, outer=0.02),
-        Round(resolution=176, pixels=320, depth=0.5, margin=0.05, inner=0.006, outer=0.012),
+        Round(resolution=96, pixels=160, depth=1.5, surface=0.5, margin=0.2, inner=0.02, outer=0.03),
+        Round(resolution=128, pixels=220, depth=0.7, surface=0.25, margin=0.12, inner=0.01, outer=0.02),
+        Round(resolution=176, pixels=320, depth=0.3, surface=0.08, margin=0.05, inner=0.006, outer=0.012),
     )
     least_matched: float = 0.01  # Of the pixels. With fewer depths, the cameras or the texture are too poor.
     prominent: float = 0.2  # The least `Subject.prominence` of an object that is seen from one side.
@@ -128,7 +128,9 @@ def _agreed(
             allowed = guess.solid.grown(step.margin * guess.length).level_on(grid) > 0
             if guess.support is not None:
                 allowed &= guess.support.heights(grid) > 0
-            voxels = agreed_voxels(testimonies, grid, allowed, options.consensus)
+            voxels = agreed_voxels(
+                testimonies, grid, allowed, options.consensus._replace(surface=step.surface)
+            )
             guess = Guess(Solid(grid, subject.pieces_of(voxels, grid)), guess.support)
             advance()
             if not len(guess.solid.mesh.faces):

@@ -23,6 +23,7 @@ from volseg.reconstruct.grabcut import (
     cut_mask,
     learn_odds,
     main_pieces,
+    sharpened,
     tones_of,
 )
 from volseg.reconstruct.pictures import box_around, evenly_spaced, grown, overlap, shrink_factor, shrunk
@@ -35,10 +36,6 @@ class SilhouetteOptions(NamedTuple):
     working_side: int = 800  # Pixels along the longest side of the copy that is cut.
     margin: int = 4  # Pixels cut round all that has the object's colours.
     smoothness: float = 5.0  # Nats for an edge between like pixels.
-    clear_step: float = 20.0  # RGB levels between object and backdrop, below which mixtures are too noisy.
-    # The share of a pixel that the object must cover. It is under a half, as objects darken towards their
-    # outline and too little mask carves them.
-    least_cover: float = 0.4
     fewest_to_search: int = 12  # Photographs. Fewer are too far apart to be matched.
     busy_step: int = 12  # RGB levels across three pixels of a thumbnail, from which a backdrop is not plain.
     shadow: int = 8  # Pixels of a thumbnail round the object, in which a studio may have its shadow.
@@ -112,37 +109,5 @@ def _find_mask(image: np.ndarray, odds: np.ndarray, options: SilhouetteOptions) 
     backdrop.raise_shadow_odds(evidence, small)
     mask = np.zeros(evidence.shape, bool)
     mask[box] = cut_mask(evidence[box], contrast_of(tones[box]), options.smoothness, options.grabcut)
-    return _sharpened(backdrop.close_slots(main_pieces(mask, options.grabcut)), small, image, options)
-
-
-def _sharpened(
-    mask: np.ndarray, small: np.ndarray, image: np.ndarray, options: SilhouetteOptions
-) -> np.ndarray:
-    """`mask` of `small` at the size of `image`, its outline put where pixels are half covered.
-
-    Colour alone gives every mixed pixel to the object, since backdrops vary less.
-    """
-    factor = shrink_factor(image, options.working_side)
-    soft = cv2.blur(mask * np.uint8(255), (3, 3))
-    pure = [soft == 255, soft == 0]
-    if factor > 1:
-        soft = cv2.resize(
-            cv2.copyMakeBorder(soft, 0, 1, 0, 1, cv2.BORDER_REPLICATE), None, fx=factor, fy=factor
-        )
-        soft, mask = soft[: image.shape[0], : image.shape[1]], soft[: image.shape[0], : image.shape[1]] > 100
-    y, x = np.divmod(np.flatnonzero((soft > 30) & (soft < 225)), soft.shape[1])
-    near = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1, 1)
-    around = np.ravel_multi_index(
-        (y // factor + near[0], x // factor + near[1]), small.shape[:2], mode="clip"
-    )
-    colours = small.reshape(-1, 3).take(around, axis=0).astype(np.float32)
-    with np.errstate(invalid="ignore"):  # Thin parts and gaps have no pure pixels, and stay as they are.
-        front, back = (
-            np.einsum("kn,knc->nc", chosen, colours) / chosen.sum(axis=0)[:, None]
-            for chosen in (side.take(around).astype(np.float32) for side in pure)
-        )
-    gap = ((front - back) ** 2).sum(axis=1)
-    clear = gap > options.clear_step**2
-    cover = ((image[y, x] - back) * (front - back)).sum(axis=1)
-    mask[y[clear], x[clear]] = (cover > options.least_cover * gap)[clear]
-    return mask
+    mask = backdrop.close_slots(main_pieces(mask, options.grabcut))
+    return sharpened(mask, small, image, shrink_factor(image, options.working_side), options.grabcut)

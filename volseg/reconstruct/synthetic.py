@@ -62,6 +62,23 @@ def _pot(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
 _SHAPES: dict[str, Callable[..., np.ndarray]] = {"pot": _pot, "ball": _ball, "ring": _ring}
 
 
+def glazed_shape(shape: str) -> tuple[Mesh, np.ndarray]:
+    """A shape's mesh, and the RGB of each face under the lamp."""
+    if shape not in _SHAPES:
+        raise InputError(f"There is no shape {shape!r}. Choose from {', '.join(_SHAPES)}.")
+    step = 2 * _REACH / _SHAPE_VOXELS
+    along = (np.arange(_SHAPE_VOXELS, dtype=np.float32) + 0.5) * step - _REACH
+    field = _SHAPES[shape](*np.meshgrid(along, along, along, indexing="ij", sparse=True)[::-1])
+    truth = isosurface(field, Grid.regular(field.shape, step, along[0]))
+    glaze = np.column_stack(
+        [np.interp(truth.vertices[:, 2], _GLAZE_HEIGHTS, channel) for channel in _GLAZE.T]
+    )
+    truth = replace(truth, colours=glaze.astype(np.uint8))
+    # The lamp stays with the object, so that a point looks the same from every side.
+    lit = glaze * (0.78 + 0.22 * truth.vertex_normals @ (0.36, -0.48, 0.8))[:, None]
+    return truth, lit[truth.faces].mean(axis=1)
+
+
 def make_scene(
     shape: str = "pot",
     *,
@@ -75,27 +92,15 @@ def make_scene(
 
     `size` is each picture's width and height. `texture` is the strength of the mottling, 0 for none.
     """
-    if shape not in _SHAPES:
-        raise InputError(f"There is no shape {shape!r}. Choose from {', '.join(_SHAPES)}.")
-    step = 2 * _REACH / _SHAPE_VOXELS
-    along = (np.arange(_SHAPE_VOXELS, dtype=np.float32) + 0.5) * step - _REACH
-    field = _SHAPES[shape](*np.meshgrid(along, along, along, indexing="ij", sparse=True)[::-1])
-    truth = isosurface(field, Grid.regular(field.shape, step, along[0]))
-    glaze = np.column_stack(
-        [np.interp(truth.vertices[:, 2], _GLAZE_HEIGHTS, channel) for channel in _GLAZE.T]
-    )
-    truth = replace(truth, colours=glaze.astype(np.uint8))
-    # The lamp stays with the object, so that a point looks the same from every side.
-    lit = glaze * (0.78 + 0.22 * truth.vertex_normals @ (0.36, -0.48, 0.8))[:, None]
-    face_colours = lit[truth.faces].mean(axis=1)
+    truth, face_colours = glazed_shape(shape)
 
     def photograph(number: int, camera: Camera) -> View:
         depth, faces = render_faces(truth, camera)
         mask = faces >= 0
         points = camera.centre + camera.rays(np.argwhere(mask)[:, ::-1]) * depth[mask][:, None]
-        mottling = _mottling(points, _CAMERA_DISTANCE / camera.focal_length, seed)
+        mottles = mottling(points, _CAMERA_DISTANCE / camera.focal_length, seed)
         image = np.full((*mask.shape, 3), backdrop, np.float32)
-        image[mask] = face_colours[faces[mask]] * (1 + texture * mottling)[:, None]
+        image[mask] = face_colours[faces[mask]] * (1 + texture * mottles)[:, None]
         noise = np.random.default_rng([seed, number]).standard_normal((*mask.shape, 1), np.float32)
         image = cv2.GaussianBlur(image, (3, 3), 0.5) + noise
         return View(f"view{number:02}.png", camera, np.rint(image).clip(0, 255).astype(np.uint8), mask)
@@ -113,7 +118,7 @@ def _cameras(count: int, width: int, height: int) -> list[Camera]:
     return [Camera.looking_at((0, 0, 0), centre, intrinsics, width, height) for centre in centres]
 
 
-def _mottling(points: np.ndarray, pixel: float, seed: int) -> np.ndarray:
+def mottling(points: np.ndarray, pixel: float, seed: int) -> np.ndarray:
     """Solid noise at two scales, the finer still coarse enough for the pixels to show it."""
     from scipy.ndimage import map_coordinates
 

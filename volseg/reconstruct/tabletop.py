@@ -23,7 +23,9 @@ class TabletopOptions(NamedTuple):
     reach: float = 1.5  # The object's lengths from its middle to the picture's edge.
     outlier: float = 8.0  # Tones from the mean at which a view's weight has fallen to a quarter.
     witnesses: float = 1.5  # The weight of views at which a texel is half trusted.
+    guessed: float = 0.45  # The trust in a texel that takes its tones from its neighbours.
     sheen: float = 0.12  # Of a closeup's side: the window in which exposure and sheen are constant.
+    unlike: float = 24.0  # The difference of brightness that is more likely another thing than sheen.
     noise: tuple[float, float, float] = (2.0, 1.5, 1.5)  # The least standard deviation of each tone.
 
 
@@ -64,7 +66,11 @@ class Tabletop:
             if (seen := layer[..., 3] == 255).any():
                 gain[:] = np.median((texels[::4, ::4][seen][:, :3] + 1) / (layer[seen][:, :3] + 1.0), axis=0)
         map_ranges(_blend, options.side, layers, gains, options.outlier, texels)
-        texels[..., 3] /= texels[..., 3] + options.witnesses
+        trust = texels[..., 3] / (texels[..., 3] + options.witnesses)
+        # Under the object's foot the support is never seen, but it goes on as it is round about.
+        unseen = trust < options.guessed
+        texels[unseen, :3] = local_mean(texels[..., :3], trust * ~unseen, options.side / 32)[unseen]
+        texels[..., 3] = np.pad(np.maximum(trust, options.guessed)[1:-1, 1:-1], 1)
         return cls(texels, world_from_texel, options)
 
     def behind(self, camera: Camera, tones: np.ndarray, outside: np.ndarray) -> np.ndarray:
@@ -73,7 +79,9 @@ class Tabletop:
         The view's own `tones`, where it is known to look past the object (`outside`), correct and grade them.
         """
         matrix = camera.projection @ self.world_from_texel
-        expected = cv2.warpPerspective(self.texels, matrix, (camera.width, camera.height))
+        expected = cv2.warpPerspective(
+            self.texels, matrix, (camera.width, camera.height), borderMode=cv2.BORDER_REPLICATE
+        )
         mean, trust = expected[..., :3], expected[..., 3]
         rows, columns = np.ogrid[: camera.height, : camera.width]
         nearness = np.linalg.pinv(matrix)[2]
@@ -81,10 +89,10 @@ class Tabletop:
         window = self.options.sheen * max(outside.shape)
         weights = outside * trust
         errors = tones - mean
-        weights_robust = weights / (1 + (errors[..., 0] / (3 * self.options.outlier)) ** 2) ** 2
-        bias = local_mean(errors, weights_robust, window)
-        spread = 1.1 * local_mean(np.abs(errors - bias), weights, window / 2)
-        return np.dstack([mean + bias, np.maximum(spread, np.float32(self.options.noise)), trust])
+        likeness = 1 / (1 + (errors[..., 0] / self.options.unlike) ** 2) ** 2
+        bias = local_mean(errors, weights * likeness, window)
+        spread = local_mean(np.abs(errors - bias), weights, window / 2)
+        return cv2.merge([mean + bias, np.maximum(spread, np.float32(self.options.noise)), trust])
 
 
 @kernel(fastmath=True)

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+import volseg as vs
+from volseg.camera import Camera, pinhole
+from volseg.metrics import distance_to_mesh
+from volseg.reconstruct.closeups import Closeup
+from volseg.reconstruct.pictures import overlap
+from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.search import SearchOptions, find_object
+from volseg.reconstruct.silhouettes import with_silhouettes
+from volseg.reconstruct.synthetic_room import make_room
+
+QUICK = SearchOptions(rounds=tuple(step._replace(resolution=64) for step in SearchOptions().rounds))
+
+
+@pytest.fixture(scope="module")
+def room():
+    return make_room(views=20, size=(240, 180))
+
+
+@pytest.fixture(scope="module")
+def hull(room):
+    return vs.visual_hull(room.views, 80)
+
+
+@pytest.fixture(scope="module")
+def front():
+    return make_room("ball", views=12, size=(200, 150), arc=60)
+
+
+def extent(mesh):
+    return np.array([mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)])
+
+
+def test_the_table_is_found(hull):
+    assert hull.support.up[2] > np.cos(np.radians(0.5))
+    assert abs(hull.support.point[2]) < 0.5
+
+
+def test_silhouettes_leave_out_table_shadow_and_neighbours_and_keep_what_is_hidden(room, hull):
+    whole = [np.isfinite(render_depth(room.things[0], view.camera)) for view in room.views]
+    assert min(overlap(view.mask, truth) for view, truth in zip(hull.views, whole, strict=True)) > 0.88
+    hidden = [(shown > 0) & truth for shown, truth in zip(room.shown, whole, strict=True)]
+    worst = np.argmax([each.sum() for each in hidden])
+    assert hidden[worst].sum() > 0.05 * whole[worst].sum()
+    assert hull.views[worst].mask[hidden[worst]].mean() > 0.8
+
+
+def test_the_result_is_the_object_alone_and_stands_on_the_table(room, hull):
+    mesh, truth = vs.refine_hull(hull).mesh, room.things[0]
+    assert mesh.is_closed
+    assert np.abs(extent(mesh) - extent(truth)).max() < 3
+    assert hull.support.height(mesh.vertices).min() > -1e-3
+    assert np.median(distance_to_mesh(mesh.vertices[::10], truth)) < 0.7
+
+
+def test_a_dab_in_one_photograph_chooses_another_object(room):
+    at = int(np.argmax([np.sum(shown == 1) for shown in room.shown[10:]])) + 10
+    dab = cv2.erode(np.uint8(room.shown[at] == 1), np.ones((15, 15), np.uint8))
+    views = room.views.replaced([*room.views[:at], replace(room.views[at], mask=dab), *room.views[at + 1 :]])
+    mesh = find_object(views, None, QUICK).solid.mesh
+    assert np.percentile(distance_to_mesh(mesh.vertices[::10], room.things[1]), 75) < 5
+    assert mesh.volume > 0.8 * room.things[1].volume
+
+
+def test_one_side_gives_the_seen_surface_or_a_closed_one(front):
+    hull = vs.visual_hull(find_object(front.views, None, QUICK), 48)
+    seen, closed = vs.refine_hull(hull).mesh, vs.refine_hull(hull, closed=True).mesh
+    assert closed.is_closed
+    assert not seen.is_closed
+    assert np.percentile(distance_to_mesh(seen.vertices, front.things[0]), 90) < 3
+    assert seen.area > 0.3 * front.things[0].area
+
+
+def test_full_frame_masks_with_bounds_mean_that_region(front):
+    views = [replace(view, mask=np.ones((150, 200), bool)) for view in front.views]
+    points = vs.refine_hull(vs.visual_hull(views, 64, [(-90, -100, -20), (80, 40, 110)])).mesh.vertices
+    to_table, to_ball = np.abs(points[:, 2]), distance_to_mesh(points, front.things[0])
+    assert np.percentile(np.minimum(to_table, to_ball), 90) < 3
+    assert min(np.mean(to_table < 2), np.mean(to_ball < 2)) > 0.25
+
+
+def test_photographs_that_match_nowhere_fall_back_on_colour(front):
+    random = np.random.default_rng(0)
+    views = [replace(view, image=random.integers(0, 255, (150, 200, 3), np.uint8)) for view in front.views]
+    assert type(with_silhouettes(views)) is vs.Views
+
+
+def test_a_closeup_s_mask_returns_through_the_lens():
+    camera = Camera(pinhole(300, 300, 160, 120), np.eye(4), 320, 240, distortion=(-0.25, 0.05))
+    disc = cv2.circle(np.zeros((240, 320), np.uint8), (240, 70), 40, 255, -1)
+    corners = np.array([(0.05, -0.4, 1), (0.5, 0.05, 1)])
+    closeup = Closeup.of(vs.View("", camera, disc), corners, 1 / 250)
+    assert overlap(closeup.put_back(closeup.view.image[..., 0] > 127, camera), disc > 0) > 0.98
