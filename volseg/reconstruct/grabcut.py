@@ -169,7 +169,7 @@ def main_pieces(mask: np.ndarray, options: GrabCutOptions) -> np.ndarray:
 def sharpened(
     mask: np.ndarray, small: np.ndarray, image: np.ndarray, factor: int, options: GrabCutOptions
 ) -> np.ndarray:
-    """`mask` of `small` at `factor` times the size, in `image`, its outline put where pixels are half covered.
+    """`mask` of `small` in `image`, `factor` times as large, its outline put where pixels are half covered.
 
     Colour alone gives every mixed pixel to the object, since backdrops vary less.
     """

@@ -47,7 +47,7 @@ class OutlineOptions(NamedTuple):
     prior_width: float = 0.03  # From that outline to where the prior has its full strength.
     sure: float = 2.0  # Of background, from which a pixel has a whole vote against the solid.
     least_vote: float = 0.3  # Of any pixel outside the outline.
-    most_vote: float = 1.5
+    most_vote: float = 1.25
     inside_vote: float = 0.07  # Of a pixel within the outline, for the solid.
     unexplained_vote: float = 0.6  # Of a sure one that the last solid did not cover.
     band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.

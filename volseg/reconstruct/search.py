@@ -28,8 +28,8 @@ from volseg.views import View, Views
 class SearchOptions(NamedTuple):
     rounds: tuple[Round, ...] = (
         Round(resolution=96, pixels=160, depth=1.5, surface=0.5, margin=0.2, inner=0.02, outer=0.03),
-        Round(resolution=128, pixels=220, depth=0.7, surface=0.25, margin=0.12, inner=0.01, outer=0.02),
-        Round(resolution=176, pixels=320, depth=0.3, surface=0.08, margin=0.05, inner=0.006, outer=0.012),
+        Round(resolution=128, pixels=220, depth=0.7, surface=0.35, margin=0.12, inner=0.01, outer=0.02),
+        Round(resolution=176, pixels=320, depth=0.3, surface=0.15, margin=0.05, inner=0.006, outer=0.012),
     )
     least_matched: float = 0.01  # Of the pixels. With fewer depths, the cameras or the texture are too poor.
     prominent: float = 0.2  # The least `Subject.prominence` of an object that is seen from one side.

@@ -13,7 +13,7 @@ import numpy as np
 from volseg.camera import Camera
 from volseg.compiled import kernel
 from volseg.parallel import map_ranges, map_threads
-from volseg.reconstruct.pictures import local_mean
+from volseg.reconstruct.pictures import grown, local_mean
 from volseg.reconstruct.support import Support
 from volseg.reconstruct.survey import Sight
 
@@ -24,6 +24,7 @@ class TabletopOptions(NamedTuple):
     outlier: float = 8.0  # Tones from the mean at which a view's weight has fallen to a quarter.
     witnesses: float = 1.5  # The weight of views at which a texel is half trusted.
     guessed: float = 0.45  # The trust in a texel that takes its tones from its neighbours.
+    guess_reach: int = 2  # Texels from those that were seen, as far as which that is trusted.
     sheen: float = 0.12  # Of a closeup's side: the window in which exposure and sheen are constant.
     unlike: float = 24.0  # The difference of brightness that is more likely another thing than sheen.
     noise: tuple[float, float, float] = (2.0, 1.5, 1.5)  # The least standard deviation of each tone.
@@ -67,10 +68,12 @@ class Tabletop:
                 gain[:] = np.median((texels[::4, ::4][seen][:, :3] + 1) / (layer[seen][:, :3] + 1.0), axis=0)
         map_ranges(_blend, options.side, layers, gains, options.outlier, texels)
         trust = texels[..., 3] / (texels[..., 3] + options.witnesses)
-        # Under the object's foot the support is never seen, but it goes on as it is round about.
+        # Right by the object's foot no view is clear of it, but the support goes on as it is round about.
         unseen = trust < options.guessed
         texels[unseen, :3] = local_mean(texels[..., :3], trust * ~unseen, options.side / 32)[unseen]
-        texels[..., 3] = np.pad(np.maximum(trust, options.guessed)[1:-1, 1:-1], 1)
+        texels[..., 3] = np.pad(
+            np.maximum(trust, options.guessed * grown(~unseen, options.guess_reach))[1:-1, 1:-1], 1
+        )
         return cls(texels, world_from_texel, options)
 
     def behind(self, camera: Camera, tones: np.ndarray, outside: np.ndarray) -> np.ndarray:
