@@ -102,6 +102,12 @@ def test_a_faint_branch_is_followed_but_not_into_an_organ(neighbour, sign):
     assert found[away(76, 32, 40) < 15].mean() < 0.02
 
 
+def test_background_strokes_on_the_edge_of_a_bone_put_no_branch_in_doubt():
+    image, marks = vessel_beside(700)
+    marks[(np.abs(away(76, 32, 40) - 15) < 1) & (Z == 40) & (X > 70)] = 2
+    assert segment(image, marks)[40, 32, 12:50].all()
+
+
 def test_a_dab_near_the_outline_does_not_cut_off_a_lobe():
     both = (away(31) < 18) | (away(63) < 18)
     marks = loops(both)

@@ -1,5 +1,6 @@
 """What looks like nothing but an object and is joined to its sketch, however thin and far."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ Branches = tuple[np.ndarray, np.ndarray]
 NO_BRANCHES: Branches = np.zeros((0, 3), int), np.zeros(0, np.float32)
 
 _BYTES_PER_VOXEL = 12
+_NEXT = np.ones(3, int)
 _SPARSE = np.s_[::2, ::2, ::2]
 
 
@@ -37,97 +39,102 @@ class Standing:
 
 
 class _Search:
-    """One search, in a box. Arrays are (z, y, x); `body` is the sketch."""
+    """One search, in a box. Arrays are (z, y, x); `body` is the sketch, and `others` index other strokes."""
 
     def __init__(
         self,
         shades: np.ndarray,
         body: np.ndarray,
+        others: tuple[np.ndarray, ...],
         standing: Standing,
         widths: np.ndarray,
         options: PlainOptions,
     ) -> None:
         self.shades, self.branch_bulk, self.tissue_bulk = shades
-        self.body, self.standing, self.widths, self.options = body, standing, widths, options
+        self.body, self.others, self.widths, self.options = body, others, widths, options
         self.volume, self.span = np.count_nonzero(body), OBJECT - standing.clutter
-        self.floor, self.sure = (
-            standing.clutter + self.spans(part) for part in (options.floor, options.sure)
-        )
+        self.floor = standing.clutter + int(options.floor * self.span)
+        self.sure = standing.clutter + int(options.sure * self.span)
+        self.flat, self.rise = int(options.flat * self.span), int(options.rise * self.span)
+        self.too_bright = self._too_bright(standing.ceiling)
+        seen = tuple(along[~self.too_bright[others]] for along in others)
+        self.marked_doubt = self._marked_doubt(standing.clutter, seen)
+        self.doubt = max(self.marked_doubt, self._unmarked_doubt(standing.ceiling))
+        self.is_alone = self.marked_doubt <= options.clean and not (self.shades[seen] > self.sure).any()
 
-    def spans(self, count: float) -> int:
-        return int(count * self.span)
+    def _too_bright(self, ceiling: int) -> np.ndarray:
+        """What is above `ceiling`, with its edge, which passes through the object's shade on its way down."""
+        bright = extreme((self.shades > ceiling) & ~self.body, _NEXT, np.maximum)
+        if bright.any():
+            bright |= extreme(bright, 2 * _NEXT, np.maximum) & (self.shades - self.branch_bulk < self.rise)
+        return bright
 
-    def marked_doubt(self, others: tuple[np.ndarray, ...]) -> int:
+    def _marked_doubt(self, clutter: int, others: tuple[np.ndarray, ...]) -> int:
         """The highest shade that the surroundings and the other strokes show something else to have."""
-        clutter_top = SURROUNDINGS + self.options.clutter_reach * (self.standing.clutter - SURROUNDINGS)
-        doubt, marked = min(int(clutter_top), self.sure), self.shades[others]
-        if (seen := marked <= self.standing.ceiling).any():
-            top = max(
-                np.quantile(marked[seen], self.options.marked_share), self.branch_bulk[others][seen].max()
-            )
-            doubt = max(doubt, int(top) + self.spans(self.options.flat))
+        doubt = min(int(SURROUNDINGS + self.options.clutter_reach * (clutter - SURROUNDINGS)), self.sure)
+        if others[0].size:
+            usual = np.quantile(self.shades[others], self.options.marked_share)
+            doubt = max(doubt, int(max(usual, self.branch_bulk[others].max())) + self.flat)
         return min(doubt, 255)
 
-    def unmarked_doubt(self) -> int:
+    def _unmarked_doubt(self, ceiling: int) -> int:
         """The same for the scan's unmarked tissue: what is thick and even, and not the sketch."""
-        tissue, flat = self.tissue_bulk[_SPARSE], self.spans(self.options.flat)
-        is_even = (extreme(tissue, np.ones(3, int), np.maximum) - tissue < flat) & (
-            self.shades[_SPARSE] - tissue < flat
-        )
-        counts = np.bincount(tissue[is_even & ~self.body[_SPARSE]], minlength=256)[: self.standing.ceiling]
+        tissue = self.tissue_bulk[_SPARSE]
+        is_even = np.maximum(extreme(tissue, _NEXT, np.maximum), self.shades[_SPARSE]) - tissue < self.flat
+        counts = np.bincount(tissue[is_even & ~self.body[_SPARSE]], minlength=256)[:ceiling]
         brighter = np.cumsum(counts[::-1]) * (self.body.size / tissue.size)
-        return min(
-            self.sure, int(np.count_nonzero(brighter > self.options.tissue_volume * self.volume)) + flat
-        )
+        top = int(np.count_nonzero(brighter > self.options.tissue_volume * self.volume))
+        return min(self.sure, top + self.flat)
 
-    def joined(self, others: tuple[np.ndarray, ...], excluded: np.ndarray | None, doubt: int) -> np.ndarray:
-        """Who owns each voxel. Behind a pass below `doubt`, what is thick or brighter is something else."""
-        shades, outside = self.shades, ~self.body
-        flat, rise = self.spans(self.options.flat), self.spans(self.options.rise)
-        claims = np.maximum(np.minimum(self.branch_bulk, 255 - flat) + flat, np.maximum(shades, rise) - rise)
-        levels = shades * (shades > self.floor)
+    def joined(self, excluded: np.ndarray | None) -> np.ndarray:
+        """Who owns each voxel. Behind a pass below the doubt, what is thick or brighter is something else."""
+        thick = np.minimum(self.branch_bulk, 255 - self.flat) + self.flat
+        brighter = np.maximum(self.shades, self.rise) - self.rise
+        claims = np.minimum(np.maximum(thick, brighter), self.doubt) * ~self.body
+        levels = self.shades * (self.shades > self.floor)
         np.minimum(levels, OBJECT, out=levels, where=self.body)
-        # The edge of something brighter passes through the object's shade on its way down.
-        bright = extreme((shades > self.standing.ceiling) & outside, np.ones(3, int), np.maximum)
-        if bright.any():
-            bright |= extreme(bright, np.full(3, 2), np.maximum) & (shades - self.branch_bulk < rise)
-        owners = bright * np.uint8(BARRED)
-        owners[self.body & (shades > self.sure)] = OWN
+        owners = self.too_bright * np.uint8(BARRED)
+        owners[self.body & (self.shades > self.sure)] = OWN
         if excluded is not None:
             owners[excluded] = BARRED
-        owners[others] = RIVAL
-        return flood(levels, np.minimum(claims, doubt) * outside, owners, self.options.claim_reach)
+        owners[self.others] = RIVAL
+        return flood(levels, claims, owners, self.options.claim_reach)
 
-    def branches(self, owners: np.ndarray, doubt: int, any_doubt: int) -> Branches:
-        """Of what the object owns beyond its sketch, the pieces that are slender or far above all `doubt`."""
-        options, owned = self.options, (owners == OWN) & (self.shades > self.floor)
-        rim = _radii(options.rim, self.widths)
+    def branches(self, owners: np.ndarray) -> Branches:
+        """The evidence in and beside the pieces that count, of those that the object owns past its sketch."""
+        owned, rim = (owners == OWN) & (self.shades > self.floor), _radii(self.options.rim, self.widths)
         beyond = owned & ~extreme(self.body, rim, np.maximum)
+        if not beyond.any():
+            return NO_BRANCHES
         peaks = extreme(self.shades * owned, rim, np.maximum)
+        beyond[beyond] = self._counts(beyond, peaks[beyond])
+        kept = extreme(extreme(beyond, rim + 1, np.maximum) & owned, _NEXT, np.maximum)
+        at = np.unravel_index(np.flatnonzero(kept & (owners <= OWN)), kept.shape)
+        scores = (self.shades[at] - self._outline(at, peaks[at])) / (self.options.softness * self.span)
+        return np.column_stack(at)[scores > 0], np.minimum(scores[scores > 0], 1).astype(np.float32)
+
+    def _counts(self, beyond: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+        """For each voxel of `beyond`, whether its piece is slender or far above doubt, and not too large."""
         pieces, _ = ndimage.label(beyond, TOUCHING)
-        piece = pieces[beyond] - 1
+        piece, axes = pieces[beyond] - 1, np.count_nonzero(np.array(beyond.shape) > 1)
         volumes = np.bincount(piece)
-        extents = np.reshape([box_shape(box) for box in ndimage.find_objects(pieces)], (-1, 3))
-        lengths = np.linalg.norm(extents / self.widths, axis=1)
-        dimensions = np.count_nonzero(np.array(owned.shape) > 1)
-        is_slender = (
-            lengths**dimensions > options.slenderness ** (dimensions / 3) * volumes / self.widths.prod()
+        lengths = np.linalg.norm(
+            [box_shape(box) for box in ndimage.find_objects(pieces)] / self.widths, axis=1
         )
-        is_plain = np.bincount(piece, peaks[beyond]) > volumes * (doubt + options.margin)
-        is_small = (volumes < self.volume) | (doubt <= options.clean)
-        beyond[beyond] = ((is_slender | is_plain) & is_small)[piece]
-        kept = extreme(extreme(beyond, rim + 1, np.maximum) & owned, np.ones(3, int), np.maximum)
-        at = np.flatnonzero(kept & (owners <= OWN))
-        at = np.unravel_index(at, kept.shape)
+        is_slender = (lengths / self.options.slenderness ** (1 / 3)) ** axes > volumes / self.widths.prod()
+        is_plain = np.bincount(piece, peaks) / volumes > self.marked_doubt + self.options.margin
+        return ((is_slender | is_plain) & ((volumes < self.volume) | self.is_alone))[piece]
+
+    def _outline(self, at: tuple[np.ndarray, ...], peaks: np.ndarray) -> np.ndarray:
+        """The shade at which a branch ends, for the voxels `at`, near which it rises to `peaks`."""
+        options = self.options
         base = np.where(self.branch_bulk[at] > self.floor, self.tissue_bulk[at], self.branch_bulk[at])
-        outline = (1 - options.outline) * base + options.outline * np.minimum(peaks[at], OBJECT)
-        least = SURROUNDINGS + options.least_outline * (
-            np.clip(any_doubt, self.floor, self.sure) - SURROUNDINGS
+        outline = (1 - options.outline) * base + options.outline * np.minimum(peaks, OBJECT)
+        doubt = min(max(self.doubt, self.floor), self.sure)
+        least = SURROUNDINGS + options.least_outline * (doubt - SURROUNDINGS)
+        return np.maximum(
+            outline, np.minimum(least, np.maximum(peaks - options.crest * self.span, self.floor))
         )
-        crest = peaks[at] - options.crest * self.span
-        outline = np.maximum(outline, np.minimum(least, np.maximum(crest, self.floor)))
-        scores = np.minimum((self.shades[at] - outline) / (options.softness * self.span), 1)
-        return np.column_stack(at)[scores > 0], scores[scores > 0].astype(np.float32)
 
 
 def _radii(radius: float, widths: np.ndarray) -> np.ndarray:
@@ -152,12 +159,10 @@ class BranchFinder:
             before = lattice.corner - corner
             body = np.pad(inside, np.column_stack([before, shape - before - inside.shape]))
             marked = tuple((others - corner)[((others >= corner) & (others < corner + shape)).all(axis=1)].T)
-            search = _Search(shades, body, standing, self._widths, options)
-            doubt = search.marked_doubt(marked)
-            any_doubt = max(doubt, search.unmarked_doubt())
-            owners = search.joined(marked, excluded, any_doubt)
+            search = _Search(shades, body, marked, standing, self._widths, options)
+            owners = search.joined(excluded)
             if (wider := widened(box, owners == OWN, self._scan.grid.shape)) == box:
-                voxels, scores = search.branches(owners, doubt, any_doubt)
+                voxels, scores = search.branches(owners)
                 return voxels + corner, scores
             box, turn = wider, turn + 1
 
@@ -165,7 +170,7 @@ class BranchFinder:
         self, box: Box, shading: Shading, blur: float, options: PlainOptions
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The shades and their two bulks (3, z, y, x), and the voxels that no object may take."""
-        needed = _BYTES_PER_VOXEL * np.prod(box_shape(box))
+        needed = _BYTES_PER_VOXEL * math.prod(box_shape(box))
         require_memory(needed, "Following thin parts", "Crop the scan around the object.")
         image, excluded = self._scan.crop(box)
         shades = shading.of_image(image, blur * self._widths**2)

@@ -34,7 +34,7 @@ class PlainOptions:
     rim: float = 2  # Voxels around the sketch, that are left to its own terms.
     slenderness: float = 80  # Volumes of a branch in the cube of its length, at least.
     margin: float = 30  # Shades above all doubt, of a piece that may have any shape.
-    clean: float = 95  # Shade. If doubt ends below it, a piece may be larger than the sketch.
+    clean: float = 85  # Shade. If doubt ends below it, a piece may be larger than the sketch.
     outline: float = 0.5  # Share of the way from the nearby tissue to the nearby peak.
     least_outline: float = 0.75  # Share of the way from the surroundings to the end of doubt, but...
     crest: float = 0.2  # ...spans below the nearby peak, so that a faint branch stays joined.
