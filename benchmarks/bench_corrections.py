@@ -1,93 +1,284 @@
-"""A simulated user corrects each task five times: at the largest error, where volseg suggests, or anywhere.
+"""Starting from labels that exist: mending, filling between slices, carrying over, and correcting seeds.
 
-`python -m benchmarks.bench_corrections [PART...]`; the parts are errors, clicks and suggestions.
-Needs the scans, seeds and tasks.tsv of the medical data (see benchmarks/tasks.py).
+`python -m benchmarks.bench_corrections [PART...]`; the parts are mend, fill, carry, lines, clicks,
+suggestions and speed, which alone is timed. Needs the scans, seeds and tasks.tsv of the medical data
+(see benchmarks/tasks.py). Every third task was kept out of the tuning.
 """
 
+import hashlib
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
 import volseg as vs
-from benchmarks.measure import print_table, print_target, run_parts
+from benchmarks.measure import print_table, print_target, run_parts, timed
+from benchmarks.mistakes import another_visit, cap, leak, line_along, straight_line
 from benchmarks.strokes import largest_error, mark_at
 from benchmarks.tasks import Task, tasks
-from volseg.energy.result import Result
-from volseg.grid import bounding_box
+from volseg.grid import bounding_box, box_shape
+from volseg.metrics import dice
+from volseg.segment.carrying import carry_labels, moved
+from volseg.segment.mending import mend_labels, mend_stroke
+from volseg.segment.outlines import fill_slices
+from volseg.segment.recut import signed_distance, widened
+from volseg.segment.registration import align, register
 
-ROUNDS = 5
+LINES = 10
+TRIALS = 3
+ITK_CACHE = Path(tempfile.gettempdir()) / "volseg-itk-fill"
 
-Chooser = Callable[[Task, Result, np.random.Generator], tuple]
+
+def cropped_tasks(margin: float = 0.3) -> Iterator[Task]:
+    """Each task in its objects' box, with this share more on each side."""
+    for task in tasks():
+        tight = bounding_box(task.truth)
+        box = widened(tight, np.maximum(margin * np.array(box_shape(tight)), 6), task.truth.shape)
+        yield replace(task, volume=task.volume.crop(box), truth=task.truth[box].copy())
 
 
-def at_largest_error(task: Task, result: Result, _) -> tuple:
+def summed_up(title: str, rows: list[dict]) -> dict:
+    """Print a row for each task and their means, and return the means over all."""
+    held_out = rows[2::3]
+    groups = {
+        "**tuned on**": [row for row in rows if row not in held_out],
+        "**held out**": held_out,
+        "**all**": rows,
+    }
+    means = [
+        {"task": name} | {key: float(np.mean([row[key] for row in group])) for key in list(rows[0])[1:]}
+        for name, group in groups.items()
+    ]
+    print_table(title, rows + means)
+    return means[-1]
+
+
+def error_removed(task: Task, error: np.ndarray, wrong: int, right: int) -> float:
+    mask, line = np.where(error, np.uint8(wrong), task.truth), straight_line(error, task.spacing)
+    mask[tuple(mend_stroke(task.volume, mask, line, right).T)] = right
+    return 1 - np.count_nonzero(mask != task.truth) / np.count_nonzero(error)
+
+
+def mend() -> None:
+    rows, every = [], []
+    for task in cropped_tasks():
+        random, falls = np.random.default_rng(0), {"cap": [], "round leak": [], "flooded leak": []}
+        for value in np.arange(TRIALS) % task.truth.max() + 1:
+            mask, free = task.truth == value, task.truth == 0
+            falls["cap"].append(error_removed(task, cap(mask, task.spacing, random), 0, int(value)))
+            for name, image in (("round leak", None), ("flooded leak", task.volume.array)):
+                falls[name].append(
+                    error_removed(task, leak(mask, free, task.spacing, random, image), value, 0)
+                )
+        every += [fall for each in falls.values() for fall in each]
+        rows.append({"task": task.name} | {name: float(np.mean(each)) for name, each in falls.items()})
+    means = summed_up("Share of the wrong voxels that one line removes, net of new ones", rows)
+    leaks = (means["round leak"] + means["flooded leak"]) / 2
+    print_target("the mean over caps and leaks", (means["cap"] + leaks) / 2, at_least=0.65)
+    print_target(
+        f"the least of {len(every)}, of which {sum(f < 0 for f in every)} rose,", min(every), at_least=0
+    )
+
+
+def speed() -> None:
+    """The CT of the liver, stretched to 300 slices, with 1 label and with 100."""
+    rows = []
+    for task in tasks("liver_ct", "liver_tumour_ct"):
+        slices = np.linspace(0, len(task.truth) - 1, 300).round().astype(int)
+        spacing = task.spacing * (len(task.truth) / 300, 1, 1)
+        image, truth = vs.Volume.of(task.volume.array[slices], spacing), task.truth[slices]
+        error = cap(truth == 1, spacing, np.random.default_rng(0))
+        line, mask = straight_line(error, spacing), truth * ~error
+        others = (
+            (np.arange(300) // 3 + 1).astype(np.uint8)[:, None, None] * (image.array > 200) * (truth == 0)
+        )
+        strokes = np.zeros_like(mask)
+        strokes[tuple(line.T)] = 1
+        for labels in (mask, mask + others):
+            region, seconds = timed(partial(mend_stroke, image, labels, line, 1), 4)
+            whole = timed(partial(mend_labels, image, labels, strokes), 2)[1]
+            row = {"task": task.name, "labels": int(labels.max()), "voxels moved": len(region)}
+            rows.append(row | {"a stroke, s": seconds, "mend_labels, s": whole})
+    print_table("Mending a 15% cap on 512 x 512 x 300 voxels", rows)
+    print_target("the slowest stroke, in seconds,", max(row["a stroke, s"] for row in rows), at_most=0.1)
+
+
+def by_signed_distance(outlines: np.ndarray, drawn: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    filled, distances = outlines > 0, [signed_distance(outlines[z] > 0, spacing[1:]) for z in drawn]
+    for first, last, before, after in zip(drawn, drawn[1:], distances, distances[1:], strict=False):
+        for z in range(first + 1, last):
+            filled[z] = before * (last - z) + after * (z - first) > 0
+    return filled
+
+
+def by_itk(outlines: list[np.ndarray]) -> Iterator[np.ndarray]:
+    ITK_CACHE.mkdir(exist_ok=True)
+    paths = [ITK_CACHE / f"{hashlib.sha256(each.tobytes()).hexdigest()[:16]}.npz" for each in outlines]
+    missing = {
+        path.with_suffix(".npy"): each
+        for path, each in zip(paths, outlines, strict=True)
+        if not path.exists()
+    }
+    for path, each in missing.items():
+        np.save(path, each)
+    while left := [path for path in missing if not path.with_suffix(".npz").exists()]:
+        subprocess.run([sys.executable, "-m", "benchmarks.fill_with_itk", *left], check=False)
+        assert left[0].with_suffix(".npz").exists(), "ITK's filter failed."
+    for path in missing:
+        path.unlink()
+    return (np.load(path)["filled"] > 0 for path in paths)
+
+
+def filled_from(title: str, choose: Callable[[int, int], np.ndarray]) -> tuple[dict, list[dict]]:
+    def undrawn(found: np.ndarray, true: np.ndarray, drawn: np.ndarray) -> float:
+        return dice(np.delete(found, drawn, 0), np.delete(true, drawn, 0))
+
+    scores, objects = {}, []
+    for task in cropped_tasks(0.1):
+        outlines, own = np.zeros_like(task.truth), []
+        for value in range(1, task.truth.max() + 1):
+            true = task.truth == value
+            present = np.flatnonzero(true.any(axis=(1, 2)))
+            drawn = np.intersect1d(choose(present[0], present[-1]), present)
+            outlines[drawn] += np.uint8(value) * true[drawn]
+            if len(drawn) < len(present):
+                own.append((value, true, drawn))
+        filled = fill_slices(task.volume, outlines).labels.array if own else None
+        scores[task.name] = {"volseg": [], "signed distance": [], "ITK": []}
+        for value, true, drawn in own:
+            alone = (outlines == value).astype(np.uint8)
+            scores[task.name]["volseg"].append(undrawn(filled == value, true, drawn))
+            scores[task.name]["signed distance"].append(
+                undrawn(by_signed_distance(alone, drawn, task.spacing), true, drawn)
+            )
+            objects.append((task.name, alone, true, drawn))
+    for (name, _, true, drawn), found in zip(objects, by_itk([each[1] for each in objects]), strict=True):
+        scores[name]["ITK"].append(undrawn(found, true, drawn))
+    rows = [
+        {"task": name} | {key: float(np.mean(each)) for key, each in row.items()}
+        for name, row in scores.items()
+    ]
+    return summed_up(f"Dice on the undrawn slices, from {title}", rows), rows
+
+
+def fill() -> None:
+    def seven(first: int, last: int) -> np.ndarray:
+        """An object of seven slices would leave none undrawn, and is drawn on four."""
+        return np.linspace(first, last, 7 if last - first > 6 else 4).round().astype(int)
+
+    print_target(
+        "mean Dice from seven slices", filled_from("seven slices", seven)[0]["volseg"], at_least=0.945
+    )
+    _, rows = filled_from("every fifth slice", lambda first, last: np.r_[first:last:5, last])
+    lead = min(row["volseg"] - max(row["signed distance"], row["ITK"]) for row in rows)
+    print_target("the least lead over the better peer", lead, at_least=-0.005)
+
+
+def by_demons(target: vs.Volume, source: vs.Volume) -> sitk.Transform:
+    """SimpleITK's usual recipe: matched histograms, then symmetric demons on three levels."""
+    fixed, moving = (sitk.Cast(each.to_sitk(), sitk.sitkFloat32) for each in (target, source))
+    moving, field = sitk.HistogramMatching(moving, fixed, 256, 15, False), None
+    spacing, finest = (
+        target.grid.spacing[::-1],
+        (target.grid.size * target.grid.voxel_volume / 5e5) ** (1 / 3),
+    )
+    for scale, steps in ((4, 60), (2, 40), (1, 20)):
+        side = scale * max(finest, spacing.min())
+        factors = (
+            np.clip(np.rint(side / spacing), 1, np.maximum(np.array(fixed.GetSize()) // 4, 1))
+            .astype(int)
+            .tolist()
+        )
+        small = [sitk.BinShrink(each, factors) for each in (fixed, moving)]
+        demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
+        demons.SetNumberOfIterations(steps)
+        demons.SetStandardDeviations(1.3)
+        start = [] if field is None else [sitk.Resample(field, small[0], useNearestNeighborExtrapolator=True)]
+        field = demons.Execute(*small, *start)
+    return sitk.DisplacementFieldTransform(field)
+
+
+def carry() -> None:
+    rows = []
+    for task in cropped_tasks(0.2):
+        source, grid = task.volume, task.volume.grid
+        scan, truth = another_visit(source.array, task.truth, task.spacing, np.random.default_rng(0))
+        target = vs.Volume(scan, grid)
+        found = {
+            "unmoved": task.truth,
+            "SimpleITK's demons": moved(task.truth, grid, grid, by_demons(target, source)),
+            "volseg's registration": moved(
+                task.truth, grid, grid, register(target, source, task.truth, align(target, source)).transform
+            ),
+            "volseg": carry_labels(target, task.truth, source).labels.array,
+        }
+        rows.append(
+            {"task": task.name} | {key: replace(task, truth=truth).dice(each) for key, each in found.items()}
+        )
+    means = summed_up("Dice on a scan bent by up to 15 mm, with new contrast and noise", rows)
+    for peer in ("SimpleITK's demons", "volseg's registration"):
+        print_target(
+            f"1 - Dice, over that of {peer} alone,", (1 - means["volseg"]) / (1 - means[peer]), at_most=0.5
+        )
+
+
+def lines(habit: str | None = None) -> None:
+    rows, falls = [], []
+    for task in tasks():
+        segmenter, seeds, scores = vs.Segmenter(task.volume), task.seeds(task.marks(habit)), []
+        for turn in range(LINES + 1):
+            labels = segmenter.update(seeds).labels.array
+            box = bounding_box(task.truth | labels)
+            truth, labels = task.truth[box], labels[box]
+            scores.append(replace(task, truth=truth).dice(labels))
+            if turn < LINES:
+                index = largest_error(truth, labels, task.spacing)
+                line = line_along((truth == truth[index]) & (labels != truth), task.spacing, index)
+                line += [part.start for part in box]
+                seeds = seeds.corrected(tuple(line.T), int(truth[index]) or seeds.background)
+        falls.append(-np.diff(scores).min())
+        rows.append({"task": task.name} | {str(turn): scores[turn] for turn in (0, 1, 5, LINES)})
+    means = summed_up(
+        f"Dice after single lines on the largest error, from {habit or 'the given seeds'}", rows
+    )
+    print_target("mean Dice after ten lines", means[str(LINES)], at_least=0.95)
+    print_target("the most that a line lowers a task", max(falls), at_most=0.01)
+
+
+def at_largest_error(task: Task, result: vs.Result) -> tuple:
     return largest_error(task.truth, result.labels.array, task.spacing)
 
 
-def where_suggested(task: Task, result: Result, _) -> tuple:
-    return result.suggest_strokes(1)[0].index
-
-
-def anywhere(task: Task, result: Result, random: np.random.Generator) -> tuple:
-    return tuple(random.integers(part.start, part.stop) for part in bounding_box(result.labels.array))
-
-
-def corrections(
-    task: Task, choose: Chooser, habit: str | None = None
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The seeds and the labels, at first and after each correction."""
-    segmenter, marks, random = vs.Segmenter(task.volume), task.marks(habit), np.random.default_rng(0)
-    for turn in range(ROUNDS + 1):
+def corrections(task: Task, choose: Callable[[Task, vs.Result], tuple]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The seeds and the labels, at first and after each of five looks that add ordinary seeds."""
+    segmenter, marks = vs.Segmenter(task.volume), task.marks()
+    for _ in range(6):
         result = segmenter.update(task.seeds(marks))
         yield marks.copy(), result.labels.array
-        if turn < ROUNDS:
-            mark_at(marks, task.truth, result.labels.array, task.spacing, choose(task, result, random))
-
-
-def spoilt_far_away(task: Task, stroke: np.ndarray, before: np.ndarray, after: np.ndarray) -> float:
-    """Net new wrong voxels more than the object's radius from the stroke's box, as a share of the object."""
-    count = np.count_nonzero(task.truth)
-    radius = (count * task.spacing.prod() * 3 / (4 * np.pi)) ** (1 / 3)
-    reach = np.ceil(radius / task.spacing).astype(int)
-    near = zip(bounding_box(stroke) or (slice(0, 0),) * 3, reach, strict=True)
-    change = (after != task.truth).astype(np.int8) - (before != task.truth)
-    change[tuple(slice(max(0, part.start - extra), part.stop + extra) for part, extra in near)] = 0
-    return float(change.sum() / count)
-
-
-def row_of(user: str, scores: list[list[float]]) -> dict:
-    return {"strokes placed": user} | {str(turn): mean for turn, mean in enumerate(np.mean(scores, axis=0))}
-
-
-def errors(habit: str | None = None) -> None:
-    scores, spoilt = [], []
-    for task in tasks():
-        states = list(corrections(task, at_largest_error, habit))
-        scores.append([task.dice(labels) for _, labels in states])
-        for (old_marks, before), (marks, after) in pairwise(states):
-            spoilt.append(spoilt_far_away(task, marks != old_marks, before, after))
-    print_table(
-        f"Mean Dice after each correction of {habit or 'the given seeds'}",
-        [row_of("at the largest error", scores)],
-    )
-    print_target("mean Dice after five corrections", np.mean(scores, axis=0)[-1], at_least=0.94)
-    print(f"Share of the object spoilt far away: median {np.median(spoilt):.2%}, most {max(spoilt):.2%}")
-    falls = -np.diff(scores)
-    print(f"Dice fell by over 0.01 in {(falls > 0.01).sum()} of {falls.size}; most {falls.max():.3f}")
+        mark_at(marks, task.truth, result.labels.array, task.spacing, choose(task, result))
 
 
 def suggestions() -> None:
-    users = {"where suggested": where_suggested, "at random": anywhere}
-    scores = {user: [] for user in users}
-    for task in tasks():
-        for user, choose in users.items():
-            scores[user].append([task.dice(labels) for _, labels in corrections(task, choose)])
-    rows = [row_of(user, dice) for user, dice in scores.items()]
-    print_table("Mean Dice after each correction", rows)
-    print_target("the suggestions' lead", rows[0][str(ROUNDS)] - rows[1][str(ROUNDS)], at_least=0)
+    random = np.random.default_rng(0)
+    users = {
+        "where suggested": lambda _, result: result.suggest_strokes(1)[0].index,
+        "at random": lambda _, result: tuple(random.integers(a.start, a.stop) for a in bounding_box(result.labels.array)),
+    }
+    rows = [
+        {"task": task.name} | {user: task.dice([*corrections(task, choose)][-1][1]) for user, choose in users.items()}
+        for task in tasks()
+    ]
+    summed_up("Dice after five looks", rows)
 
 
 if __name__ == "__main__":
-    run_parts(errors=errors, clicks=partial(errors, "a few clicks"), suggestions=suggestions)
+    clicks = partial(lines, "a few clicks")
+    run_parts(
+        mend=mend, fill=fill, carry=carry, lines=lines, clicks=clicks, suggestions=suggestions, speed=speed
+    )

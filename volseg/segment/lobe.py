@@ -54,6 +54,7 @@ class MendOptions:
     )
     least_odds: float = -3.0  # Log odds, below which a cell is left out of the cut.
     smoothness: float = 0.08  # Log odds times sizes, for each unit of area.
+    fine_smoothness: float = 0.6  # Shape priors times voxels, for each unit of area, at full resolution.
 
 
 OPTIONS = MendOptions()
@@ -133,7 +134,7 @@ class _Cues:
         terminal[self.far | ~around.give] = -FORBIDDEN
         terminal[around.own | around.stroke] = FORBIDDEN
         weights = boundary_weights(likeness, areas * unit, floor=OPTIONS.edge_floor)
-        return touching(min_cut(terminal, weights, offsets).source_side & around.give, around.stroke)
+        return touching(min_cut(terminal, weights, offsets).source_side & around.give, np.argwhere(around.stroke))
 
     def flatness(self, first: np.ndarray, second: np.ndarray) -> float:
         """From 0 to 1, how little of the border between two masks follows an edge."""
@@ -176,4 +177,4 @@ def pointed_at(around: Surroundings) -> np.ndarray:
     free = around.give & ~around.stroke & ~cues.far & (odds > OPTIONS.least_odds)
     fixed, smoothness = around.own | around.stroke, OPTIONS.smoothness * around.size
     inside, _ = recut(cues.values, fixed, free, odds[free], around.spacing, smoothness)
-    return touching(inside & around.give, around.stroke)
+    return touching(inside & around.give, np.argwhere(around.stroke))

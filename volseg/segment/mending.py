@@ -1,5 +1,6 @@
 """Mending a mask with strokes: each moves one region that touches it to its own label, and nothing else."""
 
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -105,35 +106,41 @@ class _Mend:
 
     def region(self) -> tuple[Box, np.ndarray]:
         """A box, and the voxels in it that take the stroke's value."""
-        around, block, options = self.around, self._block, SegmentOptions()
-        chosen = pointed_at(around)
+        chosen, block = pointed_at(self.around), self._block
         cells = widened(_box_of(np.argwhere(chosen)), np.full(3, 2), chosen.shape)
         box = tuple(
             slice(whole.start + part.start * n, min(whole.stop, whole.start + part.stop * n))
             for whole, part, n in zip(self._box, cells, block.tolist(), strict=True)
         )
-        chosen, labels, stroke = chosen[cells], self._labels[box], _marked(self._wrong, box)
-        image, missing = finite_channels(self._image.channels[box])
-        may_change = np.logical_or.reduce([labels == giver for giver in self._givers])
-        may_change &= ~_marked(self._keep, box) if missing is None else ~(_marked(self._keep, box) | missing)
-        if block.max() == 1:
-            return box, touching((chosen & may_change) | stroke, stroke)
-        may_change &= enlarged(ndimage.maximum_filter(chosen, 3), block, labels.shape)
-        # From here on it is the last step of a segmentation from seeds, with these cells as the sketch.
-        lattice, zeros = Lattice(box, tuple(block.tolist())), np.zeros(chosen.shape, np.float32)
+        chosen, labels, corner = chosen[cells], self._labels[box], [part.start for part in box]
+        (image, missing), stroke = finite_channels(self._image.channels[box]), self._wrong - corner
+        may_change = reduce(np.logical_or, (labels == giver for giver in self._givers))
+        may_change[tuple((self._keep - corner)[in_grid(self._keep - corner, labels.shape)].T)] = False
+        if missing is not None:
+            may_change &= ~missing
+        if block.max() > 1:
+            may_change &= enlarged(ndimage.maximum_filter(chosen, 3), block, labels.shape)
+            chosen = self._outlined(chosen, cells, box, image, may_change)
+        region = chosen & may_change
+        region[tuple(stroke.T)] = True
+        return box, touching(region, stroke, 6 if block.max() > 1 else 26)
+
+    def _outlined(self, chosen: np.ndarray, cells: Box, box: Box, image: np.ndarray, may_change: np.ndarray) -> np.ndarray:
+        """The last step of a segmentation from seeds, with the `chosen` cells as the sketch."""
+        around, options = self.around, SegmentOptions()
+        lattice, zeros = Lattice(box, tuple(self._block.tolist())), np.zeros(chosen.shape, np.float32)
         coarse = Cells(lattice, np.moveaxis(around.image[cells], 3, 0), zeros > 0, around.spacing, options)
         strokes = Strokes(around.stroke[cells], around.spacing, options)
         prior = SketchPrior(Sketch(coarse, strokes, chosen | around.own[cells], zeros, zeros), box)
-        sides = np.zeros(labels.shape, np.uint8)
+        sides = np.zeros(may_change.shape, np.uint8)
         prior.mark(sides, 1, 2)
-        free = (sides == 2) & may_change & ~stroke
-        terms = np.empty((3, np.count_nonzero(free)), np.float32)
-        prior.score(np.flatnonzero(free), image, terms)
-        fixed = ((sides == 1) & may_change) | stroke | (labels == self._value)
-        inside, _ = recut(
-            image, fixed, free, terms[0], self._spacing, options.smoothness * around.spacing.min()
-        )
-        return box, touching((inside & may_change) | stroke, stroke)
+        sides *= may_change
+        sides[tuple((self._wrong - lattice.corner).T)] = 1
+        voxels = np.flatnonzero(free := sides == 2)
+        terms = np.empty((3, len(voxels)), np.float32)
+        prior.score(voxels, image, terms)
+        fixed = (sides == 1) | (self._labels[box] == self._value)
+        return recut(image, fixed, free, terms[0], self._spacing, OPTIONS.fine_smoothness)[0]
 
 
 def mend_stroke(

@@ -19,9 +19,9 @@ from volseg.grid import Box, Grid
 from volseg.segment.band import Band
 from volseg.segment.options import SegmentOptions
 from volseg.segment.prior import SketchPrior
-from volseg.segment.strokes import TOUCHING
 
 _FREE = 2
+_LARGE_BAND = 150_000  # Voxels.
 _SAMPLES = 20_000
 _SURE_ODDS = 4.0  # Log odds, beyond which a voxel is left out of the cut.
 _CERTAIN = 127  # A chance of 1, in seven bits.
@@ -60,12 +60,28 @@ def widened(box: Box, margin: np.ndarray, shape: tuple[int, ...]) -> Box:
     )
 
 
-def touching(mask: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """The connected pieces of `mask` that hold any of the `marks`."""
-    pieces, count = ndimage.label(mask, TOUCHING)
-    kept = np.zeros(count + 1, bool)
-    kept[pieces[marks & mask]] = True
-    return kept.take(pieces)
+@kernel
+def _flood(states: np.ndarray, starts: np.ndarray, strides: np.ndarray, stack: np.ndarray) -> None:
+    """Turn each 1 that is joined to the `starts` into 2. The faces of `states` hold 0."""
+    count = len(starts)
+    stack[:count] = starts
+    states[starts] = 2
+    while count:
+        count -= 1
+        here = stack[count]
+        for stride in strides:
+            if states[here + stride] == 1:
+                states[here + stride], stack[count] = 2, here + stride
+                count += 1
+
+
+def touching(mask: np.ndarray, marks: np.ndarray, connectivity: int = 26) -> np.ndarray:
+    """The connected pieces of `mask` that hold any of the voxels `marks` (n, 3)."""
+    states = np.pad(np.ascontiguousarray(mask), 1).view(np.uint8)
+    strides = neighbour_offsets(connectivity) @ states.strides
+    starts = (marks[mask[tuple(marks.T)]] + 1) @ states.strides
+    _flood(states.reshape(-1), starts, np.r_[strides, -strides], np.empty(states.size + len(starts), np.intp))
+    return states[1:-1, 1:-1, 1:-1] == 2
 
 
 def signed_distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -189,7 +205,9 @@ def recut(
     `smoothness` is what a unit of area costs where the image is flat, in log odds times `spacing`'s unit.
     """
     options = SegmentOptions()
-    labels, offsets = inside.astype(np.uint8, order="C"), neighbour_offsets(options.connectivity, free.shape)
+    # On so large an outline the diagonals show little, and would double the wait.
+    offsets = neighbour_offsets(options.connectivity if len(odds) < _LARGE_BAND else 6, free.shape)
+    labels = inside.astype(np.uint8, order="C")
     labels[free] = _FREE
     areas = smoothness * edge_areas(offsets, spacing)
     band = Band(
