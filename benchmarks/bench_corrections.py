@@ -22,12 +22,12 @@ from benchmarks.measure import print_table, print_target, run_parts, timed
 from benchmarks.mistakes import another_visit, cap, leak, line_along, straight_line
 from benchmarks.strokes import largest_error, mark_at
 from benchmarks.tasks import Task, tasks
-from volseg.grid import bounding_box, box_shape
+from volseg.grid import bounding_box, box_shape, widened
 from volseg.metrics import dice
 from volseg.segment.carrying import carry_labels, moved
 from volseg.segment.mending import mend_labels, mend_stroke
 from volseg.segment.outlines import fill_slices
-from volseg.segment.recut import signed_distance, widened
+from volseg.segment.recut import signed_distance
 from volseg.segment.registration import align, register
 
 LINES = 10
@@ -255,7 +255,9 @@ def at_largest_error(task: Task, result: vs.Result) -> tuple:
     return largest_error(task.truth, result.labels.array, task.spacing)
 
 
-def corrections(task: Task, choose: Callable[[Task, vs.Result], tuple]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def corrections(
+    task: Task, choose: Callable[[Task, vs.Result], tuple]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The seeds and the labels, at first and after each of five looks that add ordinary seeds."""
     segmenter, marks = vs.Segmenter(task.volume), task.marks()
     for _ in range(6):
@@ -268,10 +270,13 @@ def suggestions() -> None:
     random = np.random.default_rng(0)
     users = {
         "where suggested": lambda _, result: result.suggest_strokes(1)[0].index,
-        "at random": lambda _, result: tuple(random.integers(a.start, a.stop) for a in bounding_box(result.labels.array)),
+        "at random": lambda _, result: tuple(
+            random.integers(a.start, a.stop) for a in bounding_box(result.labels.array)
+        ),
     }
     rows = [
-        {"task": task.name} | {user: task.dice([*corrections(task, choose)][-1][1]) for user, choose in users.items()}
+        {"task": task.name}
+        | {user: task.dice([*corrections(task, choose)][-1][1]) for user, choose in users.items()}
         for task in tasks()
     ]
     summed_up("Dice after five looks", rows)

@@ -14,10 +14,10 @@ from scipy.special import logit
 from volseg.energy.inputs import finite_channels, image_of, placed
 from volseg.energy.result import Result
 from volseg.errors import InputError
-from volseg.grid import Grid, box_shape
+from volseg.grid import Grid, box_shape, widened
 from volseg.memory import require_memory
 from volseg.progress import note, stage
-from volseg.segment.recut import Claims, Contrast, Samples, appearance, even_spacing, widened
+from volseg.segment.recut import Claims, Contrast, Samples, appearance, even_spacing
 from volseg.segment.registration import Match, align, register
 from volseg.volume import LabelMap, Volume
 

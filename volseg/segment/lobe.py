@@ -27,13 +27,14 @@ class MendOptions:
     reach_of_radius: float = 1.4  # ...this many radii of the object.
     reach_from_label: float = 0.7  # Reaches, beyond which from its label nothing changes.
     cells: int = 50_000  # Cells around a stroke.
-    denoising: float = 0.4  # Cells.
+    closer_margin: float = 0.5  # Sizes around a small region, in a second look at it.
+    denoising: float = 0.3  # Cells.
     stroke_share: float = 0.3  # The stroke's weight in its label's histogram, where the mask has 1.
     # The lobe: what the cheapest surface around the stroke encloses. Costs are areas, or volumes over spans.
     edge_step: float = 0.4  # asinh(widths), at which an edge's likeness is 0.6.
     likelihood_edges: float = 0.7  # asinh(widths) that a change of 1 in likelihood counts as.
     edge_floor: float = 0.03  # Share of a flat edge's cost that even the sharpest pays.
-    alike_gain: float = 0.8  # Cost, of leaving out what looks like the label.
+    alike_gain: float = 0.5  # Cost, of leaving out what looks like the label.
     unlike_cost: float = 4.0  # Cost, of taking what does not.
     depth_cost: float = 1.0  # Cost, for each span from the label.
     # The last cut on the cells.
@@ -64,13 +65,15 @@ OPTIONS = MendOptions()
 class Surroundings:
     """Cells around a stroke: those under it, those that `own` its label, and those that may `give` way.
 
-    `image` is (z, y, x, channel). `spacing`, `half_length`, `depth` and `reach` share one unit.
+    On the `rim`, the cells end and the scan does not. `image` is (z, y, x, channel). `spacing`,
+    `half_length`, `depth` and `reach` share one unit.
     """
 
     image: np.ndarray
     stroke: np.ndarray
     own: np.ndarray
     give: np.ndarray
+    rim: np.ndarray
     spacing: np.ndarray
     half_length: float
     depth: float
@@ -103,7 +106,7 @@ class _Cues:
         self.to_stroke = away = _from(stroke, straight)
         self.to_label = np.minimum(_from(own, straight), away + around.depth)
         self.far = ~stroke & (
-            (away > around.reach) | (self.to_label > OPTIONS.reach_from_label * around.reach)
+            around.rim | (away > around.reach) | (self.to_label > OPTIONS.reach_from_label * around.reach)
         )
         widths = OPTIONS.denoising * around.spacing.min() / around.spacing
         image = ndimage.gaussian_filter(around.image, [*widths, 0])
@@ -134,7 +137,9 @@ class _Cues:
         terminal[self.far | ~around.give] = -FORBIDDEN
         terminal[around.own | around.stroke] = FORBIDDEN
         weights = boundary_weights(likeness, areas * unit, floor=OPTIONS.edge_floor)
-        return touching(min_cut(terminal, weights, offsets).source_side & around.give, np.argwhere(around.stroke))
+        return touching(
+            min_cut(terminal, weights, offsets).source_side & around.give, np.argwhere(around.stroke)
+        )
 
     def flatness(self, first: np.ndarray, second: np.ndarray) -> float:
         """From 0 to 1, how little of the border between two masks follows an edge."""

@@ -12,7 +12,7 @@ from volseg.energy.blocks import block_shape, enlarged, every
 from volseg.energy.inputs import finite_channels, image_of, placed
 from volseg.energy.result import Result
 from volseg.errors import InputError, TooLargeError
-from volseg.grid import Box, Grid, Orientation, box_shape, transform_points
+from volseg.grid import Box, Grid, Orientation, box_shape, transform_points, widened
 from volseg.progress import note, stage
 from volseg.resample import inside as in_grid
 from volseg.seeds import Seeds
@@ -21,7 +21,7 @@ from volseg.segment.lattice import Cells, Lattice
 from volseg.segment.lobe import OPTIONS, Surroundings, pointed_at
 from volseg.segment.options import SegmentOptions
 from volseg.segment.prior import SketchPrior
-from volseg.segment.recut import even_spacing, recut, touching, widened
+from volseg.segment.recut import even_spacing, recut, touching
 from volseg.segment.sketch import Sketch
 from volseg.segment.strokes import TOUCHING, Strokes
 from volseg.volume import LabelMap, Volume
@@ -60,12 +60,34 @@ class _Mend:
         depth = self._depth(half_length)
         span, radius = half_length + 1.5 * depth, self._radius(value or under[counts.argmax()])
         reach = float(np.clip(OPTIONS.reach_of_radius * radius, *np.multiply(OPTIONS.reach, span)))
-        box = widened(_box_of(wrong), np.maximum(reach / self._spacing, 2), labels.shape)
-        self._block = block_shape(Grid.regular(box_shape(box), self._spacing), OPTIONS.cells)
+        self._scales = half_length, depth, reach
+        self._look_at(widened(_box_of(wrong), np.maximum(reach / self._spacing, 2), labels.shape))
+
+    def _block_for(self, box: Box) -> np.ndarray:
+        return block_shape(Grid.regular(box_shape(box), self._spacing), OPTIONS.cells)
+
+    def _look_at(self, box: Box) -> None:
+        self._block = self._block_for(box)
         self._box = tuple(
             slice(a.start // n * n, a.stop) for a, n in zip(box, self._block.tolist(), strict=True)
         )
-        self.around = self._surroundings(half_length, depth, reach)
+        self.around = self._surroundings(*self._scales)
+
+    def _voxels_of(self, cells: Box) -> Box:
+        return tuple(
+            slice(whole.start + part.start * n, min(whole.stop, whole.start + part.stop * n))
+            for whole, part, n in zip(self._box, cells, self._block.tolist(), strict=True)
+        )
+
+    def _chosen_cells(self) -> np.ndarray:
+        """A region that turns out to be small is found again, on finer cells."""
+        chosen = pointed_at(self.around)
+        margin = np.maximum(OPTIONS.closer_margin * self.around.size / self._spacing, 2 * self._block)
+        closer = widened(self._voxels_of(_box_of(np.argwhere(chosen))), margin, self._labels.shape)
+        if 2 * self._block_for(closer).prod() > self._block.prod():
+            return chosen
+        self._look_at(closer)
+        return pointed_at(self.around)
 
     def _depth(self, half_length: float) -> float:
         """How far most of the stroke is from its label, along rays. Without any, it marks a new object."""
@@ -102,16 +124,19 @@ class _Mend:
         image = (image[:, :, ::2] + image[:, :, 1::2]) / 8
         give = stroke | (np.isin(labels, self._givers) & ~_marked(self._keep, self._box, self._block))
         own, spacing = (labels == self._value) & ~stroke, self._spacing * self._block
-        return Surroundings(image, stroke, own, give, spacing, half_length, depth, reach, not self._value)
+        rim = np.zeros_like(give)
+        for axis, (part, size) in enumerate(zip(self._box, self._labels.shape, strict=True)):
+            np.moveaxis(rim, axis, 0)[0] |= part.start > 0
+            np.moveaxis(rim, axis, 0)[-1] |= part.stop < size
+        return Surroundings(
+            image, stroke, own, give, rim, spacing, half_length, depth, reach, not self._value
+        )
 
     def region(self) -> tuple[Box, np.ndarray]:
         """A box, and the voxels in it that take the stroke's value."""
-        chosen, block = pointed_at(self.around), self._block
+        chosen = self._chosen_cells()
         cells = widened(_box_of(np.argwhere(chosen)), np.full(3, 2), chosen.shape)
-        box = tuple(
-            slice(whole.start + part.start * n, min(whole.stop, whole.start + part.stop * n))
-            for whole, part, n in zip(self._box, cells, block.tolist(), strict=True)
-        )
+        box, block = self._voxels_of(cells), self._block
         chosen, labels, corner = chosen[cells], self._labels[box], [part.start for part in box]
         (image, missing), stroke = finite_channels(self._image.channels[box]), self._wrong - corner
         may_change = reduce(np.logical_or, (labels == giver for giver in self._givers))
@@ -125,7 +150,9 @@ class _Mend:
         region[tuple(stroke.T)] = True
         return box, touching(region, stroke, 6 if block.max() > 1 else 26)
 
-    def _outlined(self, chosen: np.ndarray, cells: Box, box: Box, image: np.ndarray, may_change: np.ndarray) -> np.ndarray:
+    def _outlined(
+        self, chosen: np.ndarray, cells: Box, box: Box, image: np.ndarray, may_change: np.ndarray
+    ) -> np.ndarray:
         """The last step of a segmentation from seeds, with the `chosen` cells as the sketch."""
         around, options = self.around, SegmentOptions()
         lattice, zeros = Lattice(box, tuple(self._block.tolist())), np.zeros(chosen.shape, np.float32)

@@ -12,10 +12,10 @@ from scipy.special import expit
 from volseg.energy.inputs import finite_channels, image_of, placed
 from volseg.energy.result import Result
 from volseg.errors import InputError
-from volseg.grid import Box, box_shape
+from volseg.grid import Box, box_shape, widened
 from volseg.memory import require_memory
 from volseg.progress import note, stage
-from volseg.segment.recut import Claims, Contrast, Samples, appearance, even_spacing, widened
+from volseg.segment.recut import Claims, Contrast, Samples, appearance, even_spacing
 from volseg.segment.slices import drawn_slices, end_lengths, occupied, shape_between
 from volseg.volume import LabelMap, Volume
 

@@ -52,14 +52,6 @@ def even_spacing(grid: Grid) -> np.ndarray:
     return np.where(long_axes, grid.spacing / shortest, 1).round(3)
 
 
-def widened(box: Box, margin: np.ndarray, shape: tuple[int, ...]) -> Box:
-    """`box` with `margin` more voxels on both sides of each axis, as far as `shape` has them."""
-    sides = zip(box, np.ceil(margin).astype(int).tolist(), shape, strict=True)
-    return tuple(
-        slice(max(0, part.start - extra), min(size, part.stop + extra)) for part, extra, size in sides
-    )
-
-
 @kernel
 def _flood(states: np.ndarray, starts: np.ndarray, strides: np.ndarray, stack: np.ndarray) -> None:
     """Turn each 1 that is joined to the `starts` into 2. The faces of `states` hold 0."""

@@ -10,9 +10,8 @@ from scipy import ndimage
 from volseg.energy.blocks import block_means, block_shape
 from volseg.energy.inputs import finite_channels
 from volseg.errors import InputError
-from volseg.grid import Box, Grid, bounding_box
+from volseg.grid import Box, Grid, bounding_box, widened
 from volseg.progress import checkpoint
-from volseg.segment.recut import widened
 from volseg.volume import Volume
 
 

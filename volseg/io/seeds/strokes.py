@@ -139,7 +139,7 @@ def write(path: PathLike, seeds: Seeds) -> None:
         labels.append({key: item for key, item in label.items() if item} | {"strokes": _runs(seeds, value)})
     refuse_too_many(sum(2 * len(label["strokes"]) for label in labels), "Write .nii.gz or .seg.nrrd.")
     chosen = {} if seeds.background is None else {"background": seeds.background}
-    content = {"version": 1, "coordinates": "LPS", **chosen, "labels": labels}
+    content: dict[str, Any] = {"version": 1, "coordinates": "LPS", **chosen, "labels": labels}
     if seeds.corrections:
         content |= {"version": VERSION, "corrections": [_world(seeds, each) for each in seeds.corrections]}
     write_text(path, json.dumps(content, ensure_ascii=False, default=int) + "\n")
