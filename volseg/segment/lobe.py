@@ -36,6 +36,7 @@ class MendOptions:
     edge_floor: float = 0.03  # Share of a flat edge's cost that even the sharpest pays.
     alike_gain: float = 0.5  # Cost, of leaving out what looks like the label.
     unlike_cost: float = 4.0  # Cost, of taking what does not.
+    new_gain: float = 2.5  # Cost, on top, for a new object: it has no old outline to save.
     depth_cost: float = 1.0  # Cost, for each span from the label.
     # The last cut on the cells.
     path_length: float = 0.5  # Geodesic distance for each size travelled.
@@ -104,7 +105,9 @@ class _Cues:
         self.around, stroke, own, give = around, around.stroke, around.own, around.give
         straight = Metric(np.zeros((0, *stroke.shape)), around.spacing)
         self.to_stroke = away = _from(stroke, straight)
-        self.to_label = np.minimum(_from(own, straight), away + around.depth)
+        # An object that is missing whole has only the stroke to start from.
+        self.start = own if own.any() else stroke
+        self.to_label = np.minimum(_from(self.start, straight), away + around.depth)
         self.far = ~stroke & (
             around.rim | (away > around.reach) | (self.to_label > OPTIONS.reach_from_label * around.reach)
         )
@@ -127,7 +130,10 @@ class _Cues:
         """Taking in cells also saves the old outline beside them, which is dear where it follows no edge."""
         around, alike = self.around, np.tanh(self.odds / 2)
         gain = alike * np.where(alike > 0, np.float32(OPTIONS.alike_gain), np.float32(OPTIONS.unlike_cost))
-        gain -= OPTIONS.depth_cost * self.to_label / around.span
+        if around.own.any():
+            gain -= OPTIONS.depth_cost * self.to_label / around.span
+        else:
+            gain += OPTIONS.new_gain * np.maximum(alike, 0)
         offsets = neighbour_offsets(18, alike.shape)
         areas = edge_areas(offsets, around.spacing)
         unit = whole_unit(areas, OPTIONS.edge_floor)
@@ -169,7 +175,7 @@ class _Cues:
             "geodesic nearness": nearness(_from(around.stroke, metric), to_beyond),
             "label nearby": around.blurred(around.own, 0.33),
             "stroke nearby": np.exp(-self.to_stroke / np.float32(around.depth)),
-            "edges from the label": np.log(np.minimum(_from(around.own, metric), 20) + 0.3),
+            "edges from the label": np.log(np.minimum(_from(self.start, metric), 20) + 0.3),
         }
 
 
