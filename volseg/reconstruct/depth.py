@@ -1,5 +1,6 @@
 """A depth map for each photograph: PatchMatch stereo inside the hull, coarse to fine."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from volseg.compiled import kernel
 from volseg.parallel import map_threads
+from volseg.progress import counted, stage
 from volseg.reconstruct.patchmatch import NO_MATCH, STRIDE, MatchOptions, pack_quads, sweep, window_weights
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.projection import helper, unproject
@@ -56,24 +58,40 @@ def choose_neighbours(centres: np.ndarray, target: np.ndarray, options: DepthOpt
 
 def estimate_depths(photos: Photos, field: np.ndarray, options: DepthOptions = DepthOptions()) -> DepthMaps:
     """Search inside the hull whose signed distance is `field`."""
-    fine = photos.halved()
-    return _search_level(fine, field, _search_level(fine.halved(), field, None, options), options)
+    target, maps = (np.array(field.shape) - 1) / 2, None
+    with stage("depth", 2 * len(photos)) as advance:
+        fine = photos.halved()
+        for level, sweeps in ((fine.halved(), options.coarse_sweeps), (fine, options.fine_sweeps)):
+
+            def spans_of(view: int, level: Photos = level) -> np.ndarray:
+                return _hull_spans(field, level.rays(view), level.silhouettes[view], options.hull_margin)
+
+            maps = search_level(level, target, spans_of, maps, sweeps, options, advance)
+    assert maps is not None
+    return maps
 
 
-def _search_level(
-    photos: Photos, field: np.ndarray, coarser: DepthMaps | None, options: DepthOptions
+def search_level(
+    photos: Photos,
+    target: np.ndarray,
+    spans_of: Callable[[int], np.ndarray],
+    coarser: DepthMaps | None,
+    sweeps: Sequence[Sweep],
+    options: DepthOptions,
+    advance: Callable[[], None],
 ) -> DepthMaps:
-    neighbours = choose_neighbours(photos.centres, (np.array(field.shape) - 1) / 2, options)
+    """Search each view between `spans_of(view)`, starting from maps of half the size or at the near end."""
+    neighbours = choose_neighbours(photos.centres, target, options)
     count, height, width = photos.grey.shape
     planes = np.zeros((count, -(-height // STRIDE), -(-width // STRIDE), 3), np.float32)
     costs = np.full(planes.shape[:3], NO_MATCH, np.float32)
     spans = np.zeros((*costs.shape, 2), np.float32)
     quads, bell = pack_quads(photos.grey), window_weights(options.matching)
-    sweeps = options.coarse_sweeps if coarser is None else options.fine_sweeps
 
     def search(view: int) -> None:
         rays = photos.rays(view)
-        spans[view] = span = _hull_spans(field, rays, photos.silhouettes[view], options.hull_margin)
+        spans[view] = spans_of(view)
+        span = spans[view].astype(float)
         others = np.array(neighbours[view], np.int64)
         # Each takes (column, row, 1, inverse depth) to a homogeneous pixel of the neighbour.
         transfers = photos.projections[others] @ np.vstack([rays, [0, 0, 0, 1]])
@@ -88,7 +106,7 @@ def _search_level(
             candidates = span, photos.focals[view], trials, noise
             sweep(reference, sources, candidates, number, (planes[view], costs[view]), options.matching)
 
-    map_threads(search, [view for view in range(count) if neighbours[view]])
+    map_threads(counted(search, advance), [view for view in range(count) if neighbours[view]])
     return DepthMaps(photos, planes, costs, spans)
 
 

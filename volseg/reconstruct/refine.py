@@ -108,7 +108,7 @@ def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> 
     )
     with stage("depth"):
         photos = Photos.of(views, hull.grid)
-        maps = estimate_depths(photos, hull.field)
+    maps = estimate_depths(photos, hull.field)
     with stage("cut"):
         level = cut_solid(hull.field, maps, offsets)
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))

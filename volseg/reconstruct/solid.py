@@ -20,14 +20,14 @@ class EnergyOptions(NamedTuple):
     capacity: int = 200  # The solver's integer for one vote.
     area_cost: float = 1.5  # Votes for a voxel face of surface where the photographs do not agree on one.
     agreed_share: float = 0.2  # Of that cost, where they do.
-    ballooning: float = 0.02  # Votes for keeping any voxel, which decide where no view votes.
+    ballooning: float = 0.05  # Votes for keeping any voxel, which decide where no view votes.
     nearest: float = 0.1  # Voxels. The surface comes no nearer to a voxel's centre.
     distance_prior: float = 0.1  # Votes for the surface being a whole voxel away.
 
 
 class SolidOptions(NamedTuple):
     fusion: FusionOptions = FusionOptions()
-    coverage: CoverageOptions = CoverageOptions()
+    coverage: CoverageOptions = CoverageOptions(missed_share=0.001)
     energy: EnergyOptions = EnergyOptions()
 
 
