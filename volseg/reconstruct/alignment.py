@@ -24,6 +24,10 @@ _WEIGHT, _GREY, _GRADIENT, _PARALLAX, _LIGHT, _FIELDS = 0, 1, 2, 4, 6, 8
 class AlignmentOptions(NamedTuple):
     noise: float = 0.05  # Grey levels squared, added to each view's variance in a patch.
     fewest_samples: int = 6  # Vertices of a patch that a view must see to count in it.
+    # The views' relative deviation in a patch at which it counts a quarter as matt; 0 to assume nothing.
+    # A matt patch keeps each view's own exposure, so that even smooth shading can be matched.
+    sheen: float = 0.0
+    texture: float = 0.0  # A shiny patch counts as far as its contrast, times this, outweighs that deviation.
     exposure_rounds: int = 2  # In which the views are brought to one exposure.
     weighting_rounds: int = 2  # More of those, which also weigh each view by the inverse of its variance.
 
@@ -56,15 +60,26 @@ def _fill_patches(
             count += _sample(views, view, members, surface, samples[count]) >= options.fewest_samples
         if count > 1:
             precisions = np.ones(count, np.float32)
+            matt, trust = 0.0, 1.0
+            if options.sheen:
+                brightness, _, discord = _moments(samples, count)
+                trust = matt = 1 / (1 + discord / (options.sheen * brightness) ** 2) ** 2
             for turn in range(options.exposure_rounds + options.weighting_rounds):
-                _equalise(samples, precisions, turn >= options.exposure_rounds, options.noise)
-            _linearise(samples, count, members, equations)
+                _equalise(samples, precisions, turn >= options.exposure_rounds, options.noise, 1 - matt)
+            if options.texture:
+                _, contrast, discord = _moments(samples, count)
+                trust = max(trust, (contrast / (contrast + discord / options.texture + 1e-9)) ** 2)
+            _linearise(samples, count, members, trust, equations)
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
 def _sample(views: Any, view: int, members: np.ndarray, surface: Surface, out: np.ndarray) -> int:
     """Fill in what one view shows of a patch, with its shading divided out, and count the samples."""
-    (greys, p, centres, (lights, depths, _, options)), points, frames = views, surface.points, surface.frames
+    (greys, p, centres, (lights, exposures, depths, _, options)), points, frames = (
+        views,
+        surface.points,
+        surface.frames,
+    )
     grey, limits, lamp = greys[view], depths[view], vectors.row(lights, view)
     fill = lights[view, 3], lights[view, 4], lights[view, 5]
     out.fill(0)
@@ -89,7 +104,7 @@ def _sample(views: Any, view: int, members: np.ndarray, surface: Surface, out: n
         nearness = 1 / np.sqrt(dot(ray, ray))
         cosine = facing * nearness
         strength = dot(fill, normal) + lights[view, 6] + lights[view, 7] * cosine
-        unshade = np.exp(np.float32(-dot(lamp, normal) - cosine * strength))
+        unshade = np.exp(np.float32(-dot(lamp, normal) - cosine * strength - exposures[view]))
         out[_WEIGHT, i] = cosine**2 - options.least_cosine**2
         out[_GREY, i] = (value + options.black) * unshade
         for k in range(2):
@@ -120,8 +135,26 @@ def _means(samples: np.ndarray, count: int, fields: int) -> np.ndarray:
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
-def _equalise(samples: np.ndarray, precisions: np.ndarray, reweigh: bool, noise: float) -> None:
-    """Bring the views to one exposure and, if asked, weigh each by the inverse of its variance."""
+def _moments(samples: np.ndarray, count: int) -> tuple[float, float, float]:
+    """A patch's mean brightness, its variance from vertex to vertex, and its variance from view to view."""
+    means = _means(samples, count, np.int64(_GREY + 1))
+    total = first = second = 0.0
+    for i in range(samples.shape[2]):
+        total += means[_WEIGHT, i]
+        first += means[_WEIGHT, i] * means[_GREY, i]
+        second += means[_WEIGHT, i] * means[_GREY, i] ** 2
+    misfit = freedom = np.float32(1e-6)
+    for view in range(count):
+        for i in range(samples.shape[2]):
+            weight = samples[view, _WEIGHT, i]
+            misfit += weight * (samples[view, _GREY, i] - means[_GREY, i]) ** 2
+            freedom += weight - weight**2 / means[_WEIGHT, i]
+    return first / total, max(second / total - (first / total) ** 2, 0.0), misfit / freedom
+
+
+@kernel(fastmath=True, no_cpython_wrapper=True)
+def _equalise(samples: np.ndarray, precisions: np.ndarray, reweigh: bool, noise: float, free: float) -> None:
+    """Bring the views `free` of the way to one exposure and, if asked, weigh each by its precision."""
     means = _means(samples, len(precisions), np.int64(_GREY + 1))
     for view in range(len(precisions)):
         own = common = misfit = freedom = np.float32(1e-6)
@@ -131,7 +164,10 @@ def _equalise(samples: np.ndarray, precisions: np.ndarray, reweigh: bool, noise:
             common += weight * means[_GREY, i]
             misfit += weight * (grey - means[_GREY, i]) ** 2
             freedom += weight - weight**2 / means[_WEIGHT, i]  # A view agrees with its own part of the mean.
-        gain, precision = common / own, np.float32(1 / (misfit / freedom + noise) if reweigh else 1)
+        gain, precision = (
+            np.float32((common / own) ** free),
+            np.float32(1 / (misfit / freedom + noise) if reweigh else 1),
+        )
         change, precisions[view] = precision / precisions[view], precision
         for i in range(samples.shape[2]):
             samples[view, _WEIGHT, i] *= change
@@ -139,7 +175,9 @@ def _equalise(samples: np.ndarray, precisions: np.ndarray, reweigh: bool, noise:
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
-def _linearise(samples: np.ndarray, count: int, members: np.ndarray, equations: np.ndarray) -> None:
+def _linearise(
+    samples: np.ndarray, count: int, members: np.ndarray, trust: float, equations: np.ndarray
+) -> None:
     """A Gauss-Newton step. The gradient is the mean over the views, since one view's is mostly noise."""
     size = len(members)
     means = _means(samples, count, samples.shape[1])
@@ -160,4 +198,4 @@ def _linearise(samples: np.ndarray, count: int, members: np.ndarray, equations: 
     for i in range(size):
         for row in range(3):
             for column in range(4):
-                equations[members[i], row, column] = sums[min(row, column), max(row, column), i]
+                equations[members[i], row, column] = trust * sums[min(row, column), max(row, column), i]

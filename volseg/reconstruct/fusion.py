@@ -21,6 +21,7 @@ class FusionOptions(NamedTuple):
     confirmed: tuple[float, ...] = (0, 0.3, 1)  # The share of confidence kept if 0, 1 or more views confirm.
     company: float = 1.5  # Planes: the sigma of the neighbourhood whose confidence vouches for a plane.
     vouched: tuple[float, float] = (0.2, 0.6)  # Its means at which a plane counts not at all, and fully.
+    most_scattered: float = 0.07  # The share of all confidence that a matt object loses by that.
     truncation: float = 2.0  # Pixels on either side of a plane in which it places the surface.
     solid_depth: float = 1.5  # Truncations behind a plane, as far as which it votes for the inside.
     total_votes: float = 40.0  # Shared among the views, however many there are.
@@ -57,20 +58,28 @@ def confidences(maps: DepthMaps, target: np.ndarray, options: FusionOptions) -> 
     return quality * np.array(options.confirmed, np.float32).take(agreeing, mode="clip")
 
 
-def _in_company(weights: np.ndarray, maps: DepthMaps, options: FusionOptions) -> np.ndarray:
-    """Drop the scattered matches that reflections give: each would clear the whole way to a false depth."""
-    for layer, spans in zip(weights, maps.spans, strict=True):
-        searched = (spans[..., 0] > 0).astype(np.float32)
+def trusted_planes(
+    maps: DepthMaps, target: np.ndarray, options: FusionOptions = FusionOptions()
+) -> tuple[np.ndarray, bool]:
+    """`confidences`, and whether so many are scattered that the object must be glossy or plain.
+
+    The scattered ones are then dropped, as each would clear the whole way to its false depth. On a matt
+    object they stay: the bottom of a hollow may have no others.
+    """
+    weights = confidences(maps, target, options)
+    vouched = np.empty_like(weights)
+    for view, layer in enumerate(weights):
+        searched = (maps.spans[view, ..., 0] > 0).astype(np.float32)
         total, count = (cv2.GaussianBlur(each, None, options.company) for each in (layer, searched))
-        layer *= np.interp(total / (count + 1e-6), options.vouched, (0, 1))
-    return weights
+        vouched[view] = layer * np.interp(total / (count + 1e-6), options.vouched, (0, 1))
+    glossy = bool(vouched.sum() < (1 - options.most_scattered) * weights.sum())
+    return vouched if glossy else weights, glossy
 
 
-def count_votes(maps: DepthMaps, field: np.ndarray, options: FusionOptions) -> Votes:
-    """The votes of the depth maps on the hull whose signed distance is `field`."""
+def count_votes(maps: DepthMaps, trust: np.ndarray, field: np.ndarray, options: FusionOptions) -> Votes:
+    """The votes of the planes, each by its `trust`, on the hull whose signed distance is `field`."""
     photos = maps.photos
-    weights = _in_company(confidences(maps, (np.array(field.shape) - 1) / 2, options), maps, options)
-    weights *= options.votes_each(len(photos))
+    weights = trust * options.votes_each(len(photos))
     votes = Votes(*(np.zeros(field.shape, np.float32) for _ in Votes._fields))
     views, band = (maps.planes, weights, photos.projections, photos.focals), options.truncation * photos.pixel
     map_ranges(_vote, -(-len(field) // _BLOCK), views, band, options.solid_depth, field, votes)

@@ -30,6 +30,7 @@ class Lights(NamedTuple):
     """
 
     coefficients: np.ndarray  # (view, 8): lamp, fill, a and b.
+    exposures: np.ndarray  # (view,): logarithms.
     depths: np.ndarray  # (view, row, column): the greatest depth at which a point is visible.
     misfit: float  # The model's median relative error.
     options: LightingOptions
@@ -49,22 +50,27 @@ def fit_lights(photos: Photos, depths: np.ndarray, surface: Surface, options: Li
         table[view, :, :3] = normals @ camera.rotation.T
         table[view, :, 3:-1] = cosines[:, None] * np.column_stack([normals, np.ones(len(points)), cosines])
         table[view, chosen, -1] = np.log(photos.grey[pixels] + options.black)
-    light, misfit = _regress(table, seen & (seen.sum(axis=0) > 1), options)
+    light, exposures, misfit = _regress(table, seen & (seen.sum(axis=0) > 1), options)
     coefficients = np.array([[*light[:3] @ camera.rotation, *light[3:]] for camera in photos.cameras])
-    return Lights(coefficients, depths, misfit, options)
+    return Lights(coefficients, exposures, depths, misfit, options)
 
 
-def _regress(table: np.ndarray, seen: np.ndarray, options: LightingOptions) -> tuple[np.ndarray, float]:
+def _regress(
+    table: np.ndarray, seen: np.ndarray, options: LightingOptions
+) -> tuple[np.ndarray, np.ndarray, float]:
     """Robustly fit the last column by the others, leaving points their colours and views their exposures."""
     light, misfit, weights = np.zeros(len(options.ridge)), options.first_misfit, seen.astype(float)
+    of_views = np.zeros_like(table[:, 0])
     for _ in range(options.rounds if seen.any() else 0):
         for _ in range(3):
             table -= np.einsum("vp,vpc->pc", weights / (weights.sum(axis=0) + 1e-9), table)
-            table -= np.einsum("vp,vpc->vc", weights / (weights.sum(axis=1)[:, None] + 1e-9), table)[:, None]
+            means = np.einsum("vp,vpc->vc", weights / (weights.sum(axis=1)[:, None] + 1e-9), table)
+            table -= means[:, None]
+            of_views += means
         rows = table[seen]
         moments = np.einsum("n,ni,nj->ij", weights[seen], rows, rows) / weights.sum()
         light = np.linalg.solve(moments[:-1, :-1] + np.diag(options.ridge) * misfit**2, moments[:-1, -1])
         errors = np.abs(np.einsum("ni,i->n", rows, np.append(light, -1)))
         misfit = float(np.median(errors)) + 1e-4
         weights[seen] = 1 / (1 + (errors / (options.outlier * misfit)) ** 2)
-    return light, misfit
+    return light, of_views @ np.append(-light, 1), misfit

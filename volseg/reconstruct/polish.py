@@ -18,7 +18,7 @@ from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.pictures import stack
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.rims import RimOptions, outline_distances, rim_equations
-from volseg.reconstruct.tangents import RelaxOptions, relax, surface_of
+from volseg.reconstruct.tangents import RelaxOptions, Surface, relax, surface_of
 from volseg.reconstruct.visibility import visible_depths
 from volseg.surface.rings import rings_of
 
@@ -50,6 +50,8 @@ class PolishOptions(NamedTuple):
     anchor: float = 0.04  # The weight of a squared pixel of distance from the cut.
     slack: float = 1.5  # Pixels from the cut at which that weight has halved.
     damping: float = 0.01  # The weight of a squared pixel of one step's move.
+    confinement: float = 0.0  # The weight of a squared pixel of distance outside the hull.
+    hollow_passes: int = 0  # Of smoothing. Concavity that outlasts them is not resisted as bending.
     longest_move: float = 3.0  # Pixels in one step.
     alignment: AlignmentOptions = AlignmentOptions()
     lighting: LightingOptions = LightingOptions()
@@ -57,15 +59,13 @@ class PolishOptions(NamedTuple):
     relaxing: RelaxOptions = RelaxOptions()
 
 
-def polish(
-    mesh: Mesh, photos: Photos, shape: tuple[int, ...], options: PolishOptions = PolishOptions()
-) -> Mesh:
-    """`mesh` is closed, and in the array indices of a grid of `shape`, like the cameras of `photos`."""
+def polish(mesh: Mesh, photos: Photos, field: np.ndarray, options: PolishOptions = PolishOptions()) -> Mesh:
+    """`mesh` is closed, and in the array indices of the hull's `field`, like the cameras of `photos`."""
     with stage("polish", sum(level.steps for level in options.levels)) as advance:
         rings, points, pixel = rings_of(mesh.faces, len(mesh.vertices)).sorted(), mesh.vertices, photos.pixel
         for _ in range(options.first_relaxations):
             points = relax(rings, points, options.relaxing)
-        cut, moves, limits = points, np.zeros(len(points), np.float32), _limits(mesh.vertices, shape)
+        cut, moves, limits = points, np.zeros(len(points), np.float32), _limits(mesh.vertices, field.shape)
         outlines, random = outline_distances(photos, options.rims), np.random.default_rng(0)
         narrowest, longest = options.narrowest_patch, options.longest_move * pixel
         for level in options.levels:
@@ -85,6 +85,10 @@ def polish(
                 system[:, 0, ::3] += rim_equations(photos, outlines, surface, options.rims)
                 _add_anchor(system, np.einsum("ij,ij->i", normals, cut - points), pixel, options)
                 rigidity = options.rigidity * pixel**2 / np.sqrt(1 + (curvatures / options.crease) ** 2)
+                if options.confinement:
+                    _confine(system, points, field, options.confinement / pixel**2)
+                if options.hollow_passes:
+                    surface = _without_hollows(surface, options.hollow_passes)
                 moves = fair(surface, system, rigidity, moves, level.iterations).clip(-longest, longest)
                 points = relax(rings, points + normals * moves[:, None], options.relaxing).clip(*limits)
                 advance()
@@ -102,6 +106,26 @@ def _add_anchor(system: np.ndarray, to_cut: np.ndarray, pixel: float, options: P
     anchor = options.anchor / (pixel**2 + (to_cut / options.slack) ** 2)
     system[:, 0, 0] += anchor + options.damping / pixel**2
     system[:, 0, 3] += anchor * to_cut
+
+
+def _confine(system: np.ndarray, points: np.ndarray, field: np.ndarray, weight: float) -> None:
+    from scipy.ndimage import map_coordinates
+
+    inside = map_coordinates(field, points.T, order=1, mode="nearest").clip(max=0)
+    system[:, 0, 0] += weight * (inside < 0)
+    system[:, 0, 3] += weight * inside
+
+
+def _without_hollows(surface: Surface, passes: int) -> Surface:
+    """Less its broad concavity, or bending would fill in what only the hull's rims hold open."""
+    from scipy.sparse import csr_array
+
+    valence, broad = np.diff(surface.rings.starts).astype(int), surface.heights
+    shares = np.repeat(1 / valence, valence).astype(np.float32)
+    mean = csr_array((shares, surface.rings.neighbours, surface.rings.starts))
+    for _ in range(passes):
+        broad = mean @ broad
+    return surface._replace(heights=surface.heights - broad.clip(0))
 
 
 def clear_depths(mesh: Mesh, photos: Photos, margin: int) -> np.ndarray:

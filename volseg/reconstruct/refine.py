@@ -13,12 +13,14 @@ from volseg.parallel import map_threads
 from volseg.progress import note, stage
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.depth import DepthOptions, choose_neighbours, estimate_depths
+from volseg.reconstruct.fusion import trusted_planes
+from volseg.reconstruct.gloss import GlossOptions, polish_glossy
 from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.polish import polish
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.seen import seen_part
-from volseg.reconstruct.solid import cut_solid
+from volseg.reconstruct.solid import SolidOptions, cut_solid
 from volseg.surface import isosurface
 from volseg.views import View
 
@@ -110,9 +112,12 @@ def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> 
         photos = Photos.of(views, hull.grid)
     maps = estimate_depths(photos, hull.field)
     with stage("cut"):
-        level = cut_solid(hull.field, maps, offsets)
+        trust, glossy = trusted_planes(maps, (np.array(hull.grid.shape) - 1) / 2)
+        level = cut_solid(
+            hull.field, maps, trust, offsets, GlossOptions().solid if glossy else SolidOptions()
+        )
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
-    mesh = polish(mesh, photos, hull.grid.shape)
+    mesh = polish_glossy(mesh, level, photos, hull.field) if glossy else polish(mesh, photos, hull.field)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
     return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces)
 

@@ -20,7 +20,7 @@ class EnergyOptions(NamedTuple):
     capacity: int = 200  # The solver's integer for one vote.
     area_cost: float = 1.5  # Votes for a voxel face of surface where the photographs do not agree on one.
     agreed_share: float = 0.2  # Of that cost, where they do.
-    ballooning: float = 0.05  # Votes for keeping any voxel, which decide where no view votes.
+    ballooning: float = 0.02  # Votes for keeping any voxel, which decide where no view votes.
     nearest: float = 0.1  # Voxels. The surface comes no nearer to a voxel's centre.
     distance_prior: float = 0.1  # Votes for the surface being a whole voxel away.
 
@@ -32,11 +32,15 @@ class SolidOptions(NamedTuple):
 
 
 def cut_solid(
-    field: np.ndarray, maps: DepthMaps, offsets: np.ndarray, options: SolidOptions = SolidOptions()
+    field: np.ndarray,
+    maps: DepthMaps,
+    trust: np.ndarray,
+    offsets: np.ndarray,
+    options: SolidOptions = SolidOptions(),
 ) -> np.ndarray:
     """A field that is positive in the solid part of the hull, and crosses zero between the voxels."""
     coverage = options.coverage
-    terminal, weights, distance = _energy(field, maps, offsets, options)
+    terminal, weights, distance = _energy(field, maps, trust, offsets, options)
     solid = min_cut(terminal, weights, offsets).source_side
     missed = missed_rays(maps, field, solid, coverage)
     if missed.sum() > coverage.missed_share * np.count_nonzero(maps.spans[..., 0]):
@@ -47,9 +51,11 @@ def cut_solid(
     return np.negative(distance, out=distance, where=~solid if solid.any() else field <= 0)
 
 
-def _energy(field: np.ndarray, maps: DepthMaps, offsets: np.ndarray, options: SolidOptions) -> tuple:
+def _energy(
+    field: np.ndarray, maps: DepthMaps, trust: np.ndarray, offsets: np.ndarray, options: SolidOptions
+) -> tuple:
     """The terminal and edge weights, and each voxel's distance from the hull or the depth maps' surface."""
-    votes, energy = count_votes(maps, field, options.fusion), options.energy
+    votes, energy = count_votes(maps, trust, field, options.fusion), options.energy
     vote = options.fusion.votes_each(len(maps.photos))
     vote_along_rays(maps, thin_rays(maps, options.coverage) * vote, votes.inside)
     areas = crofton_weights(offsets, np.ones(3)) * energy.area_cost * energy.capacity

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+import volseg as vs
+from benchmarks.glossy import photograph
+from volseg.metrics import distance_to_mesh
+from volseg.reconstruct.checks import check_result
+from volseg.reconstruct.depth import estimate_depths
+from volseg.reconstruct.fusion import trusted_planes
+from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.synthetic import make_scene
+from volseg.surface.decimation import decimate
+
+
+@pytest.fixture(scope="module")
+def ring():
+    return decimate(make_scene("ring", views=1, size=(16, 12)).truth, 8000)
+
+
+@pytest.fixture(scope="module")
+def shiny(ring):
+    return vs.visual_hull(photograph(ring, texture=0.05, shine=0.1, turntable=True, size=(400, 300)), 64)
+
+
+def is_glossy(hull):
+    maps = estimate_depths(Photos.of(hull.views, hull.grid), hull.field)
+    return trusted_planes(maps, (np.array(hull.grid.shape) - 1) / 2)[1]
+
+
+def test_scattered_matches_tell_gloss_from_a_matt_object(shiny):
+    assert is_glossy(shiny)
+    assert not is_glossy(vs.visual_hull(make_scene("ring", views=30, size=(200, 150)).views, 64))
+
+
+def test_highlights_dig_no_holes(ring, shiny):
+    mesh = vs.refine_hull(shiny).mesh
+    checks = check_result(mesh, shiny)
+    assert checks.faults == [] and (checks.figures["pieces"], checks.figures["tunnels"]) == (1, 1)
+    before, after = (distance_to_mesh(each.vertices, ring) for each in (shiny.mesh, mesh))
+    assert after.max() < before.max()
+    assert np.percentile(after, 90) < 0.5 * shiny.grid.spacing[0]
