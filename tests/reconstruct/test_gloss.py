@@ -9,17 +9,16 @@ from volseg.reconstruct.depth import estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.synthetic import make_scene
-from volseg.surface.decimation import decimate
 
 
 @pytest.fixture(scope="module")
 def ring():
-    return decimate(make_scene("ring", views=1, size=(16, 12)).truth, 8000)
+    return make_scene("ring", views=1, size=(16, 12)).truth
 
 
 @pytest.fixture(scope="module")
 def shiny(ring):
-    return vs.visual_hull(photograph(ring, texture=0.05, shine=0.1, turntable=True, size=(400, 300)), 64)
+    return vs.visual_hull(photograph(ring, texture=0.05, shine=0.1, turntable=True, size=(320, 240)), 48)
 
 
 def is_glossy(hull):

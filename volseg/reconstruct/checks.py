@@ -24,14 +24,14 @@ class CheckOptions(NamedTuple):
     outline_slack: float = 0.015  # Of a silhouette's width. A gap no deeper than this counts as filled.
     most_unfilled: float = 0.025  # Of a silhouette, in the median view.
     extra_pieces: int = 3  # Beyond the hull's.
-    extra_tunnels: int = 5  # Likewise. More need the photographs' support:
+    extra_tunnels: int = 5  # Likewise, times the square of its area over a ball's. More need support:
     support: float = 0.25  # the share of their disagreement on the hull that the result must remove.
     compared_views: int = 6  # Each is compared with two neighbours.
     compared_width: int = 160  # Pixels across the object, to which the pictures are shrunk.
     window: float = 2.5  # Pixels: the sigma of the windows that are correlated.
     least_contrast: float = 3.0  # Grey levels: the standard deviation of a window that has texture.
     least_textured: float = 0.1  # Of the surface. With less, the photographs have no say.
-    least_agreement: float = 0.45  # The median correlation of the windows that have texture.
+    least_agreement: float = 0.35  # The median correlation of the windows that have texture.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,8 @@ def _shape_faults(
         return []
     outer, faults = without_specks(hull.mesh), []
     hull_pieces, hull_tunnels = count_pieces(outer)
-    if tunnels > hull_tunnels + options.extra_tunnels:
+    sprawl = outer.area / np.cbrt(36 * np.pi * outer.volume**2)  # Leaves and sheets are easily pierced.
+    if tunnels > hull_tunnels + options.extra_tunnels * sprawl**2:
         before = photo_agreement(outer, hull.views, options)
         if agreement is None or before is None or agreement - before < options.support * (1 - before):
             faults.append(
@@ -121,9 +122,10 @@ def count_pieces(mesh: Mesh) -> tuple[int, int]:
 
 def _unfilled(fit: Fit, slack: float) -> float:
     """The share of a silhouette that lies well away from the result's picture."""
-    area = np.count_nonzero(fit.view.mask)
+    mask = np.asarray(fit.view.mask)
+    area = int(np.count_nonzero(mask))
     away = cv2.distanceTransform((~fit.cover).view(np.uint8), cv2.DIST_L2, 3) > slack * np.sqrt(area) + 1
-    return np.count_nonzero(away & fit.view.mask) / max(area, 1)
+    return int(np.count_nonzero(away & mask)) / max(area, 1)
 
 
 def photo_agreement(mesh: Mesh, views: Sequence[View], options: CheckOptions) -> float | None:
@@ -136,7 +138,7 @@ def photo_agreement(mesh: Mesh, views: Sequence[View], options: CheckOptions) ->
         return None
 
     def sight(view: View) -> tuple:
-        scale = options.compared_width / np.sqrt(np.count_nonzero(view.mask))
+        scale = options.compared_width / np.sqrt(np.count_nonzero(np.asarray(view.mask)))
         view = view.reduced(round(scale * max(view.camera.width, view.camera.height)))
         grey = cv2.cvtColor(np.asarray(view.image, np.float32), cv2.COLOR_RGB2GRAY)
         return view.camera, grey, render_depth(mesh, view.camera, closed=True)

@@ -19,9 +19,11 @@ class FusionOptions(NamedTuple):
     checked_against: DepthOptions = DepthOptions(neighbours=6)  # Chooses the views that may confirm a plane.
     agreement: float = 0.9  # Pixels between the planes of two views that confirm each other.
     confirmed: tuple[float, ...] = (0, 0.3, 1)  # The share of confidence kept if 0, 1 or more views confirm.
+    confirmed_on_gloss: tuple[float, ...] = (0, 0, 0.5, 1)
     company: float = 1.5  # Planes: the sigma of the neighbourhood whose confidence vouches for a plane.
     vouched: tuple[float, float] = (0.2, 0.6)  # Its means at which a plane counts not at all, and fully.
-    most_scattered: float = 0.07  # The share of all confidence that a matt object loses by that.
+    most_scattered: float = 0.07  # The share of all confidence that a matt object loses by that,
+    scattered_views: float = 4.5  # or as much as this many views hold, since few views confirm less.
     truncation: float = 2.0  # Pixels on either side of a plane in which it places the surface.
     solid_depth: float = 1.5  # Truncations behind a plane, as far as which it votes for the inside.
     total_votes: float = 40.0  # Shared among the views, however many there are.
@@ -63,17 +65,24 @@ def trusted_planes(
 ) -> tuple[np.ndarray, bool]:
     """`confidences`, and whether so many are scattered that the object must be glossy or plain.
 
-    The scattered ones are then dropped, as each would clear the whole way to its false depth. On a matt
-    object they stay: the bottom of a hollow may have no others.
+    Reflections match here and there, and each such plane would clear the whole way to its false depth. So
+    on gloss a plane needs more views and good company. On a matt object, a hollow's bottom may have neither.
     """
     weights = confidences(maps, target, options)
+    allowed = max(options.most_scattered, options.scattered_views / len(weights))
+    if _in_company(weights, maps, options).sum() >= (1 - allowed) * weights.sum():
+        return weights, False
+    weights = confidences(maps, target, options._replace(confirmed=options.confirmed_on_gloss))
+    return _in_company(weights, maps, options), True
+
+
+def _in_company(weights: np.ndarray, maps: DepthMaps, options: FusionOptions) -> np.ndarray:
     vouched = np.empty_like(weights)
     for view, layer in enumerate(weights):
         searched = (maps.spans[view, ..., 0] > 0).astype(np.float32)
         total, count = (cv2.GaussianBlur(each, None, options.company) for each in (layer, searched))
         vouched[view] = layer * np.interp(total / (count + 1e-6), options.vouched, (0, 1))
-    glossy = bool(vouched.sum() < (1 - options.most_scattered) * weights.sum())
-    return vouched if glossy else weights, glossy
+    return vouched
 
 
 def count_votes(maps: DepthMaps, trust: np.ndarray, field: np.ndarray, options: FusionOptions) -> Votes:
