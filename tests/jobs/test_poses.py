@@ -150,6 +150,9 @@ def test_a_video_is_turned_by_its_tag_and_refused_if_cut_off(shots, tmp_path, vo
     outcome = volseg_cli("reconstruct", video, "-o", tmp_path / "pot.glb")
     assert (outcome.status, "is cut off" in outcome.stderr) == (2, True)
 
+    write_video(video, np.array([shots[0].image] * 5))
+    assert "too short" in volseg_cli("reconstruct", video, "-o", tmp_path / "pot.glb").stderr
+
 
 def test_chosen_frames_are_sharp_and_follow_the_motion_not_the_time():
     wall = np.dstack([(128 + 40 * clouds((600, 120), 0)).clip(0, 255).astype(np.uint8)] * 3)

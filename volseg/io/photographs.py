@@ -101,6 +101,11 @@ def save_frames(video: Path, folder: Path) -> list[Path]:
     """Write the video's best frames into a new folder, upright and without any of its tags."""
     with open_video(video) as (frames, rate, promised), stage("choosing frames", promised or None) as advance:
         chosen = set(choose_frames(map(counted(lambda frame: frame, advance), frames), rate))
+    if len(chosen) < PoseOptions.least_pictures:
+        raise InputError(
+            f"{video} is too short or damaged, or nothing moves in it. Film for 30 seconds or more, while "
+            "you walk round the object."
+        )
     files = [folder / f"frame{number:06}.jpg" for number in sorted(chosen)]
     folder.mkdir()
     quality = (

@@ -96,16 +96,17 @@ def find_stance(
     mesh: Mesh, views: Views, support: Support | None, options: PlacementOptions = PlacementOptions()
 ) -> Stance:
     sheet, up, level = find_sheet(views), views.up, None
+    mm_per_unit = None if sheet is None else sheet.mm_per_unit
     if sheet is not None and (sheet.support.height(mesh.vertices) > 0).mean() > 0.5:
         # The object may stand on something that stands on the sheet.
         support = Support(sheet.support.up, (support or sheet.support).point)
     elif support is not None and support.up @ up < np.cos(np.radians(options.steepest_table)):
-        return Stance(upright_axes(up, views[0].camera), None, sheet and sheet.mm_per_unit)
+        return Stance(upright_axes(up, views[0].camera), None, mm_per_unit)
     if support is not None:
         up, level = support.up, float(support.point @ support.up)
     elif mesh.is_closed:
         level = _lowest_seen(mesh, views, up, options)
-    return Stance(upright_axes(up, views[0].camera), level, sheet and sheet.mm_per_unit)
+    return Stance(upright_axes(up, views[0].camera), level, mm_per_unit)
 
 
 def upright_axes(up: np.ndarray, front: Camera) -> np.ndarray:

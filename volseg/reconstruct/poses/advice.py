@@ -44,11 +44,12 @@ def check_motion(graph: MatchGraph, model: Any) -> None:
     options, count = graph.options, len(graph.features)
     placed = model.num_reg_images() if model else 0
     is_enough = placed >= max(options.least_pictures, options.least_placed_share * count)
-    joined = np.bincount(graph.groups(graph.overlaps)).max()
+    joined = int(np.bincount(graph.groups(graph.overlaps)).max())
     if is_enough:
         on_the_spot = _lacks_parallax(model, options) or _looks_outward(model)
     else:
-        on_the_spot = joined > count / 2 and np.mean([_is_flat(graph, each) for each in graph.overlaps]) > 0.8
+        flat = sum(_is_flat(graph, pair) for pair in graph.overlaps)
+        on_the_spot = joined > count / 2 and flat > 0.8 * len(graph.overlaps)
     if on_the_spot:
         raise InputError(
             f"The camera only turned on the spot, or hardly moved, so nothing shows depth. {_WALK_ROUND}"
