@@ -44,7 +44,7 @@ class Backdrop:
 
     @classmethod
     def behind(cls, rough_mask: np.ndarray, image: np.ndarray, options: BackdropOptions) -> "Backdrop":
-        enclosed = _without_holes(_closed(rough_mask, options.bay_radius))
+        enclosed = without_holes(_closed(rough_mask, options.bay_radius))
         outside = cv2.dilate(enclosed.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
         samples = cv2.resize(image, outside.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
         mean, mean_square = (_spread_inwards(samples**power, outside, options) for power in (1, 2))
@@ -69,12 +69,12 @@ class Backdrop:
         """Fill narrow slots and holes where the backdrop is ambiguous: a false one would carve deep."""
         if not self.ambiguous.any():
             return mask
-        whole = _without_holes(mask)
+        whole = without_holes(mask)
         narrow = (_closed(whole, self.options.slot_radius) & ~whole) | _closed(mask, self.options.hole_radius)
         return mask | (narrow & _enlarged(self.ambiguous, mask.shape))
 
 
-def _without_holes(mask: np.ndarray) -> np.ndarray:
+def without_holes(mask: np.ndarray) -> np.ndarray:
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return cv2.drawContours(mask.astype(np.uint8), outlines, -1, 1, cv2.FILLED).view(bool)
 

@@ -62,7 +62,7 @@ class Solid:
         """Smooth, and positive inside."""
         from scipy import ndimage
 
-        return ndimage.gaussian_filter(np.float32(self.voxels), _BLUR, radius=1) - _LEVEL
+        return ndimage.gaussian_filter(self.voxels.astype(np.float32), _BLUR, radius=1) - _LEVEL
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -83,7 +83,7 @@ class Solid:
             before, share = np.divmod(places.clip(0, values.shape[axis] - 1.001), 1)
             first, second = (values.take(before.astype(int) + step, axis) for step in (0, 1))
             second -= first
-            second *= np.float32(share).reshape(-1, *[1] * (2 - axis))
+            second *= share.astype(np.float32).reshape(-1, *[1] * (2 - axis))
             values = np.add(first, second, out=first)
         return values
 

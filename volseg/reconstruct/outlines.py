@@ -10,6 +10,7 @@ import numpy as np
 
 from volseg.camera import Camera
 from volseg.parallel import map_threads
+from volseg.reconstruct.backdrop import without_holes
 from volseg.reconstruct.closeups import Closeup
 from volseg.reconstruct.consensus import Solid, Testimony
 from volseg.reconstruct.grabcut import GrabCutOptions, cut_mask, sharpened
@@ -47,13 +48,15 @@ class OutlineOptions(NamedTuple):
     prior_width: float = 0.03  # From that outline to where the prior has its full strength.
     sure: float = 2.0  # Of background, from which a pixel has a whole vote against the solid.
     least_vote: float = 0.3  # Of any pixel outside the outline.
-    most_vote: float = 1.25
+    plainly: float = 3.0  # Of background, for a pixel with the support's tones to be a clear sight of it.
+    clear_vote: float = 2.5  # Of such a pixel. An opening may show in only two or three views.
     inside_vote: float = 0.07  # Of a pixel within the outline, for the solid.
     unexplained_vote: float = 0.6  # Of a sure one that the last solid did not cover.
     band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.
     band_prior: float = 2.0
-    benefit: float = 0.1  # Of the doubt, in the last cut: too little mask does more harm than too much.
-    bite: float = 0.03  # Where the last cut falls this far short of the solid, the solid's outline stands.
+    unsure: float = 0.5  # Bands from that outline, within which no colours are learnt.
+    farthest: float = 1.5  # Bands that the cut may move outwards. A deeper bite inwards is filled again.
+    deepest: float = 2.5  # Bands that it may move inwards, unless the support shows.
     whole_mark: float = 0.35  # Of the solid's picture. A mark that covers less only points at the object.
     mark_slack: float = 0.03  # By which a mark's outline may err.
     palettes: PaletteOptions = PaletteOptions()
@@ -99,7 +102,7 @@ class Guess:
         covers = map_threads(self.cover, [sight.view.camera for sight in sights])
         inner = [sight.tones[~grown(~cover, 2)] for sight, cover in zip(sights, covers, strict=True)]
         tones = np.concatenate(inner)
-        tones = np.float32(np.random.default_rng(0).choice(tones, min(len(tones), 4096)))
+        tones = np.random.default_rng(0).choice(tones, min(len(tones), 4096)).astype(np.float32)
         if self.support is None:
             return replace(self, tones=tones)
         tabletop = Tabletop.of(sights, [grown(cover, 1) for cover in covers], self.support, self.box(0))
@@ -110,14 +113,18 @@ class Guess:
         closeup: Closeup,
         sides: tuple[np.ndarray, np.ndarray],
         wanted: np.ndarray,
-        options: PaletteOptions,
-    ) -> np.ndarray:
-        """See `colour_odds`."""
+        options: OutlineOptions,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`colour_odds`, and the pixels that plainly show the support, so that nothing stands before it."""
         assert self.tones is not None
-        behind = (
-            None if self.tabletop is None else self.tabletop.behind(closeup.camera, closeup.tones, sides[1])
+        (inside, outside), behind, alike = sides, None, np.zeros_like(wanted)
+        if self.tabletop is not None:
+            behind = self.tabletop.behind(closeup.camera, closeup.tones, outside)
+            alike = self.tabletop.matches(closeup.tones, behind)
+        odds = colour_odds(
+            closeup.tones, (inside & ~alike, outside), wanted, self.tones, behind, options.palettes
         )
-        return colour_odds(closeup.tones, sides, wanted, self.tones, behind, options)
+        return odds, alike & (cv2.blur(odds, (3, 3)) < -options.plainly)
 
 
 def testify(
@@ -138,12 +145,14 @@ def testify(
         closeup.taken_from(each, sight.view.camera)
         for each in (_depth_leaning(guess, sight, step.margin, options), sight.depth, sight.trust)
     )
-    evidence = guess.odds(closeup, (inside, outside), wanted, options.palettes) + step.depth * leaning
+    odds, clear = guess.odds(closeup, (inside, outside), wanted, options)
+    clear &= earlier is not None  # The first round has not learnt the colours of thin parts yet.
+    evidence = odds + step.depth * leaning
     evidence += options.prior * (distance / options.prior_width).clip(-1, 1)
     evidence[~wanted] = -_CERTAIN
     sureness = cv2.blur(evidence, (5, 5)) / options.sure
     against, favour = (
-        sureness.clip(-options.most_vote, -options.least_vote),
+        np.where(clear, -options.clear_vote, sureness.clip(-1, -options.least_vote)),
         np.full_like(sureness, options.inside_vote),
     )
     if earlier is not None:  # Something must cast the part of an outline that the solid does not.
@@ -173,17 +182,26 @@ def final_outline(guess: Guess, view: View, options: OutlineOptions) -> np.ndarr
     closeup = guess.closeup(replace(view, mask=None), 4 * options.band, options.final_pixels)
     cover = guess.cover(closeup.camera)
     distance = signed_distance(cover) * (guess.pixel(closeup.camera) / options.band)
-    wanted = (distance > -1.5) & (distance < 2.5)
-    odds = guess.odds(closeup, (distance > 0.5, distance < -0.4), wanted, options.palettes)
+    # A hole in the solid may be false, so the background's colours are not learnt in it.
+    np.maximum(distance, -options.unsure, out=distance, where=without_holes(cover))
+    wanted = distance > -options.farthest
+    odds, clear = guess.odds(
+        closeup, (distance > options.unsure, distance < -options.unsure), wanted, options
+    )
+    wanted &= grown(clear, 2) | (distance < options.deepest)
     evidence = np.where(
         wanted,
-        odds + options.band_prior * np.minimum(distance, 0.5) + options.benefit,
+        odds + options.band_prior * np.minimum(distance, options.unsure),
         np.sign(distance) * _CERTAIN,
     )
     mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
     image = np.asarray(closeup.view.image)
     mask = sharpened(mask, image, image, 1, options.cut)
-    bitten = ~mask & (distance > options.bite / options.band)
+    bitten = ~mask & ~grown(clear, 4) & (distance > options.farthest)
     if bitten.any():  # By something in front of the object, or of its colour behind it.
-        mask |= cover & grown(bitten, round(1.5 * options.bite / guess.pixel(closeup.camera)))
+        mask |= (
+            cover
+            & ~clear
+            & grown(bitten, round(options.deepest * options.band / guess.pixel(closeup.camera)))
+        )
     return closeup.put_back(mask, view.camera)

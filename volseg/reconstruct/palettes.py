@@ -41,7 +41,7 @@ def colour_odds(
     places = [np.flatnonzero(side) for side in sides]
     if all(map(len, places)) and len(shared):
         front, back = (
-            np.float32(np.divmod(np.sort(random.choice(each, options.candidates)), wanted.shape[1]))
+            np.array(np.divmod(np.sort(random.choice(each, options.candidates)), wanted.shape[1]), np.float32)
             for each in places
         )
         behind = np.zeros((0, 0, 7), np.float32) if tabletop is None else tabletop
@@ -80,12 +80,12 @@ def _fill_odds(
                     colour = tones[y, x, 0], tones[y, x, 1], tones[y, x, 2]
                     on, off = _density(palettes, 0, colour, widths), _density(palettes, 1, colour, widths)
                     if len(behind) and behind[y, x, 6] > 0:
-                        gap, height_ = 0.0, 1.0
+                        gap, peak = 0.0, 1.0
                         for tone in range(3):
                             gap += ((colour[tone] - behind[y, x, tone]) / behind[y, x, 3 + tone]) ** 2
-                            height_ *= widths[tone] / behind[y, x, 3 + tone]
-                        share = options.tabletop * behind[y, x, 6] * min(4 * height_, 1.0)
-                        off += share * (height_ / (1 + gap / 3) ** 3 - off)
+                            peak *= widths[tone] / behind[y, x, 3 + tone]
+                        share = options.tabletop * behind[y, x, 6] * min(4 * peak, 1.0)
+                        off += share * (peak / (1 + gap / 3) ** 3 - off)
                     odds[y, x] = np.log((on + options.strange) / (off + options.strange))
 
 
@@ -119,7 +119,7 @@ def _draw(
 
 
 @helper
-def _density(palettes: np.ndarray, side: int, colour: tuple, widths: tuple) -> float:
+def _density(palettes: np.ndarray, side: int, colour: tuple, widths: tuple) -> np.float32:
     """The mean of Student's kernels, with three degrees of freedom and a height of 1."""
     a, b, c = (
         np.float32(1 / 3 / widths[0] ** 2),

@@ -100,9 +100,9 @@ def find_object(
         if not len(solid.mesh.faces):
             return None
         guess = Guess(solid, support).with_colours(sights)
-    known = {field.name: getattr(views, field.name) for field in fields(Views)}
+    masked = views.replaced(_masked(views, guess, region, options))
     return Found(
-        **known | {"views": _masked(views, guess, region, options)},
+        **{field.name: getattr(masked, field.name) for field in fields(Views)},
         bounds=guess.box(options.leeway, bounds),
         solid=solid,
         envelope=solid.grown(options.leeway * guess.length),

@@ -47,7 +47,7 @@ class Support:
         """float32 (z, y, x): how many voxels each of a grid of cubes lies above the plane."""
         start, *ends = self.height(grid.to_world(np.vstack([np.zeros(3), np.eye(3)]))) / grid.spacing[0]
         z, y, x = (
-            np.float32(along * (end - start))
+            (along * (end - start)).astype(np.float32)
             for along, end in zip(np.indices(grid.shape, sparse=True), ends, strict=True)
         )
         return z + np.float32(start) + y + x
@@ -71,7 +71,7 @@ def find_support(sights: Sequence[Sight], target: np.ndarray, options: SupportOp
     ups /= np.linalg.norm(ups, axis=1, keepdims=True) + 1e-30
     ups *= np.sign(np.einsum("ij,ij->i", ups, centres.mean(axis=0) - a))[:, None]
     levels = np.einsum("ij,ij->i", ups, a)
-    heights = np.float32(sample) @ np.float32(ups.T) - np.float32(levels)
+    heights = sample.astype(np.float32) @ ups.T.astype(np.float32) - levels.astype(np.float32)
     central = np.linalg.norm(sample, axis=1) < options.beneath
     scores = (np.abs(heights) < options.thickness).sum(axis=0)
     scores = scores - options.objection * (heights[central] < -3 * options.thickness).sum(axis=0)

@@ -1,6 +1,6 @@
 """A first look at the whole scene: small depth maps that need no silhouette."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from volseg.reconstruct.fusion import FusionOptions, confidences
 from volseg.reconstruct.grabcut import tones_of
 from volseg.reconstruct.patchmatch import NO_MATCH, STRIDE, MatchOptions, pack_quads, sweep, window_weights
 from volseg.reconstruct.photos import Photos
-from volseg.reconstruct.pictures import stack
+from volseg.reconstruct.pictures import grown, stack
 from volseg.reconstruct.visibility import angles_between
 from volseg.views import View
 
@@ -38,6 +38,8 @@ class SurveyOptions(NamedTuple):
     )
     neighbours: DepthOptions = DepthOptions(least_angle=6.0)
     matching: MatchOptions = MatchOptions(random_slope=0.7, steepest=3.0, noise=0.3)
+    far_apart: DepthOptions = DepthOptions(neighbours=2, least_angle=25.0)
+    still: float = 0.55  # The correlation with those views, pixel for pixel, of what did not move.
     fusion: FusionOptions = FusionOptions()
 
 
@@ -107,7 +109,7 @@ def survey(
         ).undistorted()
 
     small = map_threads(shrink, views)
-    greys = [cv2.cvtColor(np.float32(view.image), cv2.COLOR_RGB2GRAY) for view in small]
+    greys = [cv2.cvtColor(np.asarray(view.image, np.float32), cv2.COLOR_RGB2GRAY) for view in small]
     frames = stack([np.full(grey.shape, 255, np.uint8) for grey in greys])
     levels = [Photos(stack(greys), frames, [view.camera for view in small], 1.0)]
     for _ in options.sweeps[1:]:
@@ -117,7 +119,7 @@ def survey(
         for photos, sweeps in zip(levels, options.sweeps, strict=True):
             maps = _search(photos, target, maps, sweeps, options, advance)
         assert maps is not None
-        trust = confidences(maps, target, options.fusion)
+        trust = confidences(maps, target, options.fusion) * ~_standing_still(levels[-2], target, options)
         return map_threads(lambda at: _sight(small[at], maps.planes[at], trust[at]), range(len(small)))
 
 
@@ -134,7 +136,14 @@ def matched_share(views: Sequence[View]) -> float:
     return trusted_share(survey(chosen, looked_at(cameras), quick))
 
 
-def _search(photos, target, coarser, sweeps, options, advance):
+def _search(
+    photos: Photos,
+    target: np.ndarray,
+    coarser: DepthMaps | None,
+    sweeps: tuple[Sweep, ...],
+    options: SurveyOptions,
+    advance: Callable[[], None],
+) -> DepthMaps:
     neighbours = choose_neighbours(photos.centres, target, options.neighbours)
     count, height, width = photos.grey.shape
     planes = np.zeros((count, -(-height // STRIDE), -(-width // STRIDE), 3), np.float32)
@@ -161,6 +170,27 @@ def _search(photos, target, coarser, sweeps, options, advance):
 
     map_threads(counted(search, advance), [view for view in range(count) if neighbours[view]])
     return DepthMaps(photos, planes, costs, spans)
+
+
+def _standing_still(photos: Photos, target: np.ndarray, options: SurveyOptions) -> np.ndarray:
+    """The pixels that look the same from far apart, as the room behind a turntable does.
+
+    Those near its axis match one another, and would stand on the object like a hat.
+    """
+
+    def mean(picture: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(picture, None, options.matching.window_sigma)
+
+    details = [grey - mean(grey) for grey in photos.grey]
+    spreads = [np.sqrt(mean(detail**2) + options.matching.noise) for detail in details]
+    still = np.zeros(photos.grey.shape, bool)
+    for view, others in enumerate(choose_neighbours(photos.centres, target, options.far_apart)):
+        likeness = [
+            mean(details[view] * details[other]) / (spreads[view] * spreads[other]) for other in others
+        ]
+        if len(others) > 1:
+            still[view] = grown(np.min(likeness, axis=0) > options.still, 2)
+    return still
 
 
 def _sight(view: View, planes: np.ndarray, trust: np.ndarray) -> Sight:

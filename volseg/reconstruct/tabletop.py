@@ -19,14 +19,15 @@ from volseg.reconstruct.survey import Sight
 
 
 class TabletopOptions(NamedTuple):
-    side: int = 448  # Texels.
-    reach: float = 1.5  # The object's lengths from its middle to the picture's edge.
+    side: int = 560  # Texels.
+    reach: float = 2.25  # The object's lengths from its middle to the picture's edge.
     outlier: float = 8.0  # Tones from the mean at which a view's weight has fallen to a quarter.
     witnesses: float = 1.5  # The weight of views at which a texel is half trusted.
     guessed: float = 0.45  # The trust in a texel that takes its tones from its neighbours.
     guess_reach: int = 2  # Texels from those that were seen, as far as which that is trusted.
     sheen: float = 0.12  # Of a closeup's side: the window in which exposure and sheen are constant.
     unlike: float = 24.0  # The difference of brightness that is more likely another thing than sheen.
+    match: float = 1.35  # Deviations from its tones, on average, within which a view shows the support.
     noise: tuple[float, float, float] = (2.0, 1.5, 1.5)  # The least standard deviation of each tone.
 
 
@@ -59,7 +60,7 @@ class Tabletop:
             return cv2.warpPerspective(picture, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
         above = np.flatnonzero(support.height(np.array([sight.view.camera.centre for sight in sights])) > 0)
-        layers = np.array(map_threads(from_above, above))
+        layers = np.array(map_threads(from_above, above.tolist()))
         texels = np.zeros(layers.shape[1:], np.float32)
         gains = np.ones((len(layers), 3), np.float32)
         map_ranges(_blend, options.side, layers, gains, options.outlier, texels)
@@ -95,7 +96,13 @@ class Tabletop:
         likeness = 1 / (1 + (errors[..., 0] / self.options.unlike) ** 2) ** 2
         bias = local_mean(errors, weights * likeness, window)
         spread = local_mean(np.abs(errors - bias), weights, window / 2)
-        return cv2.merge([mean + bias, np.maximum(spread, np.float32(self.options.noise)), trust])
+        return cv2.merge([mean + bias, np.maximum(spread, np.array(self.options.noise, np.float32)), trust])
+
+    def matches(self, tones: np.ndarray, behind: np.ndarray) -> np.ndarray:
+        """The pixels whose neighbourhoods have the tones of `behind`, where those are known closely."""
+        gaps = cv2.transform(np.abs(tones - behind[..., :3]) / behind[..., 3:6], np.full((1, 3), 1 / 3))
+        known = (behind[..., 6] > self.options.guessed) & (behind[..., 3] < self.options.outlier)
+        return known & (cv2.blur(gaps, (5, 5)) < self.options.match)
 
 
 @kernel(fastmath=True)
