@@ -25,7 +25,7 @@ from volseg.segment import plain
 
 TOUCHING = np.ones((3, 3, 3))
 ABDOMEN = {"portal vein": ("portalvein", 0.8), "arteries": ("artery", 0.9), "bone": ("bone", 0.85)}
-# Noise and spacing. The constants were set on the trees of seeds 0 and 1, and these are others.
+# Noise and spacing. The constants were set on other trees.
 TREES = [(15, (1, 1, 1)), (30, (1, 1, 1)), (50, (1, 1, 1)), (25, (2, 1, 1)), (25, (1.2, 0.7, 0.7))]
 # Values in the truth of ct_abdomen_3mm_totalseg, on which no constant was set.
 HELD_OUT = {
