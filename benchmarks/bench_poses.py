@@ -46,14 +46,20 @@ def saved(views: Sequence[vs.View], folder: Path) -> Path:
 def timed_models(sources: Sequence[Path], scratch: Path) -> None:
     rows = []
     for source in sources:
-        run = run_volseg("reconstruct", source, "--max-faces", 20000, "-o", scratch / "model.glb", "--json")
+        try:
+            run = run_volseg("reconstruct", source, "--max-faces", 20000, "-o", scratch / "a.glb", "--json")
+        except RuntimeError as error:
+            print(error)
+            continue
         report = run.report
         row = {"input": source.name, "placed": report["views"], "unplaced": len(report["unplaced"])}
         row |= {key: report[key] for key in ("faces", "closed", "pieces", "texture")}
         cameras = sum(report["seconds"].get(stage, 0) for stage in CAMERA_STAGES)
         rows.append(row | {"cameras (s)": cameras, "command (s)": run.seconds, "peak GB": run.peak_gb})
-    print_table("A textured model in one command", rows)
-    print_target("seconds", max(row["command (s)"] for row in rows), at_most=120)
+    print_target("models that pass their checks", len(rows), at_least=len(sources))
+    if rows:
+        print_table("A textured model in one command", rows)
+        print_target("seconds", max(row["command (s)"] for row in rows), at_most=120)
 
 
 def video(scratch: Path) -> None:

@@ -70,7 +70,7 @@ def running(threads: int | None = None) -> Iterator[Observer]:
 
 
 def _heading(key: str) -> Text:
-    return Text(printable(key.replace("_", " ")))
+    return Text(printable(key.replace("_", " ") if key.isidentifier() else key))  # Some are file names.
 
 
 def _cell(value: Any) -> str:
