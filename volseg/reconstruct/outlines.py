@@ -50,6 +50,7 @@ class OutlineOptions(NamedTuple):
     least_vote: float = 0.3  # Of any pixel outside the outline.
     plainly: float = 3.0  # Of background, for a pixel with the support's tones to be a clear sight of it.
     clear_vote: float = 2.5  # Of such a pixel. An opening may show in only two or three views.
+    hole_vote: float = 0.4  # The share of its vote that any other has in a hole, which may be a reflection.
     inside_vote: float = 0.07  # Of a pixel within the outline, for the solid.
     unexplained_vote: float = 0.6  # Of a sure one that the last solid did not cover.
     band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.
@@ -138,6 +139,7 @@ def testify(
         cover = ~grown(~grown(cover, 2), 2)
     distance = signed_distance(cover) * pixel
     inside, outside, wanted = distance > step.inner, distance < -step.outer, distance > -step.margin
+    outside &= ~without_holes(cover)  # A false hole would teach the object's colours as background.
     if earlier is not None:
         before = closeup.taken_from(earlier.votes, earlier.camera)
         inside, outside = inside & (before > 0), outside & (before <= 0)
@@ -165,6 +167,7 @@ def testify(
             beyond = into_mark < -options.mark_slack
             evidence[beyond], against[beyond], trust[beyond] = -_CERTAIN, -_VETO, 0
     mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
+    against[without_holes(mask) & ~clear & (against >= -1)] *= options.hole_vote
     return Testimony(closeup.camera, np.where(mask, favour, against), depth, trust)
 
 

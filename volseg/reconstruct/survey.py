@@ -1,8 +1,8 @@
 """A first look at the whole scene: small depth maps that need no silhouette."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import cv2
@@ -10,11 +10,11 @@ import numpy as np
 
 from volseg.camera import Camera, nearest_to_lines
 from volseg.parallel import map_threads
-from volseg.progress import counted, stage
-from volseg.reconstruct.depth import DepthMaps, DepthOptions, Sweep, _inherit, choose_neighbours
+from volseg.progress import stage
+from volseg.reconstruct.depth import DepthOptions, Sweep, choose_neighbours, search_level
 from volseg.reconstruct.fusion import FusionOptions, confidences
 from volseg.reconstruct.grabcut import tones_of
-from volseg.reconstruct.patchmatch import NO_MATCH, STRIDE, MatchOptions, pack_quads, sweep, window_weights
+from volseg.reconstruct.patchmatch import STRIDE, MatchOptions
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.pictures import grown, stack
 from volseg.reconstruct.visibility import angles_between
@@ -36,8 +36,9 @@ class SurveyOptions(NamedTuple):
         ((1, (0.7,)), (2, (0.7, 0.2)), (0, (0.3,))),
         ((0, (0.4,)), (0, (0.2,))),
     )
-    neighbours: DepthOptions = DepthOptions(least_angle=6.0)
-    matching: MatchOptions = MatchOptions(random_slope=0.7, steepest=3.0, noise=0.3)
+    depth: DepthOptions = DepthOptions(
+        least_angle=6.0, matching=MatchOptions(random_slope=0.7, steepest=3.0, noise=0.3)
+    )
     far_apart: DepthOptions = DepthOptions(neighbours=2, least_angle=25.0)
     still: float = 0.55  # The correlation with those views, pixel for pixel, of what did not move.
     fusion: FusionOptions = FusionOptions()
@@ -117,7 +118,8 @@ def survey(
     maps = None
     with stage("survey", len(levels) * len(views)) as advance:
         for photos, sweeps in zip(levels, options.sweeps, strict=True):
-            maps = _search(photos, target, maps, sweeps, options, advance)
+            spans = partial(_spans, photos, target, options)
+            maps = search_level(photos, target, spans, maps, sweeps, options.depth, advance)
         assert maps is not None
         trust = confidences(maps, target, options.fusion) * ~_standing_still(levels[-2], target, options)
         return map_threads(lambda at: _sight(small[at], maps.planes[at], trust[at]), range(len(small)))
@@ -136,40 +138,10 @@ def matched_share(views: Sequence[View]) -> float:
     return trusted_share(survey(chosen, looked_at(cameras), quick))
 
 
-def _search(
-    photos: Photos,
-    target: np.ndarray,
-    coarser: DepthMaps | None,
-    sweeps: tuple[Sweep, ...],
-    options: SurveyOptions,
-    advance: Callable[[], None],
-) -> DepthMaps:
-    neighbours = choose_neighbours(photos.centres, target, options.neighbours)
-    count, height, width = photos.grey.shape
-    planes = np.zeros((count, -(-height // STRIDE), -(-width // STRIDE), 3), np.float32)
-    costs = np.full(planes.shape[:3], NO_MATCH, np.float32)
-    spans = np.zeros((*costs.shape, 2), np.float32)
-    quads, bell = pack_quads(photos.grey), window_weights(options.matching)
-
-    def search(view: int) -> None:
-        rays = photos.rays(view)
-        spans[view] = 1 / (np.linalg.norm(photos.centres[view] - target) * np.array(options.reach))
-        span = spans[view].astype(float)
-        others = np.array(neighbours[view], np.int64)
-        transfers = photos.projections[others] @ np.vstack([rays, [0, 0, 0, 1]])
-        if coarser is None:
-            planes[view, :, :, 0] = 1 / np.linalg.norm(photos.centres[view] - target)
-        else:
-            _inherit(coarser.planes[view], planes[view])
-        reference, sources = (photos.grey[view], photos.silhouettes[view], bell), (quads, others, transfers)
-        random = np.random.default_rng(view)
-        for number, (fresh, sizes) in enumerate(sweeps):
-            trials, noise = np.array([0] * fresh + list(sizes), float), random.uniform(-1, 1, (1021, 3))
-            candidates = span, photos.focals[view], trials, noise
-            sweep(reference, sources, candidates, number, (planes[view], costs[view]), options.matching)
-
-    map_threads(counted(search, advance), [view for view in range(count) if neighbours[view]])
-    return DepthMaps(photos, planes, costs, spans)
+def _spans(photos: Photos, target: np.ndarray, options: SurveyOptions, view: int) -> np.ndarray:
+    """The inverse depths between which each of a view's planes is sought."""
+    limits = 1 / (np.linalg.norm(photos.centres[view] - target) * np.array(options.reach))
+    return np.tile(limits, (*photos.grey[view, ::STRIDE, ::STRIDE].shape, 1))
 
 
 def _standing_still(photos: Photos, target: np.ndarray, options: SurveyOptions) -> np.ndarray:
@@ -179,10 +151,10 @@ def _standing_still(photos: Photos, target: np.ndarray, options: SurveyOptions) 
     """
 
     def mean(picture: np.ndarray) -> np.ndarray:
-        return cv2.GaussianBlur(picture, None, options.matching.window_sigma)
+        return cv2.GaussianBlur(picture, None, options.depth.matching.window_sigma)
 
     details = [grey - mean(grey) for grey in photos.grey]
-    spreads = [np.sqrt(mean(detail**2) + options.matching.noise) for detail in details]
+    spreads = [np.sqrt(mean(detail**2) + options.depth.matching.noise) for detail in details]
     still = np.zeros(photos.grey.shape, bool)
     for view, others in enumerate(choose_neighbours(photos.centres, target, options.far_apart)):
         likeness = [
