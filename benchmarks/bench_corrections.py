@@ -2,7 +2,7 @@
 
 `python -m benchmarks.bench_corrections [PART...]`; the parts are mend, fill, carry, lines, clicks,
 suggestions and speed, which alone is timed. Needs the scans, seeds and tasks.tsv of the medical data
-(see benchmarks/tasks.py). Every third task was kept out of the tuning.
+(see benchmarks/tasks.py). Every third task was kept out of fitting the weights.
 """
 
 import hashlib

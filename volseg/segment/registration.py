@@ -75,17 +75,20 @@ def align(target: Volume, source: Volume) -> sitk.Transform:
     """The rigid motion from `target` to `source`. Tried from their stated places, and their middles."""
     fixed, moving = (_coarse(each, block_shape(each.grid, _OPTIONS.rigid_cells)) for each in (target, source))
     middle, found = _middle(target.grid), []
-    for shift in {(0.0, 0.0, 0.0), tuple((_middle(source.grid) - middle).round(1).tolist())}:
+    shifts = sorted({(0.0, 0.0, 0.0), tuple((_middle(source.grid) - middle).round(1).tolist())})
+    # A coarse level reaches farther, but on a small scan it can run away. So staying put competes too.
+    for shift, levels in product(shifts, ([2, 1], [1], [])):
         motion = sitk.Euler3DTransform(middle.tolist(), 0, 0, 0, shift)
         method = sitk.ImageRegistrationMethod()
         method.SetNumberOfWorkUnits(1)  # Its sums would depend on the number of threads.
         method.SetMetricAsMattesMutualInformation(_OPTIONS.bins)
         method.SetInterpolator(sitk.sitkLinear)
-        step = 2 * min(fixed.GetSpacing())
-        method.SetOptimizerAsRegularStepGradientDescent(step, step / 40, _OPTIONS.rigid_steps, 0.6, 1e-9)
+        step = min(fixed.GetSpacing()) * (2 if levels else 1e-6)
+        steps = _OPTIONS.rigid_steps if levels else 1
+        method.SetOptimizerAsRegularStepGradientDescent(step, step / 40, steps, 0.6, 1e-9)
         method.SetOptimizerScalesFromPhysicalShift()
-        method.SetShrinkFactorsPerLevel([2, 1])
-        method.SetSmoothingSigmasPerLevel([1, 0])
+        method.SetShrinkFactorsPerLevel(levels or [1])
+        method.SetSmoothingSigmasPerLevel([level - 1 for level in levels or [1]])
         method.SmoothingSigmasAreSpecifiedInPhysicalUnitsOff()
         method.SetInitialTransform(motion)
         if target.grid.is_picture:
@@ -95,10 +98,10 @@ def align(target: Volume, source: Volume) -> sitk.Transform:
         except RuntimeError:  # They do not overlap from this start.
             continue
         # Little overlap can look like a good match, so the overlap counts too.
-        found.append((method.GetMetricValue() * method.GetMetricNumberOfValidPoints() ** 0.5, shift, motion))
+        found.append((method.GetMetricValue() * method.GetMetricNumberOfValidPoints() ** 0.5, motion))
     if not found:
         raise InputError("The two images could not be registered. Check that they show the same region.")
-    return min(found)[2]
+    return min(found, key=lambda each: each[0])[1]
 
 
 def _bent(array: np.ndarray, shifts: np.ndarray, order: int = 1) -> np.ndarray:

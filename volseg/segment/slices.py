@@ -18,7 +18,7 @@ class ShapeOptions:
     least_doubt: float = 0.5  # Voxels by which an outline may be off beside a drawn slice, plus...
     doubt_of_gap: float = 0.0625  # ...gaps, half way between two, plus...
     doubt_of_change: float = 0.125  # ...shares of the distance between their outlines.
-    end_share: float = 0.5  # Share of the way to where the areas' trend ends, at most a gap, that is closed.
+    end_share: float = 0.2  # Share of the way to where the areas' trend ends, at most a gap, that is closed.
     grey_levels: float = 40  # Levels of 256 for each asinh(width), in the optical flow.
     finest_flow: int = 160**2  # Pixels. The flow of larger slices is found at half their size.
     mismatch_blur: float = 2.0  # Voxels.
