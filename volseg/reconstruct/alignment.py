@@ -149,7 +149,7 @@ def _moments(samples: np.ndarray, count: int) -> tuple[float, float, float]:
             weight = samples[view, _WEIGHT, i]
             misfit += weight * (samples[view, _GREY, i] - means[_GREY, i]) ** 2
             freedom += weight - weight**2 / means[_WEIGHT, i]
-    return first / total, max(second / total - (first / total) ** 2, 0.0), misfit / freedom
+    return first / total, max(second / total - (first / total) ** 2, 0.0), float(misfit / freedom)
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)
