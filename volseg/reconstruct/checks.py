@@ -23,6 +23,7 @@ class CheckOptions(NamedTuple):
     most_disagreeing: float = 1 / 3  # Of the views.
     outline_slack: float = 0.015  # Of a silhouette's width. A gap no deeper than this counts as filled.
     most_unfilled: float = 0.025  # Of a silhouette, in the median view.
+    most_unfilled_guess: float = 0.05  # Of one found with the object's support, which errs on the large side.
     extra_pieces: int = 3  # Beyond the hull's.
     extra_tunnels: int = 5  # Likewise, times the square of its area over a ball's. More need support:
     support: float = 0.25  # the share of their disagreement on the hull that the result must remove.
@@ -65,7 +66,8 @@ def check_result(
             "wrong, or the object may have moved, or be of glass or mirror."
         )
     misfit = len(flagged) > options.most_disagreeing * len(fits) or overlap < options.least_overlap
-    misfit = mesh.is_closed and (misfit or unfilled > options.most_unfilled)
+    most_unfilled = options.most_unfilled if hull.support is None else options.most_unfilled_guess
+    misfit = mesh.is_closed and (misfit or unfilled > most_unfilled)
     if misfit:
         # Wrong silhouettes spoil all else, so they come first.
         faults.insert(
