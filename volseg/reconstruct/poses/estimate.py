@@ -60,6 +60,7 @@ def _first_model(graph: MatchGraph, alike: np.ndarray) -> Any:
     model = map_pictures(graph, graph.trusted())
     if model and model.num_reg_images() >= max(options.least_pictures, options.least_placed_share * count):
         return model
+    graph.is_ordered = False
     graph.add(best_pairs(alike, options.wider_search))
     return map_pictures(graph, graph.trusted()) or map_pictures(graph, graph.overlaps)
 

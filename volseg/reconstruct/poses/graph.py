@@ -21,6 +21,7 @@ class MatchGraph:
     def __init__(self, features: Sequence[Features], lenses: Sequence[Any], options: PoseOptions) -> None:
         self.features, self.lenses, self.options = features, lenses, options
         self.backdrop = find_backdrop(features, max(lenses[0].width, lenses[0].height), options)
+        self.is_ordered = True
         self.matches: Overlaps = {}
         self.overlaps: Overlaps = {}
 
@@ -49,7 +50,7 @@ class MatchGraph:
     def trusted(self) -> Overlaps:
         """Tiles and wallpaper match in the wrong places, so only the middle counts, but for the next."""
         kept = {
-            pair: matches if pair[1] - pair[0] == 1 else matches[self._is_central(pair)]
+            pair: matches if self.is_ordered and pair[1] - pair[0] == 1 else matches[self._is_central(pair)]
             for pair, matches in self.overlaps.items()
         }
         return {pair: matches for pair, matches in kept.items() if len(matches) >= self.options.least_matches}
