@@ -117,3 +117,9 @@ def test_overlapping_labels_are_each_meshed_whole(volseg_cli, tmp_path):
     rows = volseg_cli("mesh", path, "-o", tmp_path / "out.ply", "--json").report["labels"]
     assert [(row["voxels"], row["cavities"]) for row in rows] == [(12**3, 0), (4**3, 0)]
     assert read_mesh(tmp_path / "out.ply").volume == pytest.approx(12**3 + 4**3, rel=0.01)
+
+
+def test_another_programs_glb_becomes_an_upright_stl_in_millimetres(volseg_cli, tmp_path):
+    trimesh.creation.box((0.01, 0.2, 0.03)).export(tmp_path / "tall.glb")
+    assert volseg_cli("mesh", tmp_path / "tall.glb", "-o", tmp_path / "tall.stl").status == 0
+    assert trimesh.load_mesh(tmp_path / "tall.stl").extents == pytest.approx([10, 30, 200])

@@ -11,7 +11,7 @@ from volseg.io.atomic import PathLike, output_group
 from volseg.io.inputs import has_suffix
 from volseg.io.labels import read_layers
 from volseg.io.layers import flatten, values_of
-from volseg.io.meshes import MESH_SUFFIXES, check_mesh_path, read_mesh, write_mesh
+from volseg.io.meshes import MESH_SUFFIXES, check_mesh_path, glb, read_mesh, write_mesh
 from volseg.io.volumes import read_volume
 from volseg.labels.choice import chosen_values
 from volseg.labels.printing import MIN_WALL_MM, check_printing
@@ -71,6 +71,8 @@ def mesh_file(
                 )
             with stage("read"):
                 mesh = _chosen_parts(read_mesh(source, anatomy=space is not None), only, source)
+                if has_suffix(source, ".glb") and not has_suffix(output, ".glb"):
+                    mesh = glb.for_printing(mesh)
             report: dict[str, Any] = {"faces_read": len(mesh.faces)}
         else:
             with stage("read"):

@@ -16,6 +16,7 @@ from volseg.errors import import_extra
 from volseg.io.meshes.common import HALF_TURN, label_parts, point_cloud, tag, with_tag
 from volseg.io.meshes.textures import as_jpeg, decoded, joined_parts
 from volseg.mesh import Mesh, Texture, split_at_seams
+from volseg.progress import note
 
 _Y_UP_FROM_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])  # The subject faces the viewer.
 _LONGEST_BODY_METRES = 3
@@ -201,3 +202,11 @@ def as_anatomy(vertices: np.ndarray) -> np.ndarray:
     if np.ptp(vertices, axis=0).max() > _LONGEST_BODY_METRES:
         return vertices
     return 1000 * vertices @ _Y_UP_FROM_Z_UP
+
+
+def for_printing(mesh: Mesh) -> Mesh:
+    """A mesh in glTF's own frame, as another program's is, in millimetres with z up."""
+    if mesh.up != (0, 1, 0) or (vertices := as_anatomy(mesh.vertices)) is mesh.vertices:
+        return mesh
+    note("A GLB file is in metres with y up. The result is in millimetres with z up.")
+    return replace(mesh, vertices=vertices, up=(0, 0, 1), in_mm=True)
