@@ -122,6 +122,7 @@ def test_the_first_items_error_is_raised_and_no_more_items_start():
 
 
 def test_ctrl_c_waits_for_the_item_that_another_thread_has_in_hand():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     together, finished = threading.Barrier(2, timeout=60), threading.Event()
 
     def work(_):
