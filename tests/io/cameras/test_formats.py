@@ -276,8 +276,8 @@ def test_a_table_may_lose_lines_but_not_break_off(tmp_path):
 def test_photographs_in_an_unread_format_are_named_as_the_cause(tmp_path):
     files.colmap_text(tmp_path)
     for picture in list((tmp_path / "images").iterdir()):
-        picture.rename(picture.with_suffix(".HEIC"))
-    with pytest.raises(vs.InputError, match=r"does not read \.HEIC"):
+        picture.rename(picture.with_suffix(".DNG"))
+    with pytest.raises(vs.InputError, match=r"does not read \.DNG"):
         vs.read_views(tmp_path)
 
 
