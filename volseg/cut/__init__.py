@@ -4,12 +4,9 @@ from volseg.cut.binary import Cut, min_cut, min_cut_graph
 from volseg.cut.labellers import GraphLabeller, GridLabeller, minimise_potts
 from volseg.cut.potts import HEAVIEST_EDGE, PottsCut
 
-DensePottsCut = GridLabeller
-
 __all__ = [
     "HEAVIEST_EDGE",
     "Cut",
-    "DensePottsCut",
     "GraphLabeller",
     "GridLabeller",
     "PottsCut",
