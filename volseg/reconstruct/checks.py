@@ -15,6 +15,7 @@ from volseg.reconstruct.pictures import evenly_spaced
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.refine import without_specks
 from volseg.reconstruct.report import Fit, disagreeing, measure_fits
+from volseg.surface.adjacency import edges_of, pieces_of
 from volseg.views import View
 
 
@@ -114,12 +115,8 @@ def _shape_faults(
 
 def count_pieces(mesh: Mesh) -> tuple[int, int]:
     """The pieces of a closed mesh, and its tunnels, by Euler's formula."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    edges = mesh.faces.ravel(), mesh.faces[:, [1, 2, 0]].ravel()
-    pieces = connected_components(coo_array((np.ones(mesh.faces.size, bool), edges)), directed=False)[0]
-    return int(pieces), int(pieces) - (len(mesh.vertices) - len(mesh.faces) // 2) // 2
+    pieces = int(pieces_of(edges_of(mesh.faces), len(mesh.vertices)).max()) + 1
+    return pieces, pieces - (len(mesh.vertices) - len(mesh.faces) // 2) // 2
 
 
 def _unfilled(fit: Fit, slack: float) -> float:

@@ -22,6 +22,7 @@ from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.seen import seen_part
 from volseg.reconstruct.solid import SolidOptions, cut_solid
 from volseg.surface import isosurface
+from volseg.surface.adjacency import edges_of, pieces_of
 from volseg.views import View
 
 _BYTES_PER_VOXEL, _BYTES_PER_EDGE, _BYTES_PER_PIXEL = 24, 6, 16
@@ -124,11 +125,7 @@ def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> 
 
 def without_specks(mesh: Mesh) -> Mesh:
     """Drop the crumbs that carving leaves in the air, and sealed cavities, whose volume is negative."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    edges = mesh.faces.ravel(), mesh.faces[:, [1, 2, 0]].ravel()
-    pieces = connected_components(coo_array((np.ones(mesh.faces.size, bool), edges)), directed=False)[1]
+    pieces = pieces_of(edges_of(mesh.faces), len(mesh.vertices))
     first_corners = mesh.faces[:, 0]
     cones = np.einsum("ij,ij->i", mesh.vertices[first_corners], mesh.face_vectors)
     volumes = np.bincount(pieces[first_corners], cones)

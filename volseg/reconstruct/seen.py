@@ -10,6 +10,7 @@ from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.visibility import visible_depths
+from volseg.surface.adjacency import edges_of, pieces_of
 
 
 class SeenOptions(NamedTuple):
@@ -43,11 +44,6 @@ def seen_part(mesh: Mesh, cameras: Sequence[Camera], options: SeenOptions = Seen
 
 def _patch_sizes(faces: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """For each vertex, how many are joined to it by way of `chosen` ones."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    starts, ends = faces.ravel(), faces[:, [1, 2, 0]].ravel()
-    kept = chosen[starts] & chosen[ends]
-    links = coo_array((kept[kept], (starts[kept], ends[kept])), shape=(len(chosen),) * 2)
-    patches = connected_components(links, directed=False)[1]
+    edges = edges_of(faces)
+    patches = pieces_of(edges[chosen[edges].all(axis=1)], len(chosen))
     return np.bincount(patches)[patches]

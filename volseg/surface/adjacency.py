@@ -7,9 +7,14 @@ import numpy as np
 from volseg.mesh import Mesh
 
 
+def edges_of(faces: np.ndarray) -> np.ndarray:
+    """(n, 2): the vertices of each side of each face."""
+    return faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+
+
 def face_pairs(mesh: Mesh) -> np.ndarray:
     """(n, 2): the faces that share an edge."""
-    tails, heads = mesh.faces.ravel().astype(np.int64), mesh.faces[:, [1, 2, 0]].ravel().astype(np.int64)
+    tails, heads = edges_of(mesh.faces).astype(np.int64).T
     keys = np.minimum(tails, heads) << 32 | np.maximum(tails, heads)
     order = np.argsort(keys, kind="stable")
     shared = np.flatnonzero(np.diff(keys[order]) == 0)

@@ -11,6 +11,7 @@ from volseg.progress import counted, stage
 from volseg.reconstruct.poses.features import Features, Pair, match_features, matched_pixels
 from volseg.reconstruct.poses.options import PoseOptions
 from volseg.reconstruct.poses.turntable import find_backdrop
+from volseg.surface.adjacency import pieces_of
 
 Overlaps = dict[Pair, np.ndarray]  # For each pair of pictures, (n, 2) indices of their features.
 
@@ -37,12 +38,7 @@ class MatchGraph:
 
     def groups(self, pairs: Iterable[Pair]) -> np.ndarray:
         """A number for each picture, the same where a chain of `pairs` joins two."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        ends = np.array(list(pairs), int).reshape(-1, 2).T
-        links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(self.features),) * 2)
-        return connected_components(links, directed=False)[1]
+        return pieces_of(np.array(list(pairs), int).reshape(-1, 2), len(self.features))
 
     def pixels(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
         return matched_pixels(self.features, pair, self.overlaps[pair])
