@@ -85,7 +85,7 @@ def test_a_picture_takes_two_coordinates(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"version": 2}, "Upgrade volseg"),
+        ({"version": 3}, "Upgrade volseg"),
         ({"version": 1, "labels": []}, "at coordinates: Field required"),
         (strokes({"name": "a", "piont": []}), r"labels\[0\].piont: this key is not known"),
         (strokes({"name": "a", "points": [[1, 2]]}), "Give x, y and z"),
