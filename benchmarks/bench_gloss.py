@@ -18,7 +18,7 @@ from benchmarks.measure import print_table, print_target, run_parts
 from volseg.io.meshes import read_mesh
 from volseg.metrics import distance_to_mesh, sample_surface
 from volseg.reconstruct.checks import check_result
-from volseg.reconstruct.refine import without_specks
+from volseg.reconstruct.pieces import without_specks
 from volseg.reconstruct.synthetic import make_scene
 
 

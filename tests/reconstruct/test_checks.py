@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import volseg as vs
-from volseg.reconstruct.checks import check_result, count_pieces
+from volseg.reconstruct.checks import check_result
+from volseg.reconstruct.pieces import count_pieces
 from volseg.reconstruct.synthetic import make_scene
 from volseg.surface import isosurface
 

@@ -4,6 +4,7 @@ import pytest
 import volseg as vs
 from benchmarks.glossy import photograph
 from volseg.metrics import distance_to_mesh
+from volseg.reconstruct import refine
 from volseg.reconstruct.checks import check_result
 from volseg.reconstruct.depth import estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
@@ -38,3 +39,22 @@ def test_highlights_dig_no_holes(ring, shiny):
     before, after = (distance_to_mesh(each.vertices, ring) for each in (shiny.mesh, mesh))
     assert after.max() < before.max()
     assert np.percentile(after, 90) < 0.5 * shiny.grid.spacing[0]
+
+
+def test_a_matt_object_that_comes_out_pierced_is_cut_again_as_glossy(monkeypatch):
+    hull, cut_solid = (
+        vs.visual_hull(make_scene("ball", views=30, size=(200, 150)).views, 48),
+        refine.cut_solid,
+    )
+
+    def drilled_unless_glossy(field, maps, trust, offsets, options):
+        level = cut_solid(field, maps, trust, offsets, options)
+        if options == refine.SolidOptions():
+            level[:, 10:-10:6, 10:-10:6] = -1
+            drilled.append(level)
+        return level
+
+    drilled = []
+    monkeypatch.setattr(refine, "cut_solid", drilled_unless_glossy)
+    checks = check_result(vs.refine_hull(hull).mesh, hull)
+    assert len(drilled) == 1 and checks.faults == [] and checks.figures["tunnels"] == 0

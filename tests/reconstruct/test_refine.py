@@ -11,8 +11,9 @@ from volseg.parallel import use_threads
 from volseg.progress import Observer, observed_by
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.hull import visual_hull
+from volseg.reconstruct.pieces import without_specks
 from volseg.reconstruct.raster import render_faces
-from volseg.reconstruct.refine import refine_hull, without_specks
+from volseg.reconstruct.refine import refine_hull
 from volseg.reconstruct.synthetic import make_scene
 
 

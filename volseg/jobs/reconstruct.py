@@ -20,8 +20,9 @@ from volseg.progress import Observer, note, observed_by, stage
 from volseg.reconstruct.checks import Checks, check_result
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.hull import Hull, check_resolution, visual_hull
+from volseg.reconstruct.pieces import without_specks
 from volseg.reconstruct.placement import check_height, find_stance
-from volseg.reconstruct.refine import Reconstruction, refine_hull, without_specks
+from volseg.reconstruct.refine import Reconstruction, refine_hull
 from volseg.reconstruct.report import draw_contact_sheet, measure_fits
 from volseg.reconstruct.sides import join_sides
 from volseg.reconstruct.silhouettes import SilhouetteOptions, with_silhouettes

@@ -12,10 +12,9 @@ from volseg.parallel import map_threads
 from volseg.reconstruct.depth import DepthOptions, choose_neighbours
 from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.pictures import evenly_spaced
+from volseg.reconstruct.pieces import count_pieces, without_specks
 from volseg.reconstruct.raster import render_depth
-from volseg.reconstruct.refine import without_specks
 from volseg.reconstruct.report import Fit, disagreeing, measure_fits
-from volseg.surface.adjacency import edges_of, pieces_of
 from volseg.views import View
 
 
@@ -78,7 +77,7 @@ def check_result(
             "--save-masks and --masks or, if they are right, check the cameras.",
         )
     if mesh.is_closed and refined:
-        faults += _shape_faults(pieces, tunnels, agreement, hull, options)
+        faults += _shape_faults(mesh, pieces, hull, options)
     figures = {
         "pieces": pieces,
         "tunnels": tunnels if mesh.is_closed else None,
@@ -90,33 +89,33 @@ def check_result(
     return Checks(fits, flagged, figures, faults)
 
 
-def _shape_faults(
-    pieces: int, tunnels: int, agreement: float | None, hull: Hull, options: CheckOptions
-) -> list[str]:
-    if pieces <= 1 + options.extra_pieces and tunnels <= options.extra_tunnels:
-        return []
-    outer, faults = without_specks(hull.mesh), []
-    hull_pieces, hull_tunnels = count_pieces(outer)
+def unexplained_tunnels(mesh: Mesh, hull: Hull, options: CheckOptions = CheckOptions()) -> int:
+    """The tunnels beyond the hull's, if they are many and the photographs agree little better for them."""
+    if (tunnels := count_pieces(mesh)[1]) <= options.extra_tunnels:
+        return 0
+    outer = without_specks(hull.mesh)
+    extra = tunnels - count_pieces(outer)[1]
     sprawl = outer.area / np.cbrt(36 * np.pi * outer.volume**2)  # Leaves and sheets are easily pierced.
-    if tunnels > hull_tunnels + options.extra_tunnels * sprawl**2:
-        before = photo_agreement(outer, hull.views, options)
-        if agreement is None or before is None or agreement - before < options.support * (1 - before):
-            faults.append(
-                f"The result has {tunnels - hull_tunnels} tunnels that neither the silhouettes nor the "
-                "photographs explain. Reflections may have dug them: soften the light, or use --hull-only."
-            )
+    if extra <= options.extra_tunnels * sprawl**2:
+        return 0
+    before, after = (photo_agreement(each, hull.views, options) for each in (outer, mesh))
+    return extra if before is None or after is None or after - before < options.support * (1 - before) else 0
+
+
+def _shape_faults(mesh: Mesh, pieces: int, hull: Hull, options: CheckOptions) -> list[str]:
+    faults = []
+    if tunnels := unexplained_tunnels(mesh, hull, options):
+        faults.append(
+            f"The result has {tunnels} tunnels that neither the silhouettes nor the "
+            "photographs explain. Reflections may have dug them: soften the light, or use --hull-only."
+        )
+    hull_pieces = count_pieces(without_specks(hull.mesh))[0] if pieces > 1 + options.extra_pieces else 1
     if pieces > hull_pieces + options.extra_pieces:
         faults.append(
             f"The result fell into {pieces} pieces, where the silhouettes show {hull_pieces}. Parts may be "
             "too thin for the voxels: raise --resolution, or use --hull-only."
         )
     return faults
-
-
-def count_pieces(mesh: Mesh) -> tuple[int, int]:
-    """The pieces of a closed mesh, and its tunnels, by Euler's formula."""
-    pieces = int(pieces_of(edges_of(mesh.faces), len(mesh.vertices)).max()) + 1
-    return pieces, pieces - (len(mesh.vertices) - len(mesh.faces) // 2) // 2
 
 
 def _unfilled(fit: Fit, slack: float) -> float:

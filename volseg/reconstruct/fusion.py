@@ -61,16 +61,16 @@ def confidences(maps: DepthMaps, target: np.ndarray, options: FusionOptions) -> 
 
 
 def trusted_planes(
-    maps: DepthMaps, target: np.ndarray, options: FusionOptions = FusionOptions()
+    maps: DepthMaps, target: np.ndarray, options: FusionOptions = FusionOptions(), *, glossy: bool = False
 ) -> tuple[np.ndarray, bool]:
-    """`confidences`, and whether so many are scattered that the object must be glossy or plain.
+    """`confidences`, and whether the object is `glossy`, as it must be if many planes are scattered.
 
     Reflections match here and there, and each such plane would clear the whole way to its false depth. So
     on gloss a plane needs more views and good company. On a matt object, a hollow's bottom may have neither.
     """
     weights = confidences(maps, target, options)
     allowed = max(options.most_scattered, options.scattered_views / len(weights))
-    if _in_company(weights, maps, options).sum() >= (1 - allowed) * weights.sum():
+    if not glossy and _in_company(weights, maps, options).sum() >= (1 - allowed) * weights.sum():
         return weights, False
     weights = confidences(maps, target, options._replace(confirmed=options.confirmed_on_gloss))
     return _in_company(weights, maps, options), True

@@ -11,22 +11,22 @@ from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
+from volseg.reconstruct.checks import unexplained_tunnels
 from volseg.reconstruct.colour import colour_mesh
-from volseg.reconstruct.depth import DepthOptions, choose_neighbours, estimate_depths
+from volseg.reconstruct.depth import DepthMaps, DepthOptions, choose_neighbours, estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
 from volseg.reconstruct.gloss import GlossOptions, polish_glossy
 from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.pieces import without_specks
 from volseg.reconstruct.polish import polish
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.seen import seen_part
 from volseg.reconstruct.solid import SolidOptions, cut_solid
 from volseg.surface import isosurface
-from volseg.surface.adjacency import edges_of, pieces_of
 from volseg.views import View
 
 _BYTES_PER_VOXEL, _BYTES_PER_EDGE, _BYTES_PER_PIXEL = 24, 6, 16
-_SPECK = 1e-3  # Of the largest piece's volume.
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,21 +112,23 @@ def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> 
     with stage("depth"):
         photos = Photos.of(views, hull.grid)
     maps = estimate_depths(photos, hull.field)
+    mesh, glossy = _surface_from(photos, maps, hull, offsets)
+    with stage("checks"):
+        pierced = not glossy and unexplained_tunnels(mesh, hull)
+    # One highlight on an otherwise matt object scatters too few depths to show, but it digs tunnels.
+    return _surface_from(photos, maps, hull, offsets, glossy=True)[0] if pierced else mesh
+
+
+def _surface_from(
+    photos: Photos, maps: DepthMaps, hull: Hull, offsets: np.ndarray, glossy: bool = False
+) -> tuple[Mesh, bool]:
+    """The cut and polished surface, and whether the object was taken for `glossy`."""
     with stage("cut"):
-        trust, glossy = trusted_planes(maps, (np.array(hull.grid.shape) - 1) / 2)
+        trust, glossy = trusted_planes(maps, (np.array(hull.grid.shape) - 1) / 2, glossy=glossy)
         level = cut_solid(
             hull.field, maps, trust, offsets, GlossOptions().solid if glossy else SolidOptions()
         )
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
     mesh = polish_glossy(mesh, level, photos, hull.field) if glossy else polish(mesh, photos, hull.field)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
-    return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces)
-
-
-def without_specks(mesh: Mesh) -> Mesh:
-    """Drop the crumbs that carving leaves in the air, and sealed cavities, whose volume is negative."""
-    pieces = pieces_of(edges_of(mesh.faces), len(mesh.vertices))
-    first_corners = mesh.faces[:, 0]
-    cones = np.einsum("ij,ij->i", mesh.vertices[first_corners], mesh.face_vectors)
-    volumes = np.bincount(pieces[first_corners], cones)
-    return mesh.select((volumes > _SPECK * volumes.max())[pieces[first_corners]])
+    return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces), glossy
