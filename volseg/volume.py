@@ -14,6 +14,7 @@ from volseg.grid import Box, Grid, Source
 Colour = tuple[int, int, int]
 
 MAX_LABEL = 65535
+LARGEST_VALUE = 1e17  # Nothing measures more, and squares must fit in 32 bits. Beyond lies only padding.
 _MAX_PICTURE_CHANNELS = 4
 _ROUNDING = 0.05  # How far from a whole number any label may be stored.
 

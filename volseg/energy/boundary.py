@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from volseg.compiled import kernel
 from volseg.cut import HEAVIEST_EDGE
 from volseg.cut.offsets import checked_offsets
-from volseg.energy.inputs import LARGEST_VALUE
 from volseg.energy.neighbours import crofton_weights, neighbour_offsets
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges
+from volseg.volume import LARGEST_VALUE
 
 FORBIDDEN = 2**28  # More than all of a voxel's edges together.
 NEAREST = 0.5  # The `extra` that rounds a weight to the nearest whole number, and not down.

@@ -8,11 +8,9 @@ from numpy.typing import ArrayLike
 from volseg.grid import Grid
 from volseg.parallel import map_ranges
 from volseg.resample import resample_labels
-from volseg.volume import LabelMap, Volume
+from volseg.volume import LARGEST_VALUE, LabelMap, Volume
 
 Labels = TypeVar("Labels", bound=LabelMap)
-
-LARGEST_VALUE = 1e17  # Nothing measures more, and squares must fit in 32 bits. Beyond lies only padding.
 
 
 def image_of(image: Any, spacing: ArrayLike | None = None, *marks: Any) -> Volume:

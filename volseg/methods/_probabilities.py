@@ -16,6 +16,7 @@ from volseg.grid import Grid
 from volseg.methods.inputs import MAX_REGIONS, Image, noise_of, require_count
 from volseg.parallel import map_ranges
 from volseg.progress import stage
+from volseg.surface.adjacency import pieces_of
 from volseg.volume import LabelMap, Volume
 
 _ROUNDING = 1e-3
@@ -147,13 +148,13 @@ def _find_overruled(
 
 def _pieces(points: np.ndarray) -> tuple[int, np.ndarray]:
     """The number of groups of touching points, and each point's. It suits points that are sparse."""
-    from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
     pairs = KDTree(points, balanced_tree=False, compact_nodes=False).query_pairs(
         1, np.inf, output_type="ndarray"
     )
-    return csgraph.connected_components(coo_array((np.ones(len(pairs), bool), pairs.T), (len(points),) * 2))
+    pieces = pieces_of(pairs, len(points))
+    return int(pieces.max(initial=-1)) + 1, pieces
 
 
 def _restore_thin_parts(

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.energy.inputs import LARGEST_VALUE, finite_channels, image_of
+from volseg.energy.inputs import finite_channels, image_of
 from volseg.errors import InputError
 from volseg.memory import require_memory
 from volseg.progress import note
 from volseg.resample import resample_volume
-from volseg.volume import Volume
+from volseg.volume import LARGEST_VALUE, Volume
 
 MAX_REGIONS = 255
 SMALLER_IMAGE = "Crop or shrink the image."

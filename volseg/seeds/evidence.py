@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from volseg.volume import LARGEST_VALUE
+
 # Directions along which one label's strokes may reach past another's: to each face, edge and corner.
 _DIRECTIONS = np.array([step for step in np.ndindex(3, 3, 3) if step != (1, 1, 1)]) - 1
 _SAMPLES = 50_000
 _FACES = _DIRECTIONS[np.abs(_DIRECTIONS).sum(axis=1) == 1]
-_LARGEST_INTENSITY = 1e17  # Beyond it lies only no-data padding.
 
 
 @dataclass(frozen=True)
@@ -137,4 +138,4 @@ class Evidence:
 def _usable(intensities: np.ndarray) -> np.ndarray:
     """As floats, with NaN for no data."""
     values = intensities.astype(float)
-    return np.where(np.abs(values) < _LARGEST_INTENSITY, values, np.nan)
+    return np.where(np.abs(values) < LARGEST_VALUE, values, np.nan)
