@@ -4,11 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 import volseg as vs
 from tests.segment.scenes import ball, dice, noise, noisy_ball, ring, three_objects
 from volseg import memory
 from volseg.progress import Cancelled, Observer, observed_by
+from volseg.segment import scan
 from volseg.segment.band import Band
 
 
@@ -193,6 +195,21 @@ def test_updates_equal_fresh_runs_as_strokes_come_and_go(scene):
         fresh = vs.segment_volume(volume, vs.Seeds(marks, volume.grid, background=background))
         assert np.array_equal(updated.labels.array, fresh.labels.array)
         assert updated.energy == fresh.energy
+
+
+def test_filled_seeds_give_the_same_labels_if_only_their_rims_are_listed(monkeypatch):
+    volume, seeds, truth = three_objects()
+    is_deep = ndimage.minimum_filter(truth, 5) == ndimage.maximum_filter(truth, 5)
+    filled = replace(seeds, array=(np.where(truth, truth, 7) * is_deep).astype(np.uint16), background=7)
+    filled.array[:8, :8, :8] = 5  # Against the image.
+    listed = segment(volume, filled)
+    monkeypatch.setattr(scan, "_MOST_LISTED", 0)
+    assert len(scan.Scan(volume, None).marks(filled).values) < np.count_nonzero(filled.array) / 4
+    labels = segment(volume, filled)
+    assert np.array_equal(
+        labels[filled.array > 0], np.where(filled.array == 7, 0, filled.array)[filled.array > 0]
+    )
+    assert np.count_nonzero(labels != listed) < 0.005 * np.count_nonzero(truth)
 
 
 def test_seeds_painted_in_place_are_seen():

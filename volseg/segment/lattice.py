@@ -58,18 +58,23 @@ class Lattice:
         mask[tuple(cell - 1 for cell in map(np.searchsorted, self._edges, local.T))] = True
         return mask
 
-    def voxel_at(self, cell: tuple[int, ...]) -> np.ndarray:
-        """The scan's voxel at the middle of a cell."""
-        return self.corner + [
-            int(edges[at : at + 2].mean()) for edges, at in zip(self._edges, cell, strict=True)
-        ]
+    @cached_property
+    def _middles(self) -> list[np.ndarray]:
+        """Along each axis, the scan's voxels at the middles of the cells."""
+        sums = (edges[1:] + edges[:-1] for edges in self._edges)
+        return [start + (both // 2).astype(int) for start, both in zip(self.corner, sums, strict=True)]
+
+    def voxel_at(self, cell: tuple) -> np.ndarray:
+        """The scan's voxel at the middle of a cell, or (n, 3) if each of its indices is an array."""
+        return np.stack([along[at] for along, at in zip(self._middles, cell, strict=True)], axis=-1)
 
     def middles(self, mask: np.ndarray) -> np.ndarray:
         """The scan's voxels (n, 3) at the middles of the cells of `mask`."""
-        along = (
-            (edges[1:] + edges[:-1])[at] // 2 for edges, at in zip(self._edges, mask.nonzero(), strict=True)
-        )
-        return self.corner + np.column_stack(list(along)).astype(int)
+        return self.voxel_at(mask.nonzero())
+
+    def sample(self, scan: np.ndarray) -> np.ndarray:
+        """For each cell, the value at its middle in an array as large as the scan."""
+        return scan[np.ix_(*self._middles)]
 
     def enlarged(self, values: np.ndarray) -> np.ndarray:
         """Each voxel of the box with its cell's value."""

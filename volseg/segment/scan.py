@@ -1,5 +1,7 @@
 """The image as the segmenter sees it: in one orientation, however its axes were stored."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from volseg.energy.inputs import finite_channels, has_data
@@ -10,6 +12,35 @@ from volseg.seeds import Seeds
 from volseg.volume import Volume
 
 _REMEDY = "Crop the scan around the object, or close other programs."
+_MOST_LISTED = 1_000_000  # Marked voxels. With more, only some of those inside filled regions are listed...
+_STRIDE = 4  # ...this far apart.
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """The `indices` (n, 3) and `values` of marked voxels, in an order that storage does not affect.
+
+    If the list leaves out the inside of filled regions, `filled` (z, y, x) is all the seeds.
+    """
+
+    indices: np.ndarray
+    values: np.ndarray
+    filled: np.ndarray | None = None
+
+    def of(self, *values: int) -> np.ndarray:
+        return self.indices[np.isin(self.values, values)]
+
+
+def _hollowed(seeds: np.ndarray) -> np.ndarray:
+    """The seeds on the rims of their regions, and a sparse sample of the rest."""
+    kept = np.zeros(seeds.shape, bool)
+    kept[::_STRIDE, ::_STRIDE, ::_STRIDE] = True
+    for axis in range(3):
+        values, rim = np.moveaxis(seeds, axis, 0), np.moveaxis(kept, axis, 0)
+        changes = values[1:] != values[:-1]
+        rim[1:] |= changes
+        rim[:-1] |= changes
+    return seeds * kept
 
 
 class Scan:
@@ -22,15 +53,15 @@ class Scan:
         long_axes = np.array(self.grid.shape) > 1
         self.spacing = np.where(long_axes, spacing, spacing[long_axes].min(initial=spacing.max()))
 
-    def marks(self, seeds: Seeds) -> tuple[np.ndarray, np.ndarray]:
-        """The indices (n, 3) and values of the marked voxels, in an order that storage does not affect."""
-        return Seeds(self._orientation.apply(seeds.array), self.grid).marks
+    def marks(self, seeds: Seeds) -> Marks:
+        upright = self._orientation.apply(seeds.array)
+        if np.count_nonzero(seeds.array) <= _MOST_LISTED:
+            return Marks(*Seeds(upright, self.grid).marks)
+        return Marks(*Seeds(_hollowed(upright), self.grid).marks, upright)
 
-    def clipped(
-        self, indices: np.ndarray, values: np.ndarray, background: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def clipped(self, marks: Marks, background: int) -> Marks:
         """The marks, less those of objects outside `within`. Refuses an object that would be left no mark."""
-        upright = self._orientation.apply
+        upright, indices, values = self._orientation.apply, marks.indices, marks.values
         if self._within is not None:
             kept = upright(self._within)[*indices.T] | (values == background)
             if (lost := np.setdiff1d(values, values[kept])).size:
@@ -44,7 +75,7 @@ class Scan:
                 "Some object seeds lie on voxels with no data (NaN, infinity or a float's extreme). "
                 "Erase them, or fill in those voxels."
             )
-        return indices, values
+        return replace(marks, indices=indices, values=values)
 
     def colours(self, indices: np.ndarray) -> np.ndarray:
         """The finite float32 values (n, channel) of the voxels `indices` (n, 3)."""

@@ -22,7 +22,7 @@ from volseg.segment.corrections import Corrections
 from volseg.segment.memo import Memo
 from volseg.segment.options import SegmentOptions
 from volseg.segment.plain import PlainEvidence, PlainPrior
-from volseg.segment.scan import Scan
+from volseg.segment.scan import Marks, Scan
 from volseg.segment.sketch import Sketch
 from volseg.segment.sketcher import Sketcher
 from volseg.segment.suggestions import suggest
@@ -107,56 +107,49 @@ class Segmenter:
         if seeds.corrections:
             return self._corrections.apply(self.update, seeds)
         with stage("sketch"):
-            indices, values = self._scan.marks(seeds)
-            present = np.unique(values).tolist()
+            marks = self._scan.marks(seeds)
+            present = np.unique(marks.values).tolist()
             if len(present) > MAX_OBJECTS + 1:
                 raise TooLargeError(
                     f"The seeds mark {len(present) - 1} objects, and the limit is {MAX_OBJECTS}. "
                     "Check that this is a seed file and not a scan, or segment the objects in groups."
                 )
             background, reason = seeds.choose_background(self._image)
-            indices, values = self._scan.clipped(indices, values, background)
-            sketches = self._sketch_objects(indices, values, background)
-            evidence = self._gather_evidence(sketches, indices, values)
+            marks = self._scan.clipped(marks, background)
+            sketches = self._sketch_objects(
+                marks, [value for value in present if value != background], background
+            )
+            evidence = self._gather_evidence(sketches, marks)
         with stage("cut"):
-            labels, parts = self._cut(sketches, evidence, indices, values, background)
+            labels, parts = self._cut(sketches, evidence, marks, background)
         suggestions = partial(suggest, sketches.values(), self._scan.grid, self._grid)
         named = seeds.as_labels(labels, self._grid, sketches)
         return Result(named, parts, background=background, background_reason=reason, suggester=suggestions)
 
-    def _sketch_objects(self, indices: np.ndarray, values: np.ndarray, background: int) -> dict[int, Sketch]:
-        objects = [value for value in np.unique(values).tolist() if value != background]
+    def _sketch_objects(self, marks: Marks, objects: list[int], background: int) -> dict[int, Sketch]:
         self._sketchers = {
             value: self._sketchers.get(value) or Sketcher(self._scan, self._options, self._solver)
             for value in objects
         }
 
         def sketch(value: int) -> Sketch:
-            own, outside = values == value, values == background
-            marks = indices[own], indices[~own & ~outside], indices[outside]
-            return self._sketchers[value].sketch(*marks, len(objects))
+            return self._sketchers[value].sketch(marks, value, objects, background)
 
         return dict(zip(objects, map_threads(sketch, objects), strict=True))
 
-    def _gather_evidence(
-        self, sketches: dict[int, Sketch], indices: np.ndarray, values: np.ndarray
-    ) -> list[PlainEvidence]:
+    def _gather_evidence(self, sketches: dict[int, Sketch], marks: Marks) -> list[PlainEvidence]:
         self._finders = {value: self._finders.get(value) or BranchFinder(self._scan) for value in sketches}
 
         def gather(value: int) -> PlainEvidence:
-            marks = indices[values == value], indices[values != value]
-            return PlainEvidence.of(self._scan, sketches[value], *marks, self._finders[value])
+            own, others = marks.of(value), marks.indices[marks.values != value]
+            return PlainEvidence.of(self._scan, sketches[value], own, others, self._finders[value])
 
         return map_threads(gather, sketches)
 
     def _cut(
-        self,
-        sketches: dict[int, Sketch],
-        evidence: list[PlainEvidence],
-        indices: np.ndarray,
-        values: np.ndarray,
-        background: int,
+        self, sketches: dict[int, Sketch], evidence: list[PlainEvidence], marks: Marks, background: int
     ) -> tuple[np.ndarray, dict[str, float]]:
+        indices, values = marks.indices, marks.values
         cell_size = min(sketch.cells.spacing.min() for sketch in sketches.values())
         areas = self._options.smoothness * cell_size * edge_areas(self._offsets, self._scan.spacing)
         box = _around([box for plain in evidence for box in plain.boxes])
@@ -170,6 +163,10 @@ class Segmenter:
             prior.mark(labels, value, free)
         for value, prior in priors.items():
             prior.reopen(labels, image, value, free)
+        if marks.filled is not None:
+            np.copyto(
+                labels, marks.filled[box] * (marks.filled[box] != background), where=marks.filled[box] != 0
+            )
         if excluded is not None:
             labels[excluded] = 0
         local = indices - [part.start for part in box]

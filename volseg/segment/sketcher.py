@@ -9,7 +9,7 @@ from volseg.segment.intensity import find_window
 from volseg.segment.lattice import Cells, Lattice
 from volseg.segment.memo import Memo, round_log
 from volseg.segment.options import SegmentOptions
-from volseg.segment.scan import Scan
+from volseg.segment.scan import Marks, Scan
 from volseg.segment.sketch import Sketch, SketchEnergy
 from volseg.segment.strokes import Strokes
 
@@ -40,28 +40,26 @@ class Sketcher:
         self._scan, self._options, self._solver = scan, options, solver
         self._memo = Memo()
 
-    def sketch(
-        self, own: np.ndarray, other_objects: np.ndarray, background: np.ndarray, objects: int
-    ) -> Sketch:
-        """The sketch for the indices (n, 3) of this object's seeds, other objects' and the background's.
-
-        `objects` is how many are being sketched in all.
-        """
+    def sketch(self, marks: Marks, value: int, objects: list[int], background: int) -> Sketch:
+        """The sketch of the object `value`, which is one of the `objects`."""
         spacing, options = self._scan.spacing, self._options
-        clearance = _clearance(own * spacing, np.r_[other_objects, background] * spacing)
+        kinds = [value], [other for other in objects if other != value], [background]
+        own, *others = listed = [marks.of(*values) for values in kinds]
+        clearance = _clearance(own * spacing, np.concatenate(others) * spacing)
         clearance = round_log(clearance, options, spacing.min())
         radius = max(np.sqrt((own * spacing).var(axis=0).sum()), clearance * options.least_radius)
         size = round_log(np.sqrt(clearance * radius), options, spacing.min())
         margin = np.ceil((options.margin_clearances * clearance + options.margin_sizes * size) / spacing)
         box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
         while True:
-            lattice = self._lattice(box, clearance, options.most_cells // objects)
+            lattice = self._lattice(box, clearance, options.most_cells // len(objects))
             cells = self._memo.call("cells", self._cells, lattice)
-            own_cells = Strokes(lattice.mask_of(own), cells.spacing / size, options)
-            other_cells, background_cells = (
-                replace(own_cells, mask=lattice.mask_of(marks) & ~own_cells.mask)
-                for marks in (other_objects, background)
-            )
+            masks = [lattice.mask_of(indices) for indices in listed]
+            if marks.filled is not None:  # A cell on no region's rim is marked throughout, or not at all.
+                middles = lattice.sample(marks.filled) * ~cells.excluded
+                masks = [mask | np.isin(middles, values) for mask, values in zip(masks, kinds, strict=True)]
+            own_cells = Strokes(masks[0], cells.spacing / size, options)
+            other_cells, background_cells = (replace(own_cells, mask=mask & ~masks[0]) for mask in masks[1:])
             window = find_window(cells.image, own_cells, background_cells | other_cells)
             energy = self._memo.call("energy", SketchEnergy, cells, window, size, options, self._solver)
             sketch = energy.minimise(own_cells, other_cells, background_cells)
