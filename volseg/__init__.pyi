@@ -1,4 +1,5 @@
 from . import methods as methods
+from .blocks.store import use_blocks as use_blocks
 from .camera import Camera as Camera
 from .cut import Cut as Cut
 from .cut import GraphLabeller as GraphLabeller
@@ -54,6 +55,7 @@ from .segment.carrying import carry_labels as carry_labels
 from .segment.carrying import carry_through as carry_through
 from .segment.mending import mend_labels as mend_labels
 from .segment.outlines import fill_slices as fill_slices
+from .segment.reduced import reduce_volume as reduce_volume
 from .segment.segmenter import Segmenter as Segmenter
 from .segment.segmenter import segment_volume as segment_volume
 from .surface import extract_surface as extract_surface

@@ -70,6 +70,8 @@ class Source:
         What `volseg info` adds, such as the modality. It holds no patient details.
     suv_factor : float, str or None
         For a PET series, the factor from its values to SUV, or the reason why its headers allow none.
+    large : int or None
+        If the image was too large to read at once, the most voxels that a part which is read may have.
     whole : Grid or None
         The grid of the whole image, before any crop. `Grid.with_source` sets it.
     elsewhere : Grid or None
@@ -89,6 +91,7 @@ class Source:
     frame_of_reference: str | None = field(default=None, repr=False)
     facts: Mapping[str, Any] = field(default_factory=dict)
     suv_factor: float | str | None = field(default=None, repr=False)
+    large: int | None = field(default=None, repr=False)
     whole: "Grid | None" = field(default=None, repr=False)
     elsewhere: "Grid | None" = field(default=None, repr=False)
     nifti_header: np.void | None = field(default=None, repr=False)
@@ -212,6 +215,11 @@ class Grid:
     def size(self) -> int:
         """The number of voxels."""
         return math.prod(self.shape)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether this is the grid of a volume that stays in its file, so that labels for it should too."""
+        return self.source.large is not None and self.size > self.source.large
 
     @property
     def voxel_volume(self) -> float:

@@ -13,7 +13,7 @@ from volseg.memory import require_memory
 from volseg.parallel import map_threads
 from volseg.progress import note
 from volseg.seeds import Seeds
-from volseg.volume import LabelMap, Volume
+from volseg.volume import LabelMap, Volume, revised
 
 MAX_SKEW = 0.015  # The cosine between two axes. The least gantry tilt, one degree, is past it.
 _SAME_LATTICE_VOXELS = 0.25
@@ -254,11 +254,15 @@ def resample_labels(labels: Any, grid: Grid, *, name: object = "the label image"
         position has another size, or if a label would lose all its seeds.
     """
     given = LabelMap.of(labels, grid)
-    given = replace(given, grid=locate(given.grid, grid, name))
+    given = revised(given, grid=locate(given.grid, grid, name))
     if given.grid.matches(grid):
-        return replace(given, grid=grid)
+        return revised(given, grid=grid)
     if isinstance(given, Seeds):
         _check_seeds_inside(given, grid, name)
+    if given.is_lazy or grid.is_large:
+        from volseg.resample_large import moved_lazily
+
+        return moved_lazily(given, grid, name)
     array, exact = move_labels(given, grid)
     moved = replace(given, array=array, grid=grid)
     if isinstance(given, Seeds):
@@ -306,9 +310,9 @@ def resample_volume(volume: Any, grid: Grid, *, name: object = "the image") -> V
     if isinstance(volume, np.ndarray):
         return Volume(Volume.of(volume, like=np.broadcast_to(0, grid.shape)).array, grid)
     given = Volume.of(volume)
-    given = replace(given, grid=locate(given.grid, grid, name))
+    given = revised(given, grid=locate(given.grid, grid, name))
     if given.grid.matches(grid):
-        return replace(given, grid=grid)
+        return revised(given, grid=grid)
     own_centre, centre = (each.to_world((np.array(each.shape) - 1) / 2) for each in (given.grid, grid))
     if not (
         inside(given.grid.to_index(centre), given.grid.shape) or inside(grid.to_index(own_centre), grid.shape)

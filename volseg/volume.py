@@ -3,7 +3,8 @@
 import colorsys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,10 +39,35 @@ def _is_colour_picture(shape: tuple[int, ...], steps: np.ndarray, like: Any) -> 
     return shape[2] <= _MAX_PICTURE_CHANNELS and steps.shape != (3,)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _OnGrid:
     array: np.ndarray
     grid: Grid
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.array, np.ndarray):
+            vars(self)["_lazy"] = vars(self).pop("array")
+
+    if not TYPE_CHECKING:  # Checkers would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> np.ndarray:
+            """The `array` of a large volume is read when it is first asked for, if it fits in memory."""
+            if name != "array" or "_lazy" not in vars(self):
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return vars(self).setdefault("array", np.asarray(self._lazy))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.voxels.dtype}, {self.grid})"
+
+    @property
+    def voxels(self) -> Any:
+        """`array`, or if `is_lazy` a stand-in with `shape` and `dtype`, whose slices read only their part."""
+        return vars(self)["_lazy" if self.is_lazy else "array"]
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the voxels are still in their file, as a large volume's are until `array` is used."""
+        return "array" not in vars(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.array, dtype, copy=copy)
@@ -62,9 +88,10 @@ class _OnGrid:
         Returns
         -------
         Volume, LabelMap or Seeds
-            Of this type. Its array is a view of this one's.
+            Of this type. Its array is a view of this one's. Of a large volume, only this part is read.
         """
-        return replace(self, array=self.array[box], grid=self.grid.crop(box))
+        part = self.voxels.crop(box) if self.is_lazy else self.array[box]
+        return replace(self, array=part, grid=self.grid.crop(box))
 
     def to_sitk(self) -> Any:
         """Copy the voxels and their placement.
@@ -77,7 +104,15 @@ class _OnGrid:
         return self.grid.to_sitk(self.array)
 
 
-@dataclass(frozen=True, eq=False)
+OnGrid = TypeVar("OnGrid", bound=_OnGrid)
+
+
+def revised(value: OnGrid, **changes: Any) -> OnGrid:
+    """As `dataclasses.replace`, which would read a large volume whole."""
+    return replace(value, **{"array": value.voxels} | changes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Volume(_OnGrid):
     """A scan or picture. ``np.asarray(volume)`` is its `array`.
 
@@ -96,6 +131,7 @@ class Volume(_OnGrid):
             raise InputError(
                 f"An array of shape {self.array.shape} does not fit a grid of shape {self.grid.shape}."
             )
+        super().__post_init__()
 
     @classmethod
     def of(
@@ -169,7 +205,20 @@ def whole_labels(array: np.ndarray) -> np.ndarray | None:
     return None if 0 < top < 0.5 else labels
 
 
-@dataclass(frozen=True, eq=False)
+def _as_labels(array: Any, dtype: Any = None) -> Any:
+    """A large volume's values are checked as they are read."""
+    if not isinstance(array, np.ndarray) and array.dtype not in (np.uint8, np.uint16):
+        from volseg.blocks.lazy import Mapped
+
+        return Mapped(array, partial(_as_labels, dtype=np.uint16))
+    if (labels := whole_labels(array)) is None:
+        raise InputError(
+            f"Labels must be whole numbers from 0 to {MAX_LABEL}. Is this a scan, not a label image?"
+        )
+    return labels if dtype is None else labels.astype(dtype)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class LabelMap(_OnGrid):
     """A label for each voxel. ``np.asarray(labels)`` is its `array`.
 
@@ -194,11 +243,8 @@ class LabelMap(_OnGrid):
             raise InputError(
                 f"Labels of shape {self.array.shape} do not fit a grid of shape {self.grid.shape}."
             )
-        if (labels := whole_labels(self.array)) is None:
-            raise InputError(
-                f"Labels must be whole numbers from 0 to {MAX_LABEL}. Is this a scan, not a label image?"
-            )
-        object.__setattr__(self, "array", labels)
+        object.__setattr__(self, "array", _as_labels(self.array))
+        super().__post_init__()
 
     @classmethod
     def of(cls, data: Any, grid: Grid | None = None) -> Self:
@@ -218,9 +264,9 @@ class LabelMap(_OnGrid):
         if isinstance(data, cls):
             return data
         if isinstance(data, LabelMap):
-            return cls(data.array, data.grid, data.names, data.colours)
+            return cls(data.voxels, data.grid, data.names, data.colours)
         if isinstance(data, Volume):
-            return cls(data.array, data.grid)
+            return cls(data.voxels, data.grid)
         if _is_sitk(data):
             return cls(_sitk_voxels(data), Grid.from_sitk(data))
         array = np.asarray(data)
@@ -230,6 +276,10 @@ class LabelMap(_OnGrid):
     @property
     def counts(self) -> dict[int, int]:
         """The number of voxels of each label that is present, by increasing value."""
+        if self.is_lazy:
+            from volseg.blocks.survey import value_counts
+
+            return value_counts(self.voxels)
         totals = np.bincount(self.array[self.array != 0])
         return {int(value): int(totals[value]) for value in np.flatnonzero(totals)}
 

@@ -2,7 +2,7 @@ import pytest
 
 from volseg import InputError
 from volseg.batch.cases import read_cases
-from volseg.batch.cluster import Worker, admit
+from volseg.blocks.cluster import Worker, admit
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ import SimpleITK as sitk
 from benchmarks.phantoms import write_cohort
 from tests.batch.running import measurements, page_data
 from volseg.batch.cases import read_cases
-from volseg.batch.cluster import local_cluster
 from volseg.batch.work import Plan, run_case, survey_case
+from volseg.blocks.cluster import local_cluster
 from volseg.io.views import write_views
 from volseg.reconstruct.synthetic import make_scene
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from volseg.batch.cases import MEASUREMENTS_FILE, PAGE_FILE, Case, read_cases
-from volseg.batch.cluster import Cluster, existing_cluster, local_cluster
 from volseg.batch.outcome import Outcome
 from volseg.batch.summary import write_summary
 from volseg.batch.work import Plan, describe_failure, run_case, survey_case
+from volseg.blocks.cluster import Cluster, existing_cluster, local_cluster
 from volseg.errors import InputError
 from volseg.io.atomic import PathLike, output_group
 from volseg.memory import available_bytes

@@ -6,9 +6,10 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.io.atomic import atomic_output
+from volseg.io.in_file import plain_voxels, stays_in_file
 from volseg.io.inputs import decoding, unsupported
 from volseg.io.packing import write_planes
-from volseg.io.stored import Extent, Stored, choose_frame, require_room
+from volseg.io.stored import Extent, Layout, Stored, choose_frame, require_room
 from volseg.progress import note
 from volseg.volume import Volume
 
@@ -40,6 +41,15 @@ def read(path: Path, frame: int | None, indexed: bool = False) -> Stored:
     """Labels, which are `indexed`, have no channels, so their three axes are space however short the last."""
     frames = _frames(path)
     chosen = frames[choose_frame(path, len(frames), frame)]
+    layout = Layout("TZYXC"[: frames.ndim], frames.shape)
+    if (
+        chosen.ndim > 2
+        and chosen.shape[2] > _MAX_CHANNELS
+        and frames.flags.c_contiguous
+        and stays_in_file(layout)
+    ):
+        start = path.stat().st_size - frames.nbytes
+        return Stored.bare(plain_voxels(path, layout, frame or 0, frames.dtype, start))
     require_room(path, chosen.shape, chosen.itemsize)
     array = np.array(chosen, chosen.dtype.newbyteorder("="), order="C")
     array = Volume.of(array, like=array if indexed else None).array

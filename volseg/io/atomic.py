@@ -13,6 +13,8 @@ from volseg.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+ZARR_MARK = "volseg"  # The attribute of a Zarr that volseg wrote.
+
 
 @dataclass
 class _Group:
@@ -24,9 +26,30 @@ class _Group:
 _group: ContextVar[_Group | None] = ContextVar("output_group", default=None)
 
 
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def _check_folder(target: Path) -> None:
+    """Only a Zarr that holds nothing but what volseg wrote is replaced, as all that is in it goes."""
+    if not target.name.lower().endswith(".zarr"):
+        raise InputError(f"{target} is a folder. Give the output a file name.")
+    header = target / "zarr.json"
+    is_own = header.is_file() and f'"{ZARR_MARK}":'.encode() in header.read_bytes()
+    if any(not (is_own and (each == header or each.name.isdigit())) for each in target.iterdir()):
+        raise InputError(
+            f"{target} holds what volseg did not write. Choose another output name, or delete it."
+        )
+
+
 def _check_target(target: Path, inputs: list[Path]) -> None:
     if target.is_dir():
-        raise InputError(f"{target} is a folder. Give the output a file name.")
+        _check_folder(target)
+    if target.is_dir() or any(map(is_zarr, target.absolute().parents)):
+        place = target.resolve()
+        for source in map(Path.resolve, inputs):
+            if place in source.parents or (source in place.parents and is_zarr(source)):
+                raise InputError(f"{target} holds or lies in the input {source}. Choose another output name.")
     folder = next(parent for parent in target.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {target}: {folder} is not a writable folder. Choose another place.")
@@ -83,6 +106,10 @@ def output_group(
             with _writing(target):
                 if target.exists():
                     shutil.copymode(target, draft)
+                    if (
+                        draft.is_dir()
+                    ):  # No folder can be renamed onto another. The old one goes with the drafts.
+                        target.replace(draft.with_name("replaced"))
                 draft.replace(target)
 
 
@@ -100,6 +127,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         yield folder / target.name
         # The named file goes last, so that a header never appears before its data.
         for draft in sorted(folder.iterdir(), key=lambda draft: draft.name == target.name):
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+                with file.open("rb+") as written:
+                    os.fsync(written.fileno())
             group.moves.append((draft, target.with_name(draft.name)))

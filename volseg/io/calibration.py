@@ -3,12 +3,14 @@
 import itertools
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
+from volseg.blocks.lazy import Mapped
 from volseg.io.first_release import as_first_release
 from volseg.io.inputs import unsupported
 from volseg.io.stored import require_room, rescale
@@ -64,6 +66,11 @@ def calibrated(array: np.ndarray, metadata: Mapping[str, Any], path: Path) -> np
     function = metadata.get("cf", _UNCALIBRATED)
     if function == _UNCALIBRATED or as_first_release.get() or array.dtype not in (np.uint8, np.uint16):
         return array
+    if not isinstance(array, np.ndarray):
+        table = calibrated(
+            np.arange(2 ** (8 * array.dtype.itemsize), dtype=array.dtype)[None, None], metadata, path
+        )
+        return Mapped(array, partial(np.take, table))
     keys = itertools.takewhile(metadata.__contains__, map("c{}".format, itertools.count()))
     factors = [float(metadata[key]) for key in keys]
     if function == _STRAIGHT:

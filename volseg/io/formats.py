@@ -7,8 +7,8 @@ A row names a module, which loads only when a file needs it. By what the format 
 - seeds: `read(path) -> Drawing` and `write(path, seeds)`.
 
 Each function also gets those options that it has parameters for: `frame`, `series`, `indexed` (palette
-indices, not colours), `as_stored` (the user gave a voxel size), `grid` (the scan's), `source` (its path)
-and `only` (the labels that are wanted).
+indices, not colours), `as_stored` (the user gave a voxel size), `grid` (the scan's), `source` (its path),
+`only` (the labels that are wanted) and `are_labels`. The array of a large volume may be a `Lazy` one.
 """
 
 import inspect
@@ -21,11 +21,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from volseg.blocks.options import block_options
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
-from volseg.io.inputs import has_suffix
+from volseg.io.inputs import HDF5_SUFFIXES, has_suffix
 from volseg.io.stored import Extent, Stored, choose_frame
+from volseg.memory import require_memory
 from volseg.progress import note
 
 Content = Literal["voxels", "labels", "seeds", "names", "mesh", "views"]
@@ -47,7 +49,8 @@ class Format:
     """`reads` and `writes` are endings of names. Functions are named "module:function", within `volseg.io`.
 
     `claims` recognises a file or folder where the ending cannot. `functions` are those that are not in
-    `module` under their usual names. `placed` is whether an output keeps its position.
+    `module` under their usual names. `placed` is whether an output keeps its position, and `streams`
+    whether it is written without holding its voxels.
     """
 
     name: str
@@ -58,6 +61,7 @@ class Format:
     claims: str | None = None
     functions: Mapping[str, str] = field(default_factory=dict)
     placed: bool = True
+    streams: bool = False
 
     def recognises(self, path: Path) -> bool:
         by_name = has_suffix(path, *self.reads) and not path.is_dir()
@@ -84,6 +88,8 @@ _NIFTI_PAIRS = (".hdr", ".img", ".hdr.gz", ".img.gz")
 
 # The first row that fits counts.
 FORMATS = (
+    Format("OME-Zarr", "voxels", "ome_zarr", (".zarr",), (".zarr",), "atomic:is_zarr", streams=True),
+    Format("HDF5", "voxels", "hdf5", HDF5_SUFFIXES, claims="inputs:hdf5_file_of"),
     Format("RTSTRUCT", "labels", "dicom.structures", (), ("rtstruct.dcm",), "formats:_is_structure_set", _RT),
     Format("DICOM SEG", "labels", "dicom.segmentation", (), (".dcm",), "formats:_is_segmentation", _SEG),
     _DICOM,
@@ -94,7 +100,8 @@ FORMATS = (
     Format("NIfTI", "voxels", "nifti", (".nii", ".nii.gz", *_NIFTI_PAIRS), (".nii.gz", ".nii")),
     Format("NRRD", "voxels", "nrrd", (".nrrd", ".nhdr"), (".nrrd",)),
     Format("MetaImage", "voxels", "metaimage", (".mha", ".mhd"), (".mha", ".mhd")),
-    Format("TIFF", "voxels", "tiff", TIFF_SUFFIXES, TIFF_SUFFIXES, placed=False),
+    Format("TIFF", "voxels", "tiff", TIFF_SUFFIXES, TIFF_SUFFIXES, placed=False, streams=True),
+    Format("raw", "voxels", "raw", (".raw",)),
     Format("NumPy", "voxels", "arrays", (".npy",), (".npy",), placed=False),
     Format("picture", "voxels", "pictures", PICTURE_SUFFIXES, (".png",), placed=False),
     Format("slices", "voxels", "slices", claims="slices:slice_files"),
@@ -150,6 +157,8 @@ def output_format(path: PathLike, grid: Grid | None, *contents: Content) -> Form
         raise InputError(f"Cannot write {path}. End the name in one of: {endings}.")
     if grid is not None and not grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES):
         raise InputError(f"{path} can hold one slice, not {grid.shape[0]}. Use .nii.gz, .nrrd or .tif.")
+    if grid is not None and grid.is_large and not found.streams and found.holds in ("voxels", "labels"):
+        require_memory(2 * grid.size, f"Writing {path} as {found.name}", "End the name in .zarr or .tif.")
     return found
 
 
@@ -187,6 +196,9 @@ def read_stored(
     if not row.takes("frame"):
         choose_frame(path, 1, frame)
     stored = row.call("read", path, frame=frame, series=series, **options)
+    if not isinstance(stored.array, np.ndarray):
+        source = replace(stored.grid.source, large=block_options.get().large)
+        stored = replace(stored, grid=stored.grid.with_source(source))
     # Another program may have kept the field, and given the image a position.
     if (unknown := stored.fields.get(_UNKNOWN_FIELD)) and _is_stand_in(stored.grid):
         source = replace(stored.grid.source, placed=False, measured="size" not in unknown)
@@ -194,7 +206,7 @@ def read_stored(
     return stored
 
 
-def write_stored(path: PathLike, stored: Stored) -> None:
+def write_stored(path: PathLike, stored: Stored, are_labels: bool = False) -> None:
     grid, array = stored.grid, stored.array
     row = output_format(path, grid, "voxels")
     if not row.placed and grid.source.placed and not _is_stand_in(grid):
@@ -203,4 +215,6 @@ def write_stored(path: PathLike, stored: Stored) -> None:
     if row.placed and not grid.source.placed and _is_stand_in(grid):
         fields[_UNKNOWN_FIELD] = "position" if grid.source.measured else "position size"
     dtype = {"b1": np.uint8, "f2": np.float32}.get(array.dtype.str[1:], array.dtype.newbyteorder("="))
-    row.call("write", Path(path), Stored(array.astype(dtype, copy=False), grid, fields))
+    if isinstance(array, np.ndarray) or not row.streams or dtype != array.dtype:
+        array = np.asarray(array, dtype)
+    row.call("write", Path(path), Stored(array, grid, fields), are_labels=are_labels)

@@ -11,10 +11,22 @@ from volseg.errors import InputError, VolsegError
 from volseg.io.atomic import PathLike, protect_inputs
 from volseg.progress import Cancelled
 
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".nxs")
+
+
+def hdf5_file_of(path: Path) -> Path | None:
+    """The HDF5 file that `path` is, or names a dataset in."""
+    return next(
+        (each for each in (path, *path.parents) if has_suffix(each, *HDF5_SUFFIXES) and each.is_file()), None
+    )
+
 
 def input_path(path: PathLike, *, folder_too: bool = False) -> Path:
     """Check that `path` is a file with something in it, and keep outputs from replacing it."""
     source = Path(path)
+    if not source.exists() and (container := hdf5_file_of(source)):
+        protect_inputs(container)
+        return source
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the name and the folder.")
     if source.is_dir():

@@ -82,14 +82,16 @@ def _are_thin_strokes(array: np.ndarray) -> bool:
 
 
 def _kind_of_voxels(stored: Stored, path: Path) -> Kind:
-    if not (LEGEND_FIELD in stored.fields or is_segmentation(stored.fields) or _looks_labelled(stored.array)):
+    array, is_whole = stored.array, isinstance(stored.array, np.ndarray)
+    is_stated = LEGEND_FIELD in stored.fields or is_segmentation(stored.fields)
+    if not (is_stated or _looks_labelled(array if is_whole else array[len(array) // 2][None])):
         return "volume"
     legend = legend_in(stored.fields, path)
     names = [text for key, text in stored.fields.items() if key.endswith("_Name")]
     names += legend.names.values() if legend else []
     has_background = (legend and legend.background is not None) or "background" in map(str.lower, names)
     named_so = any(word in path.name.lower() for word in _SEED_WORDS) or path.parent.name.lower() == "seeds"
-    return "seeds" if has_background or named_so or _are_thin_strokes(stored.array) else "labels"
+    return "seeds" if has_background or named_so or (is_whole and _are_thin_strokes(array)) else "labels"
 
 
 def kind_of(path: PathLike) -> Kind:
@@ -123,7 +125,7 @@ def read_contents(
     layers = spaced_layers(stored, path, spacing)
     if kind == "seeds":
         return layers
-    return [LabelMap(layer.array, layer.grid, layer.names, layer.colours) for layer in layers]
+    return [LabelMap(layer.voxels, layer.grid, layer.names, layer.colours) for layer in layers]
 
 
 def read_voxels(path: Path, **reading: Any) -> Volume | LabelMap:

@@ -21,7 +21,7 @@ from volseg.labels.choice import chosen_values
 from volseg.progress import note
 from volseg.resample import locate, move_labels, resample_labels
 from volseg.seeds import Seeds
-from volseg.volume import LabelMap
+from volseg.volume import LabelMap, revised
 
 
 def _legend(stored: Stored, path: Path) -> Legend:
@@ -37,13 +37,14 @@ def _layers_in(stored: Stored, path: Path) -> list[Seeds]:
     """The file's layers on its own grid, with the background that it records, if any."""
     legend = _legend(stored, path)
     if slicer.is_segmentation(stored.fields):
-        layers = slicer.read_segmentation(stored, path)
+        layers = slicer.read_segmentation(replace(stored, array=np.asarray(stored.array)), path)
         return [
             replace(Seeds.of(layer), background=legend.background, corrections=legend.corrections)
             for layer in layers
         ]
     array = stored.array
     if array.ndim == 4:
+        array = np.asarray(array)
         if array.shape[3] not in (3, 4) or not (array[..., :3] == array[..., :1]).all():
             raise InputError(f"{path} has {array.shape[3]} channels. Save the labels as one channel.")
         array = np.ascontiguousarray(array[..., 0])
@@ -63,7 +64,7 @@ def spaced_layers(stored: Stored, path: Path, spacing: ArrayLike | None) -> list
     """The layers of a file that belongs to no image."""
     layers = _layers_in(stored, path)
     grid = spaced_grid(layers[0].grid, path, spacing)
-    return [replace(layer, grid=grid) for layer in layers]
+    return [revised(layer, grid=grid) for layer in layers]
 
 
 def _own_layers(
@@ -90,9 +91,9 @@ def read_label_image(path: Path, grid: Grid | None) -> Seeds:
 
 def _with_legend(layers: Sequence[LabelMap], label_file: PathLike | None) -> list[LabelMap]:
     if label_file is None:
-        return [LabelMap(layer.array, layer.grid, layer.names, layer.colours) for layer in layers]
+        return [LabelMap(layer.voxels, layer.grid, layer.names, layer.colours) for layer in layers]
     legend = read_label_file(label_file)
-    named = [LabelMap(layer.array, layer.grid, legend.names, legend.colours) for layer in layers]
+    named = [LabelMap(layer.voxels, layer.grid, legend.names, legend.colours) for layer in layers]
     return named if len(named) == 1 else [keep_labels(layer, set(layer.counts)) for layer in named]
 
 
@@ -182,7 +183,7 @@ def write_in_format(row: Format, path: PathLike, *layers: LabelMap, **options: A
         row.call("write", path, layers, **options)
     elif row.holds == "voxels":
         labels = flatten(layers, path)
-        write_stored(path, Stored(labels.array, labels.grid, legend_fields(labels)))
+        write_stored(path, Stored(labels.voxels, labels.grid, legend_fields(labels)), are_labels=True)
     else:
         row.call("write", path, flatten(layers, None if row.holds == "names" else path), **options)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from volseg.blocks.lazy import Mapped
 from volseg.grid import Box, Grid, bounding_box
 from volseg.io.stored import require_room
 from volseg.progress import note
@@ -38,12 +39,12 @@ def values_of(layer: LabelMap) -> list[int]:
 
 
 def keep_labels(layer: Labels, values: set[int]) -> Labels:
-    kept = np.zeros(MAX_LABEL + 1, layer.array.dtype)
+    kept = np.zeros(MAX_LABEL + 1, layer.voxels.dtype)
     held = [value for value in values if value <= np.iinfo(kept.dtype).max]
     kept[held] = held
     return replace(
         layer,
-        array=kept[layer.array],
+        array=Mapped(layer.voxels, kept.__getitem__) if layer.is_lazy else kept[layer.array],
         names={value: name for value, name in layer.names.items() if value in values},
         colours={value: colour for value, colour in layer.colours.items() if value in values},
     )

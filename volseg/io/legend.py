@@ -74,14 +74,19 @@ def legend_fields(labels: LabelMap) -> dict[str, str]:
     corrections = labels.corrections if isinstance(labels, Seeds) else ()
     if not (labels.names or labels.colours or corrections) and background is None:
         return {}
-    legend = {
+    return {LEGEND_FIELD: legend_text(Legend(labels.names, labels.colours, background, corrections))}
+
+
+def legend_text(legend: Legend) -> str:
+    background, corrections = legend.background, legend.corrections
+    entries = {
         "version": _VERSIONS[bool(corrections)],
-        "names": {int(value): name for value, name in labels.names.items()},
-        "colours": {int(value): list(map(int, colour)) for value, colour in labels.colours.items()},
+        "names": {int(value): name for value, name in legend.names.items()},
+        "colours": {int(value): list(map(int, colour)) for value, colour in legend.colours.items()},
         "background": background if background is None or isinstance(background, str) else int(background),
     } | ({"corrections": _packed(corrections)} if corrections else {})
     # Some headers split their lines at "=".
-    return {LEGEND_FIELD: json.dumps(legend, separators=(",", ":")).replace("=", "\\u003d")}
+    return json.dumps(entries, separators=(",", ":")).replace("=", "\\u003d")
 
 
 def legend_in(fields: Mapping[str, str], path: Path) -> Legend | None:

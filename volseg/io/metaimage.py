@@ -47,7 +47,7 @@ def measure(path: Path) -> Extent:
         return _read_header(stream, path)[1].extent
 
 
-def _read_voxels(header: _Header, stream: IO[bytes], shape: tuple[int, ...], path: Path) -> np.ndarray:
+def _read_voxels(header: _Header, stream: IO[bytes], layout: Layout, frame: int, path: Path) -> np.ndarray:
     if (code := _TYPES.get(header["ElementType"].removeprefix("MET_").removesuffix("_ARRAY"))) is None:
         raise unsupported(path, f"values of type {header['ElementType'][:40]}", "Export plain numbers.")
     big = header.is_true("BinaryDataByteOrderMSB", header.get("ElementByteOrderMSB", "False"))
@@ -55,7 +55,8 @@ def _read_voxels(header: _Header, stream: IO[bytes], shape: tuple[int, ...], pat
     is_local, skip = header["ElementDataFile"].upper() == "LOCAL", int(header.get("HeaderSize", 0))
     return read_values(
         [path] if is_local else data_files(path, header["ElementDataFile"], stream),
-        shape,
+        layout,
+        frame,
         np.dtype("<>"[big] + code),
         encoding if header.is_true("BinaryData", "True") else "text",
         start=skip if skip > 0 else stream.tell() * is_local,
@@ -67,7 +68,7 @@ def read(path: Path, frame: int | None) -> Stored:
     with decoding(path, "MetaImage"), path.open("rb") as stream:
         header, layout = _read_header(stream, path)
         chosen = layout.choose(path, frame)
-        array = layout.frame(_read_voxels(header, stream, layout.shape, path), chosen)
+        array = _read_voxels(header, stream, layout, chosen, path)
         if not as_first_release.get():
             slope = float(header.get("ElementToIntensityFunctionSlope", 1))
             array = rescale(array, slope, float(header.get("ElementToIntensityFunctionOffset", 0)), path)

@@ -85,7 +85,7 @@ def _grid(header: Header, layout: Layout, shape: tuple[int, ...]) -> Grid:
     return stated_grid(shape, steps * (signs or 1), origin * (signs or 1), units or [""], source)
 
 
-def _read_voxels(header: Header, stream: IO[bytes], path: Path) -> np.ndarray:
+def _read_voxels(header: Header, stream: IO[bytes], layout: Layout, frame: int, path: Path) -> np.ndarray:
     from nrrd.reader import _determine_datatype
 
     encoding = _ENCODINGS.get(header["encoding"].lower())
@@ -94,7 +94,8 @@ def _read_voxels(header: Header, stream: IO[bytes], path: Path) -> np.ndarray:
         raise unsupported(path, what, "Save numbers, raw or with gzip.")
     return read_values(
         data_files(path, header["datafile"], stream) if "datafile" in header else [path],
-        header["sizes"].tolist()[::-1],
+        layout,
+        frame,
         _determine_datatype(header | {"type": header["type"].lower(), "encoding": encoding}),
         encoding,
         start=0 if "datafile" in header else stream.tell(),
@@ -113,7 +114,7 @@ def read(path: Path, frame: int | None) -> Stored:
         header, fields = _read_header(stream)
         layout = _layout(header, fields, path)
         chosen = layout.choose(path, frame)
-        array = layout.frame(_read_voxels(header, stream, path), chosen)
+        array = _read_voxels(header, stream, layout, chosen, path)
         return Stored(array, _grid(header, layout, array.shape[:3]), fields)
 
 

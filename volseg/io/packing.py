@@ -12,8 +12,9 @@ from typing import IO, Any
 import numpy as np
 from isal import igzip, isal_zlib
 
+from volseg.io.in_file import plain_voxels, stays_in_file
 from volseg.io.inputs import input_path
-from volseg.io.stored import require_room
+from volseg.io.stored import Layout, require_room
 from volseg.progress import checkpoint
 
 _CHUNK_BYTES = 2**20
@@ -77,21 +78,25 @@ def data_files(header: Path, entry: str, rest: IO[bytes]) -> list[Path]:
 
 def read_values(
     files: Sequence[Path],
-    shape: Sequence[int],
+    layout: Layout,
+    frame: int,
     dtype: np.dtype,
     encoding: str,
     *,
     start: int = 0,
     lines: int = 0,
     skip: int = 0,
-) -> np.ndarray:
-    """An array of which each file holds an equal share.
+) -> Any:
+    """One `frame` of an array of which each file holds an equal share.
 
     It begins `start` bytes and then `lines` lines into the file, and `skip` bytes into what is decoded from
     there. A `skip` of -1 puts it at the file's end.
     """
-    require_room(files[0], shape, dtype.itemsize)
-    array = np.empty(math.prod(shape), dtype)
+    if encoding == "raw" and len(files) == 1 and not lines and stays_in_file(layout):
+        from_end = files[0].stat().st_size - math.prod(layout.shape) * dtype.itemsize
+        return plain_voxels(files[0], layout, frame, dtype, from_end if skip < 0 else start + skip)
+    require_room(files[0], layout.shape, dtype.itemsize)
+    array = np.empty(math.prod(layout.shape), dtype)
     for path, share in zip(files, np.split(array, len(files)), strict=True):
         with path.open("rb") as file:
             file.seek(start)
@@ -107,7 +112,7 @@ def read_values(
                 stream.seek(skip, os.SEEK_CUR)
             fill(share, stream)
             stream.read(1)  # Reaching the end makes a decoder verify its checksum.
-    return in_native_order(array).reshape(shape)
+    return layout.frame(in_native_order(array), frame)
 
 
 def gzipped(file: IO[bytes]) -> Any:

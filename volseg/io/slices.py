@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import numpy as np
 
 from volseg.errors import InputError
 from volseg.io import formats
+from volseg.io.in_file import InFile, fetch_planes
 from volseg.io.inputs import has_suffix, input_path
-from volseg.io.stored import Extent, Stored, require_room
-from volseg.progress import checkpoint, note
+from volseg.io.stored import Extent, Layout, Stored
+from volseg.progress import note
 
 _LOG_BYTES = 2**16
 _LOGGED_PIXEL = re.compile(rb"^Pixel Size \(um\)=\s*(\d+(?:[.,]\d+)?)", re.MULTILINE)
@@ -80,22 +82,26 @@ def measure(folder: Path) -> Extent:
     return Extent(1, len(files) * formats.measure(files[0]).values)
 
 
+def _read_slice(first: str, shape: tuple[int, ...], dtype: np.dtype, indexed: bool, file: Path) -> np.ndarray:
+    plane = formats.read_stored(file, indexed=indexed).array
+    if (plane.shape, plane.dtype) != ((1, *shape), dtype):
+        raise InputError(
+            f"{file} is not one slice of the size and type of {first}. Move it out of the folder."
+        )
+    return plane[0]
+
+
 def read(folder: Path, indexed: bool = False) -> Stored:
     files, previews = _run_of_slices(folder)
     if previews:
         note(f"Left out, as no slices of {folder}: {', '.join(path.name for path in previews[:5])}.")
     step = _numbering_step(files)
     first = formats.read_stored(input_path(files[0]), indexed=indexed)
-    require_room(folder, (len(files), *first.array.shape[1:]), first.array.itemsize)
-    stack = np.empty((len(files), *first.array.shape[1:]), first.array.dtype)
-    for index, file in enumerate(files):
-        checkpoint()
-        plane = formats.read_stored(input_path(file), indexed=indexed).array
-        if (plane.shape, plane.dtype) != (stack[:1].shape, stack.dtype):
-            raise InputError(
-                f"{file} is not one slice of the size and type of {files[0].name}. Move it out of the folder."
-            )
-        stack[index] = plane[0]
+    shape, dtype = first.array.shape[1:], first.array.dtype
+    layout, files = Layout("ZYXC"[: 1 + len(shape)], (len(files), *shape)), [*map(input_path, files)]
+    read_slice = partial(_read_slice, files[0].name, shape, dtype, indexed)
+    fetch = partial(fetch_planes, read_slice, np.array([file.absolute() for file in files]), dtype)
+    stack = InFile(str(folder), "pictures", fetch, layout, 0, dtype, (1, *shape)).or_whole(files)
     if pixel := _logged_pixel(files[0]):
         return Stored.bare(stack, spacing=(step * pixel, pixel, pixel))
     return Stored.bare(stack, spacing=(None, *first.grid.spacing[1:]) if first.grid.source.measured else None)

@@ -20,9 +20,9 @@ LEGEND_FIELD = "volseg_labels"
 
 @dataclass(frozen=True)
 class Stored:
-    """`array` is (z, y, x) or (z, y, x, channel). `fields` is the header's text, by key."""
+    """`array` is (z, y, x) or (z, y, x, channel), and `Lazy` if large. `fields` is the header's text."""
 
-    array: np.ndarray
+    array: Any
     grid: Grid
     fields: Mapping[str, str] = field(default_factory=dict)
 
@@ -150,6 +150,7 @@ def rescale(array: np.ndarray, slopes: ArrayLike, intercepts: ArrayLike, name: o
     )
     if (slopes == 1).all() and not intercepts.any():
         return array
+    array = np.asarray(array)
     dtype = np.result_type(array.dtype, np.float32)
     if array.dtype.kind in "iu" and not (slopes % 1).any() and not (intercepts % 1).any():
         extremes = np.outer([array.min(), array.max()], slopes) + intercepts

@@ -3,19 +3,27 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 from PIL import Image, ImageSequence
 
+from volseg.blocks.lazy import Lazy
+from volseg.blocks.store import at_hand
 from volseg.errors import InputError
 from volseg.io.atomic import atomic_output
 from volseg.io.calibration import calibrated, voxel_size
-from volseg.io.inputs import decoding
+from volseg.io.in_file import InFile, fetch_planes, plain_voxels, stays_in_file
+from volseg.io.inputs import decoding, has_suffix, input_path
 from volseg.io.stored import LEGEND_FIELD, Extent, Layout, Stored, require_room
+from volseg.progress import checkpoint
 
+_SLAB_BYTES = 2**26
+_MOST_CLASSIC_BYTES = 2**32 - 2**25
 _PILLOW_COMPRESSIONS = (2, 3, 4, 5, 6, 7, 8, 32946)  # Fax, LZW, JPEG, and deflate with any predictor.
 
 
@@ -79,6 +87,41 @@ def _decode(tiff: Any, layout: Layout, path: Path) -> np.ndarray:
     return array
 
 
+def _read_page(shape: tuple[int, ...], place: tuple[str, int]) -> np.ndarray:
+    with tifffile.TiffFile(place[0]) as tiff:
+        tiff.filehandle.seek(place[1])
+        return tifffile.TiffPage(tiff, 0).asarray(maxworkers=1).reshape(shape)
+
+
+def _in_file(tiff: Any, layout: Layout, frame: int, path: Path) -> Any:
+    """A large stack, unread; `None` if it is small, or only Pillow can unpack it."""
+    series, first = tiff.series[0], tiff.pages.first
+    if not stays_in_file(layout):
+        return None
+    if len(tiff.series) == 1 and series.dataoffset is not None and not series.is_multifile:
+        return plain_voxels(path, layout, frame, series.dtype.newbyteorder(tiff.byteorder), series.dataoffset)
+    try:
+        first.asarray()
+    except (ValueError, ImportError):
+        return None
+    pages, leading = [page for part in tiff.series for page in part], len(layout.shape) - first.ndim
+    if None in pages:
+        raise ValueError("some of its slices are missing")
+    places = np.fromiter(((page.parent.filehandle.path, page.offset) for page in pages), object)
+    fetch = partial(
+        fetch_planes, partial(_read_page, first.shape), places.reshape(layout.shape[:leading]), series.dtype
+    )
+    voxels = InFile(str(path), "TIFF", fetch, layout, frame, series.dtype, (1,) * leading + first.shape)
+    return voxels.or_whole({input_path(name) for name, _ in places})
+
+
+def _metadata(tiff: Any) -> dict[str, Any]:
+    """OME has no field for volseg's legend, so that is the image's description."""
+    if tiff.is_ome and (text := ElementTree.fromstring(tiff.ome_metadata).findtext(".//{*}Description")):
+        return dict([text.partition("=")[::2]]) if text.startswith(LEGEND_FIELD) else {}
+    return tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
+
+
 def measure(path: Path) -> Extent:
     with _opened(path) as tiff:
         return _layout(tiff, path).extent
@@ -88,28 +131,54 @@ def read(path: Path, frame: int | None) -> Stored:
     with _opened(path) as tiff:
         layout = _layout(tiff, path)
         chosen = layout.choose(path, frame)
-        require_room(path, layout.shape, tiff.series[0].dtype.itemsize)
-        metadata = tiff.imagej_metadata or (tiff.shaped_metadata or [{}])[0]
-        array = calibrated(layout.frame(_decode(tiff, layout, path), chosen), metadata, path)
+        metadata = _metadata(tiff)
+        if (array := _in_file(tiff, layout, chosen, path)) is None:
+            require_room(path, layout.shape, tiff.series[0].dtype.itemsize)
+            array = layout.frame(_decode(tiff, layout, path), chosen)
+        array = calibrated(array, metadata, path)
         fields = {key: str(value) for key, value in metadata.items() if key == LEGEND_FIELD}
         return Stored.bare(array, fields, voxel_size(tiff, metadata))
 
 
+def _pages(voxels: Any, by_channel: bool) -> Iterator[np.ndarray]:
+    thickness = max(1, _SLAB_BYTES * len(voxels) // voxels.nbytes)
+    for first in range(0, len(voxels), thickness):
+        checkpoint()
+        for plane in voxels[first : first + thickness]:
+            yield from np.moveaxis(plane, 2, 0) if by_channel else [plane]
+
+
 def write(path: Path, stored: Stored) -> None:
+    """A large volume is a BigTIFF, which ImageJ's own fields do not suit, so it has OME's."""
     array, (depth, height, width) = stored.array, stored.grid.spacing.tolist()
     colour = array.ndim == 4 and array.shape[3] == 3 and array.dtype == np.uint8
     axes = "ZYXS" if colour else "ZCYX" if array.ndim == 4 else "ZYX"
-    for_imagej = array.dtype in (np.uint8, np.uint16, np.int16, np.float32)
+    is_big = isinstance(array, Lazy) or array.nbytes > _MOST_CLASSIC_BYTES
+    for_ome = (is_big or has_suffix(path, ".ome.tif", ".ome.tiff")) and array.dtype.str[1:] not in (
+        "i8",
+        "u8",
+    )
+    for_imagej = not for_ome and array.dtype in (np.uint8, np.uint16, np.int16, np.float32)
     source = stored.grid.source
     is_known = source.measured and (source.path is not None or (depth, height, width) != (1, 1, 1))
-    calibration = {"unit": "mm", "spacing": depth} if is_known else {}
+    fields = ({"unit": "mm", "spacing": depth} if is_known else {}) | dict(stored.fields)
+    if for_ome:
+        sizes = zip("ZYX", stored.grid.spacing.tolist(), strict=True) if is_known else ()
+        fields = {f"PhysicalSize{axis}": 1000 * size for axis, size in sizes}
+        fields |= {"Description": f"{LEGEND_FIELD}={stored.fields[LEGEND_FIELD]}"} if stored.fields else {}
+    shape = dict(zip("ZYX" + axes.strip("ZYX"), array.shape, strict=True))
     with atomic_output(path) as draft:
         tifffile.imwrite(
             draft,
-            np.moveaxis(array, 3, 1) if "C" in axes else array,
+            _pages(at_hand(array) if isinstance(array, Lazy) else array, "C" in axes),
+            shape=tuple(map(shape.__getitem__, axes)),
+            dtype=array.dtype,
+            bigtiff=is_big,
+            ome=for_ome,
             imagej=for_imagej,
             photometric="rgb" if colour else "minisblack",
             compression="zlib",
+            compressionargs={"level": 1} if is_big else None,
             resolution=(1 / width, 1 / height),
-            metadata={"axes": axes, **calibration, **stored.fields},
+            metadata={"axes": axes, **fields},
         )

@@ -26,7 +26,7 @@ _NOTABLE_SKEW = 1e-4
 def volume_in(stored: Stored, path: Path, spacing: ArrayLike | None) -> Volume:
     """What a file holds, as a scan with perpendicular axes."""
     volume = Volume(stored.array, spaced_grid(stored.grid, path, spacing))
-    if volume.array.shape[3:] == (4,) and has_suffix(path, *PICTURE_SUFFIXES):
+    if stored.array.shape[3:] == (4,) and has_suffix(path, *PICTURE_SUFFIXES):
         return Volume(np.ascontiguousarray(volume.array[..., :3]), volume.grid)  # Opacity is no colour.
     if not is_sheared(volume.grid):
         if skew(volume.grid) > _NOTABLE_SKEW:
@@ -61,7 +61,7 @@ def read_volume(
     ----------
     path : str, path or sequence of them
         An image file, a folder of slices, or a DICOM file, folder or zip archive. Several become the
-        channels of one volume, on the grid of the first.
+        channels of one volume, on the grid of the first. A dataset in an HDF5 file is "scan.h5/name".
     series : str or int, optional
         Which DICOM series, where there are several: its listed key, description, modality or UID.
     frame : int, optional
@@ -72,7 +72,8 @@ def read_volume(
     Returns
     -------
     Volume
-        Its array is (z, y, x), or (z, y, x, channel). A picture is one slice thick.
+        Its array is (z, y, x), or (z, y, x, channel). A picture is one slice thick. A large volume stays in
+        its file: see `Volume.is_lazy`.
     """
     names = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not names:
@@ -103,9 +104,9 @@ def write_volume(path: PathLike, volume: Any) -> None:
     Parameters
     ----------
     path : str or path
-        Its ending gives the format: .nii.gz, .nii, .nrrd, .mha, .mhd, .tif, .npy or .png.
+        Its ending gives the format: .nii.gz, .nii, .nrrd, .mha, .mhd, .tif, .zarr, .npy or .png.
     volume : Volume, SimpleITK.Image or array_like
         An array is taken as by `Volume.of`.
     """
     image = Volume.of(volume)
-    write_stored(path, Stored(image.array, image.grid))
+    write_stored(path, Stored(image.voxels, image.grid))

@@ -1,12 +1,11 @@
 """Writes what volseg read, in another format."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from volseg.errors import InputError
-from volseg.io.atomic import PathLike, output_group
+from volseg.io.atomic import PathLike
 from volseg.io.formats import FORMATS, output_format
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.kinds import kind_of, kind_without_voxels, read_contents
@@ -19,9 +18,10 @@ from volseg.io.tables import write_table
 from volseg.io.volumes import read_volume, write_volume
 from volseg.jobs.describe import describe_grid
 from volseg.jobs.places import parse_box
+from volseg.jobs.resuming import resumable_outputs
 from volseg.progress import stage
 from volseg.seeds import Seeds
-from volseg.volume import LabelMap, Volume
+from volseg.volume import LabelMap, Volume, revised
 
 _ONLY_FOR_LABELS = (".csv", *(suffix for row in FORMATS if row.holds != "voxels" for suffix in row.writes))
 
@@ -68,7 +68,7 @@ def _as_layers(
     if label_file is None:
         return layers
     legend = read_label_file(label_file)
-    named = [replace(layer, names=legend.names, colours=legend.colours) for layer in layers]
+    named = [revised(layer, names=legend.names, colours=legend.colours) for layer in layers]
     return named if len(named) == 1 else [keep_labels(layer, set(layer.counts)) for layer in named]
 
 
@@ -165,7 +165,7 @@ def convert_file(
     options |= {"label_file": label_file, "only": only or None, "crop": crop, "margin": margin}
     if kind in ("mesh", "views") and any(option is not None for option in options.values()):
         raise InputError(f"{source} holds no voxels. Leave out the options for scans and labels.")
-    with output_group([] if kind == "views" else [target], [source, image, label_file]):
+    with resumable_outputs([] if kind == "views" else [target], [source, image, label_file]):
         if kind == "views":
             report = _convert_views(source, target)
         elif kind == "mesh":

@@ -57,17 +57,19 @@ def describe_grid(grid: Grid) -> Report:
 
 
 def _describe_volume(volume: Volume) -> Report:
-    array = volume.array
+    # All of a large volume would take minutes to read.
+    array = volume.voxels[volume.grid.shape[0] // 2] if volume.is_lazy else volume.array
     finite = np.isfinite(array) if array.dtype.kind == "f" else np.True_
     missing = finite.size - int(np.count_nonzero(finite))
     values = array[finite] if missing else array
     return {
         "kind": "volume",
         **describe_grid(volume.grid),
-        "channels": volume.channels.shape[3],
+        "channels": (*volume.voxels.shape, 1)[3],
         "type": array.dtype.name,
         "range": [values.min().item(), values.max().item()] if values.size else None,
         "voxels_not_finite": missing or None,
+        **({"range_of": "the middle slice"} if volume.is_lazy else {}),
     }
 
 

@@ -10,7 +10,7 @@ from volseg.errors import InputError
 from volseg.grid import Box, Grid
 from volseg.seeds.evidence import Evidence
 from volseg.seeds.names import Role, roles_of
-from volseg.volume import MAX_LABEL, LabelMap, Volume
+from volseg.volume import MAX_LABEL, LabelMap, Volume, revised
 
 _MOST_LISTED = 8
 _TO_MEND = (
@@ -19,7 +19,7 @@ _TO_MEND = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Seeds(LabelMap):
     """Strokes: a few voxels marked for each object, and for the background.
 
@@ -81,7 +81,7 @@ class Seeds(LabelMap):
             It shares this array.
         """
         kept = (each[((each >= 0) & (each < self.grid.shape)).all(axis=1)] for each in strokes)
-        return replace(self, corrections=tuple(each for each in kept if len(each)))
+        return revised(self, corrections=tuple(each for each in kept if len(each)))
 
     def split_corrections(self) -> tuple["Seeds", list[tuple[int, np.ndarray]]]:
         """Tell the first seeds from the corrections. A voxel drawn twice belongs to the later stroke.
@@ -140,6 +140,11 @@ class Seeds(LabelMap):
     @property
     def marks(self) -> tuple[np.ndarray, np.ndarray]:
         """The array indices z, y, x (n, 3) and the values (n,) of the marked voxels."""
+        if self.is_lazy:
+            from volseg.blocks.survey import sparse
+
+            marked = sparse(self.voxels)
+            return marked.indices, marked.values
         z, y = np.nonzero(self.array.max(axis=2))  # Strokes are sparse, so most rows need no closer look.
         rows = self.array[z, y]
         row, x = np.divmod(np.flatnonzero(rows != 0), rows.shape[1])

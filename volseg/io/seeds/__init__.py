@@ -1,6 +1,5 @@
 """Seed files: label images, JSON strokes, Slicer markups, point lists and colour scribbles."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from volseg.io.legend import read_label_file
 from volseg.io.seeds.images import read_seed_image
 from volseg.progress import note
 from volseg.seeds import Seeds
-from volseg.volume import Volume
+from volseg.volume import Volume, revised
 
 _WITHOUT_HEADER = (".npy",)
 
@@ -57,8 +56,8 @@ def read_seeds(
         seeds = read_seed_image(source, target, image)
     if label_file is not None:
         legend = read_label_file(label_file)
-        seeds = replace(seeds, names=legend.names, colours=legend.colours)
-    return seeds if background is None else replace(seeds, background=background)
+        seeds = revised(seeds, names=legend.names, colours=legend.colours)
+    return seeds if background is None else revised(seeds, background=background)
 
 
 def check_seeds_path(path: PathLike, grid: Grid | None = None) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from volseg.blocks.survey import sparse
 from volseg.grid import Grid
 from volseg.io.formats import PICTURE_SUFFIXES, TIFF_SUFFIXES, read_stored
 from volseg.io.inputs import has_suffix
@@ -13,7 +14,7 @@ from volseg.io.stored import LEGEND_FIELD
 from volseg.progress import note
 from volseg.resample import locate, resample_labels
 from volseg.seeds import Seeds
-from volseg.volume import Volume
+from volseg.volume import Volume, revised
 
 _MAX_GREY_LABELS = 32
 _NEARLY_ALL = 0.9
@@ -54,7 +55,9 @@ def read_seed_image(path: Path, grid: Grid, image: Volume | None) -> Seeds:
     if grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES, *TIFF_SUFFIXES):
         return resample_labels(_read_picture(path, grid, image), grid, name=path)
     seeds = read_label_image(path, grid)
-    if np.count_nonzero(seeds.array) > _NEARLY_ALL * seeds.array.size:
+    if seeds.is_lazy:
+        seeds = revised(seeds, array=sparse(seeds.voxels))
+    elif np.count_nonzero(seeds.array) > _NEARLY_ALL * seeds.array.size:
         note(
             f"Nearly every voxel of {path} is a seed. Only 0 means unmarked: check that no other value does."
         )

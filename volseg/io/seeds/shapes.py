@@ -4,9 +4,12 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from volseg.blocks.lazy import Sparse
+from volseg.blocks.survey import require_few_marks
 from volseg.errors import InputError, TooLargeError
 from volseg.grid import Grid, transform_points
 from volseg.progress import checkpoint
@@ -107,10 +110,35 @@ def refuse_too_many(points: int, remedy: str) -> None:
 
 class _Canvas:
     def __init__(self, grid: Grid, highest: int) -> None:
-        self.array = np.zeros(grid.shape, np.uint8 if highest < 256 else np.uint16)
+        self._shape, self._dtype = grid.shape, np.uint8 if highest < 256 else np.uint16
+        # A large volume's marks are listed.
+        self._array = None if grid.is_large else np.zeros(grid.shape, self._dtype)
+        self._indices, self._values, self._listed = [np.zeros((0, 3), int)], [np.zeros(0, self._dtype)], 0
         self._matrices = {frame: index_from_frame(frame, grid) for frame in _FRAMES}
         self._inverses = {frame: np.linalg.inv(matrix) for frame, matrix in self._matrices.items()}
         self._visited = 0.0
+
+    @property
+    def array(self) -> Any:
+        if self._array is not None:
+            return self._array
+        return Sparse(self._shape, np.concatenate(self._indices), np.concatenate(self._values))
+
+    def _mark(self, indices: tuple[Any, ...], value: int) -> None:
+        if self._array is not None:
+            self._array[indices] = value
+            return
+        self._indices.append(np.column_stack(np.broadcast_arrays(*indices)))
+        self._values.append(np.full(len(self._indices[-1]), value, self._dtype))
+        self._listed += len(self._values[-1])
+        require_few_marks(self._listed)
+
+    def _mark_plane(self, corner: tuple[int, ...], mask: np.ndarray, value: int) -> None:
+        z, y, x = corner
+        if self._array is not None:
+            self._array[z, y : y + len(mask), x : x + mask.shape[1]][mask] = value
+        else:
+            self._mark((z, *(np.argwhere(mask) + corner[1:]).T), value)
 
     def paint(self, shape: Stroke | Block, frame: str, value: int) -> bool:
         """Whether any of the shape is within the image."""
@@ -121,10 +149,10 @@ class _Canvas:
         indices = transform_points(self._matrices[frame], points)
         # However thin a shape is, it marks the voxels that its middle passes through.
         middle = indices if len(indices) == 1 else np.vstack(list(map(self._line, indices, indices[1:])))
-        middle = middle[inside(middle, self.array.shape)]
+        middle = middle[inside(middle, self._shape)]
         if isinstance(shape, Block):
             return self._paint_block(shape, frame, value, middle)
-        self.array[nearest_voxels(middle)] = value
+        self._mark(nearest_voxels(middle), value)
         if shape.radius > 0 and len(middle):
             for start, end in _short_pieces(points, indices):
                 self._paint_capsule(start, end, min(shape.radius, _MAX_COORDINATE), frame, value)
@@ -141,34 +169,36 @@ class _Canvas:
     def _line(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """Indices at both ends of the line and, within the image, at most a voxel apart along it."""
         axis = np.abs(end - start).argmax()
-        low, high = np.clip(sorted((start[axis], end[axis])), 0, self.array.shape[axis] - 1)
+        low, high = np.clip(sorted((start[axis], end[axis])), 0, self._shape[axis] - 1)
         crossings = np.arange(np.ceil(low), np.floor(high) + 1)
         shares = (crossings - start[axis]) / ((end - start)[axis] or 1.0)
         return start + np.r_[0, 1, shares.clip(0, 1)][:, None] * (end - start)
 
-    def _planes(self, corners: np.ndarray, frame: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each slice of the box around `corners`: a view of its voxels, and their positions in `frame`."""
+    def _planes(self, corners: np.ndarray, frame: str) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+        """Each slice of the box around `corners`: its first voxel, and its voxels' positions in `frame`."""
         reach = transform_points(self._matrices[frame], corners)
         bounds = np.ceil(reach.min(axis=0) - _TOLERANCE), np.floor(reach.max(axis=0) + _TOLERANCE) + 1
-        first, stop = np.clip(bounds, 0, self.array.shape).astype(int)
+        first, stop = np.clip(bounds, 0, self._shape).astype(int)
         self._spend(np.prod(stop - first, dtype=float))
         rows = slice(first[1], stop[1]), slice(first[2], stop[2])
         matrix = self._inverses[frame]
         positions = np.moveaxis(np.mgrid[rows], 0, -1) @ matrix[:3, 1:3].T + matrix[:3, 3]
         for z in range(first[0], stop[0]):
             checkpoint()
-            yield self.array[z][rows], positions + z * matrix[:3, 0]
+            yield (z, first[1], first[2]), positions + z * matrix[:3, 0]
 
     def _paint_capsule(
         self, start: np.ndarray, end: np.ndarray, radius: float, frame: str, value: int
     ) -> None:
         along = end - start
         corners = np.vstack([start + radius * _CUBE, end + radius * _CUBE])
-        for voxels, positions in self._planes(corners, frame):
+        for corner, positions in self._planes(corners, frame):
             offsets = positions - start
             shares = (offsets @ along / (along @ along or 1.0)).clip(0, 1)
             gaps = offsets - shares[..., None] * along
-            voxels[np.einsum("...i,...i", gaps, gaps) <= radius**2 * (1 + _TOLERANCE)] = value
+            self._mark_plane(
+                corner, np.einsum("...i,...i", gaps, gaps) <= radius**2 * (1 + _TOLERANCE), value
+            )
 
     def _paint_block(self, block: Block, frame: str, value: int, middle: np.ndarray) -> bool:
         # A side thinner than a voxel is widened to one, so that a flat box marks a slice.
@@ -176,13 +206,13 @@ class _Canvas:
         half = np.maximum(block.size, voxel) / 2 + _TOLERANCE
         corners = block.centre + (_CUBE * half) @ block.axes.T
         if block.inside_out:
-            corners = transform_points(self._inverses[frame], (_CUBE > 0) * self.array.shape)
+            corners = transform_points(self._inverses[frame], (_CUBE > 0) * self._shape)
         else:
-            self.array[nearest_voxels(middle)] = value
+            self._mark(nearest_voxels(middle), value)
         painted = len(middle) > 0
-        for voxels, positions in self._planes(corners, frame):
+        for corner, positions in self._planes(corners, frame):
             within = (np.abs((positions - block.centre) @ block.axes) <= half).all(axis=-1)
-            voxels[within != block.inside_out] = value
+            self._mark_plane(corner, within != block.inside_out, value)
             painted |= bool(within.any())
         return painted
 

@@ -70,7 +70,7 @@ class Cluster:
     def _workers(self) -> dict[str, Worker]:
         found = self._client.scheduler_info(n_workers=-1).get("workers", {})
         if self._client.status != "running":
-            raise VolsegError("The Dask scheduler was lost. Run the command again: finished cases are kept.")
+            raise VolsegError("The Dask scheduler was lost. Run the command again: finished work is kept.")
         if not found and not self._local:
             note("The scheduler has no workers. Waiting for one to join.")
         return {

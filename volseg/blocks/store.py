@@ -1,0 +1,273 @@
+"""Does a function of each block, on threads or on a cluster, and keeps each result as soon as it is made."""
+
+import hashlib
+import math
+import mmap
+import os
+import pickle
+import secrets
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from volseg.blocks.lazy import Lazy, overlap, relative, tiles, whole_box
+from volseg.blocks.options import BlockOptions, block_options
+from volseg.errors import InputError, TooLargeError
+from volseg.grid import Box, box_shape
+from volseg.memory import available_bytes
+from volseg.parallel import map_threads, thread_count, use_threads
+from volseg.progress import Observer, note, observed_by, stage
+
+Facts = dict[str, Any]  # Arrays and numbers, by name.
+# It gives a block's voxels or the one value that fills it, or None if it makes none; and perhaps some facts.
+Task = Callable[[Box], tuple[Any, Facts]]
+
+_BLOCKS_PER_TASK = 32  # On a cluster, where each task carries a copy of the function.
+_BYTES_PER_THREAD = 400e6
+_FOLDER_PREFIX = "blocks-"
+
+
+@dataclass
+class _Place:
+    folder: Path
+    scheduler: str | None
+
+
+_place: ContextVar[_Place | None] = ContextVar("block_place", default=None)
+
+
+@contextmanager
+def use_blocks(folder: str | os.PathLike[str], scheduler: str | None = None) -> Iterator[None]:
+    """Keep the blocks of large volumes that are made in a `with` block, so that a second run resumes.
+
+    Without this, they go to a temporary folder, which lasts as long as the result.
+
+    Parameters
+    ----------
+    folder : str or path
+        Made if it is needed. Delete it once the results are written, as they are read from there.
+    scheduler : str, optional
+        The address of a Dask cluster to work on. Its workers must see the inputs and `folder` as you do.
+    """
+    token = _place.set(_Place(Path(folder).absolute(), scheduler))
+    try:
+        yield
+    finally:
+        _place.reset(token)
+
+
+class Blocks(Lazy):
+    """What a function made of each of `boxes`, a file for each. A block of one value is one value long."""
+
+    def __init__(self, folder: Path, boxes: list[Box], sides: Sequence[int], shape: Any, dtype: Any) -> None:
+        self.folder, self.boxes, self.sides = folder, boxes, sides
+        self.shape, self.dtype = shape, np.dtype(dtype)
+
+    def _file(self, box: Box, ending: str = "") -> Path:
+        return self.folder / (
+            ".".join(str(part.start // side) for part, side in zip(box, self.sides, strict=True)) + ending
+        )
+
+    def _whole(self, box: Box) -> Box:
+        starts = (part.start // side * side for part, side in zip(box, self.sides, strict=True))
+        return overlap(
+            tuple(slice(at, at + side) for at, side in zip(starts, self.sides, strict=True)),
+            whole_box(self.shape),
+        )
+
+    def has(self, box: Box) -> bool:
+        """A loss of power may leave a file short."""
+        sizes = self.dtype.itemsize * np.array([1, math.prod(box_shape(box) + self.shape[3:])])
+        file, facts = self._file(box), self._file(box, ".npz")
+        return (
+            file.exists()
+            and file.stat().st_size in sizes
+            and (not facts.exists() or facts.stat().st_size > 0)
+        )
+
+    def make(self, task: Task, box: Box) -> None:
+        voxels, facts = task(box)
+        voxels = np.ascontiguousarray(0 if voxels is None else voxels, self.dtype).reshape(-1)
+        draft = self._file(box, f".{secrets.token_hex(4)}.part")
+        if facts:
+            with draft.open("wb") as stream:
+                np.savez(stream, **facts)
+            draft.replace(self._file(box, ".npz"))
+        draft.write_bytes((voxels[:1] if voxels.min() == voxels.max() else voxels).data)
+        draft.replace(self._file(box))
+
+    def facts(self, box: Box) -> Facts:
+        if not (file := self._file(box, ".npz")).exists():
+            self._file(box).stat()  # A block that has gone must not pass for one without facts.
+            return {}
+        with np.load(file) as stored:
+            return dict(stored)
+
+    def all_facts(self) -> Iterator[tuple[Box, Facts]]:
+        """Each block that has any."""
+        return ((box, facts) for box in self.boxes if (facts := self.facts(box)))
+
+    def _mapped(self, box: Box) -> np.ndarray:
+        with self._file(box).open("rb") as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self.dtype)
+
+    def read(self, box: Box) -> np.ndarray:
+        voxels = np.empty(box_shape(box) + self.shape[3:], self.dtype)
+        for part in tiles(box, self.sides):
+            stored, whole = self._mapped(part), self._whole(part)
+            if stored.size > 1:
+                stored = stored.reshape(box_shape(whole) + self.shape[3:])[relative(part, whole)]
+            voxels[relative(part, box)] = stored
+        return voxels
+
+    def uniform(self, box: Box) -> Any:
+        files = [self._file(part) for part in tiles(box, self.sides)]
+        if any(file.stat().st_size > self.dtype.itemsize for file in files):
+            return None
+        values = {file.read_bytes() for file in files}
+        return np.frombuffer(values.pop(), self.dtype)[0] if len(values) == 1 else None
+
+
+def _digest(*described: Any) -> str:
+    """Equal for the same function of the same voxels, with the same options, in the same volseg."""
+    digest = hashlib.sha256()
+    pickler = pickle.Pickler(SimpleNamespace(write=digest.update), 5)
+    pickler.fast = True  # Or the bytes would depend on which equal objects are the same one.
+    pickler.dump((version("volseg"), block_options.get(), described))
+    return digest.hexdigest()[:32]
+
+
+def _quietly(options: BlockOptions, function: Callable[[Box], Any], box: Box) -> Any:
+    """One block, on one thread. Its own stages and notes would mislead."""
+    token = block_options.set(options)
+    try:
+        with use_threads(1), observed_by(Observer()):
+            return function(box)
+    finally:
+        block_options.reset(token)
+
+
+def _threads() -> int:
+    return max(1, min(thread_count(), int(available_bytes() / _BYTES_PER_THREAD)))
+
+
+def on_threads(name: str, function: Callable[[Box], Any], boxes: list[Box], dask: bool = False) -> list[Any]:
+    """`function` of each box, on this machine, as a stage of that name. Nothing is kept."""
+    run = partial(_quietly, block_options.get(), function)
+    with stage(name, len(boxes)) as advance, use_threads(_threads()):
+        if not (dask and find_spec("dask")):
+            return map_threads(lambda box: (run(box), advance())[0], boxes)
+        from concurrent.futures import ThreadPoolExecutor
+
+        from dask.callbacks import Callback
+        from dask.threaded import get
+
+        graph = {f"{name}-{turn:09}": (partial(run, box),) for turn, box in enumerate(boxes)}
+        # Leaving the pool waits for its blocks, so that none is written after the job has stopped.
+        with ThreadPoolExecutor(thread_count()) as pool:
+            counter = Callback(posttask=lambda *_: advance())._callback
+            return list(get(graph, list(graph), pool=pool, callbacks=[counter]))
+
+
+def _make_on_worker(run: Callable[[Box], None], boxes: list[Box], threads: int) -> None:
+    with use_threads(threads):
+        map_threads(run, boxes)
+
+
+def _on_cluster(name: str, function: Callable[[Box], None], boxes: list[Box], scheduler: str) -> None:
+    from volseg.blocks.cluster import existing_cluster
+
+    batches = [boxes[first : first + _BLOCKS_PER_TASK] for first in range(0, len(boxes), _BLOCKS_PER_TASK)]
+    run = partial(_make_on_worker, partial(_quietly, block_options.get(), function))
+    with ExitStack() as stack:
+        cluster, advance = map(stack.enter_context, (existing_cluster(scheduler), stage(name, len(batches))))
+        for _, outcome in cluster.map(run, batches, [0] * len(batches)):
+            if isinstance(outcome, FileNotFoundError):
+                raise InputError(
+                    f"A worker cannot see {outcome.filename}. "
+                    "Put the inputs and the output where every worker finds them under the same paths."
+                )
+            if isinstance(outcome, Exception):
+                raise outcome
+            advance()
+
+
+def map_blocks(
+    name: str,
+    task: Task,
+    shape: tuple[int, ...],
+    dtype: Any = np.uint8,
+    *,
+    sides: Sequence[int] | None = None,
+    box: Box | None = None,
+    here: bool = False,
+) -> Blocks:
+    """Do `task` for each block of an array of `shape`, unless an earlier run has.
+
+    `task` must pickle, and name all that its result depends on. Blocks have `sides` voxels, or the usual. A
+    task that makes only facts may be limited to a `box`. `here` keeps it off a cluster.
+    """
+    sides, place = list(sides or [block_options.get().side] * 3), _place.get()
+    if place is None:
+        folder = Path(tempfile.mkdtemp(prefix=f"volseg-{_FOLDER_PREFIX}"))
+    else:
+        folder = place.folder / (_FOLDER_PREFIX + _digest(task, shape, np.dtype(dtype).str, sides, box))
+        folder.mkdir(parents=True, exist_ok=True)
+    blocks = Blocks(folder, tiles(box or whole_box(shape), sides), sides, shape, dtype)
+    if place is None:
+        weakref.finalize(blocks, shutil.rmtree, folder, ignore_errors=True)
+    if len(missing := [each for each in blocks.boxes if not blocks.has(each)]) < len(blocks.boxes):
+        note("Blocks that an earlier run finished are used again.")
+    if missing and place and place.scheduler and not here:
+        _on_cluster(name, partial(blocks.make, task), missing, place.scheduler)
+    elif missing:
+        on_threads(name, partial(blocks.make, task), missing, dask=True)
+    return blocks
+
+
+def natural_sides(voxels: Any) -> list[int]:
+    """Blocks of whole chunks, which read each chunk once: near to the usual ones, or else flat."""
+    side, chunks = (
+        block_options.get().side,
+        np.minimum(getattr(voxels, "chunks", None) or 1, voxels.shape[:3]),
+    )
+    sides = chunks * -(-side // chunks)
+    sides[0] = chunks[0] * np.clip(8 * side**3 // (chunks[0] * sides[1:].prod()), 1, sides[0] // chunks[0])
+    return sides.tolist()
+
+
+def _copy(source: Any, box: Box) -> tuple[Any, Facts]:
+    return source[box], {}
+
+
+def at_hand(voxels: Any) -> Any:
+    """The same voxels, such that every worker can read any box of them at the cost of its size.
+
+    A block with its margin would unpack each chunk of a file many times, and a stack's slices hundreds of
+    times. So such a file is unpacked once, into blocks that suit its chunks.
+    """
+    place, in_memory = _place.get(), isinstance(voxels, np.ndarray)
+    if not (place and place.scheduler if in_memory else voxels.chunks):
+        return voxels
+    folder = place.folder if place else Path(tempfile.gettempdir())
+    kept = sum(file.stat().st_size for file in folder.glob(f"{_FOLDER_PREFIX}*/*"))
+    free = shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
+    if voxels.nbytes > free + kept:
+        raise TooLargeError(
+            f"Working in blocks needs {voxels.nbytes / 1e9:,.1f} GB of disk in {folder}, "
+            f"and {free / 1e9:,.1f} GB is free. Write the output to a larger disk."
+        )
+    task = partial(_copy, voxels)
+    return map_blocks("unpack", task, voxels.shape, voxels.dtype, sides=natural_sides(voxels), here=in_memory)
