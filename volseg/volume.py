@@ -280,7 +280,11 @@ class LabelMap(_OnGrid):
             from volseg.blocks.survey import value_counts
 
             return value_counts(self.voxels)
-        totals = np.bincount(self.array[self.array != 0])
+        rows = self.array[self.array.max(axis=2) > 0]  # Most rows of strokes need no closer look.
+        values = rows[rows != 0]
+        # Runs are far fewer than voxels, and bincount would copy each voxel to 64 bits.
+        starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])
+        totals = np.bincount(values[starts], np.diff(starts, append=len(values)))
         return {int(value): int(totals[value]) for value in np.flatnonzero(totals)}
 
     def name_of(self, value: int) -> str:

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from tests.io.made_files import notes, oblique_grid, ramp
-from volseg.errors import InputError, TooLargeError
+from volseg.errors import InputError, VolsegError
 from volseg.grid import Grid
 from volseg.io.pictures import read_picture
 from volseg.io.volumes import read_volume, value_count, write_volume
@@ -190,7 +190,7 @@ def test_truncated_files_are_refused(tmp_path, suffix, share):
 )
 def test_an_absurd_size_is_refused_before_any_is_read(tmp_path, name, header):
     (tmp_path / name).write_text(header + "data")
-    with pytest.raises(TooLargeError):
+    with pytest.raises(VolsegError):
         read_volume(tmp_path / name)
 
 

@@ -42,7 +42,7 @@ def overlap(first: Box, second: Box) -> Box:
 
 def holds(box: Box, indices: np.ndarray) -> np.ndarray:
     """Which of the voxels `indices` (n, 3) lie in `box`."""
-    return ((indices >= corner_of(box)) & (indices < [part.stop for part in box])).all(axis=1)
+    return np.all((indices >= corner_of(box)) & (indices < [part.stop for part in box]), axis=1)
 
 
 def tiles(box: Box, sides: Sequence[int] | None = None) -> list[Box]:

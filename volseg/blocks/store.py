@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -191,8 +191,7 @@ def _on_cluster(name: str, function: Callable[[Box], None], boxes: list[Box], sc
 
     batches = [boxes[first : first + _BLOCKS_PER_TASK] for first in range(0, len(boxes), _BLOCKS_PER_TASK)]
     run = partial(_make_on_worker, partial(_quietly, block_options.get(), function))
-    with ExitStack() as stack:
-        cluster, advance = map(stack.enter_context, (existing_cluster(scheduler), stage(name, len(batches))))
+    with existing_cluster(scheduler) as cluster, stage(name, len(batches)) as advance:
         for _, outcome in cluster.map(run, batches, [0] * len(batches)):
             if isinstance(outcome, FileNotFoundError):
                 raise InputError(

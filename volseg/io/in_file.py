@@ -50,7 +50,7 @@ class InFile(Lazy):
         )
         with decoding(self.name, self.format_name):
             part = Layout(self.layout.axes, box_shape(key)).frame(self.fetch(key), 0)
-            return np.require(part, self.dtype, "CWE")
+            return np.require(part, self.dtype, ["C", "W", "E"])
 
     def or_whole(self, files: Iterable[Path]) -> Any:
         """This, if it is large, stamped with the sizes and dates of its `files`. Otherwise its voxels."""
@@ -76,7 +76,8 @@ def _fetch_plain(path: Path, dtype: np.dtype, offset: int, shape: tuple[int, ...
 def plain_voxels(path: Path, layout: Layout, frame: int, dtype: np.dtype, offset: int = 0) -> Any:
     """One frame of a file in which the values follow each other, unpacked, from `offset`."""
     if path.stat().st_size < offset + layout.size("TZYXC") * dtype.itemsize or offset < 0:
-        raise EOFError("the voxels end early")
+        sizes = " x ".join(str(size) for size in layout.shape[::-1] if size > 1)
+        raise EOFError(f"it claims {sizes} values, and they end early")
     fetch = partial(_fetch_plain, path.absolute(), dtype, offset, layout.shape)
     return InFile(str(path), "plain voxels", fetch, layout, frame, dtype).or_whole([path])
 

@@ -15,7 +15,7 @@ from volseg.blocks.lazy import Mapped
 from volseg.grid import Box, Grid, bounding_box
 from volseg.io.stored import require_room
 from volseg.progress import note
-from volseg.volume import MAX_LABEL, Colour, LabelMap
+from volseg.volume import MAX_LABEL, Colour, LabelMap, revised
 
 Labels = TypeVar("Labels", bound=LabelMap)
 Piece = tuple[Box, np.ndarray]  # A mask, and the box that it fills or is broadcast to.
@@ -42,7 +42,7 @@ def keep_labels(layer: Labels, values: set[int]) -> Labels:
     kept = np.zeros(MAX_LABEL + 1, layer.voxels.dtype)
     held = [value for value in values if value <= np.iinfo(kept.dtype).max]
     kept[held] = held
-    return replace(
+    return revised(
         layer,
         array=Mapped(layer.voxels, kept.__getitem__) if layer.is_lazy else kept[layer.array],
         names={value: name for value, name in layer.names.items() if value in values},

@@ -144,7 +144,7 @@ def _metadata(stored: Stored, factors: list[np.ndarray], are_labels: bool, path:
             {"type": "translation", "translation": [0.0] * len(channel) + shift.tolist()},
         ]
         datasets.append({"path": str(level), "coordinateTransformations": steps})
-    pyramid = {"name": "labels" if are_labels else "image", "datasets": datasets}
+    pyramid: dict[str, Any] = {"name": "labels" if are_labels else "image", "datasets": datasets}
     pyramid["axes"] = [{"name": "c", "type": "channel"}] * len(channel) + axes
     ome: dict[str, Any] = {"version": "0.5", "multiscales": [pyramid]}
     if are_labels:

@@ -191,8 +191,7 @@ class Seeds(LabelMap):
         InputError
             If the background is unclear, it or the object has no strokes, or this is a finished mask.
         """
-        indices, values = self.marks
-        present = np.flatnonzero(np.bincount(values)).tolist()
+        present = list(self.counts)
         if not present:
             raise InputError("There are no seeds: every voxel is 0. Mark the object and the background.")
         if len(present) == 1:
@@ -209,7 +208,7 @@ class Seeds(LabelMap):
                 )
             return stated[0], "it was chosen"
         if not stated:
-            return self._infer(present, self._checked_evidence(indices, values, image))
+            return self._infer(present, self._checked_evidence(*self.marks, image))
         name = self.name_of(stated[0]).strip()
         if stated[0] not in present:
             raise InputError(f'The label named "{name}" has no strokes. Mark some background.')
