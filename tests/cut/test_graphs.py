@@ -54,6 +54,20 @@ def test_crowded_nodes_and_hubs_match_pymaxflow(nodes, edges, hubs, solver):
     assert cut.flow == flow and np.array_equal(cut.source_side, side)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_slabs_of_a_graph_with_a_few_long_edges_match_pymaxflow(dtype):
+    terminal, ends, forward, reverse = random_graph(0, 70_000, 200_000, 2)
+    far = slice(0, None, 50)
+    short = np.column_stack([ends[:, 0], (ends[:, 0] + 1 + ends[:, 1] % 99) % len(terminal)])
+    short[far] = ends[far]
+    problem = terminal, short, forward.astype(dtype), reverse.astype(dtype)
+    flow, side = pymaxflow_cut(*problem)
+    for threads in (2, 5):
+        with vs.use_threads(threads):
+            cut = vs.min_cut_graph(*problem)
+        assert cut.flow == flow and np.array_equal(cut.source_side, side)
+
+
 @pytest.mark.parametrize("huge", [1, 1e200])
 def test_floats_of_any_range_and_fixed_nodes(huge):
     terminal, ends, forward, reverse = (part / 7 for part in random_graph(1, 500, 1000, 1))

@@ -30,6 +30,7 @@ def thin_slabs(monkeypatch):
     """Makes small grids go through every merge, with the search often interrupted."""
     monkeypatch.setattr(engines, "_MIN_THREADED_ARCS", 0)
     monkeypatch.setattr(grid_engine, "_CHURN_PER_NODE", np.inf)
+    monkeypatch.setattr(grid_engine, "_CHURN_TO_RACE", np.inf)
     monkeypatch.setattr(grid_engine, "_MIN_SLAB_NODES", 64)
     monkeypatch.setattr(grid_engine, "_MIN_SLAB_LAYERS", 0)
     monkeypatch.setattr(grid_engine, "_WORK_PER_CALL", 500)
@@ -88,6 +89,27 @@ def test_push_relabel_takes_over_and_gives_the_same_cut(shape, connectivity, thi
         assert cut.flow == second.flow
         assert np.array_equal(cut.source_side, second.source_side)
     assert sides == {0, 1}
+
+
+@pytest.mark.parametrize("winner", ["forest", "push-relabel", "either"])
+def test_a_race_gives_the_same_cut_whoever_wins(winner, thin_slabs, monkeypatch):
+    wins, race = set(), grid_engine._Solver._wins_race
+    monkeypatch.setattr(
+        grid_engine._Solver, "_wins_race", lambda *given: wins.add(won := race(*given)) or won
+    )
+    monkeypatch.setattr(grid_engine, "_CHURN_TO_RACE", 0)
+    monkeypatch.setattr(grid_engine, "_WORK_PER_CALL", 20)
+    if winner != "either":
+        order = 1 if winner == "forest" else -1
+        monkeypatch.setattr(grid_engine, "_run_together", lambda tasks: [list(t) for t in tasks[::order]])
+    rng = np.random.default_rng(2)
+    for _ in range(8):
+        problem = random_problem(rng, (40, 50), 4, 99)
+        with use_threads(2):
+            cut, second = min_cut(*problem), min_cut(*problem, solver="pymaxflow")
+        assert cut.flow == second.flow
+        assert np.array_equal(cut.source_side, second.source_side)
+    assert wins == {winner == "forest"} or (winner == "either" and wins)
 
 
 def test_flow_is_conserved_and_within_capacity(thin_slabs):

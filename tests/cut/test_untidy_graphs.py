@@ -40,6 +40,7 @@ def test_all_26_neighbours_of_bytes_match_pymaxflow():
 @pytest.mark.parametrize("labels", [2, 3])
 def test_both_searches_take_parallel_arcs(labels, offsets, churn, monkeypatch):
     monkeypatch.setattr(grid_engine, "_CHURN_PER_NODE", churn)
+    monkeypatch.setattr(grid_engine, "_MOST_BYTES_TO_RACE", 0)
     monkeypatch.setattr(grid_engine, "_WORK_PER_CALL", 20)
     rng = np.random.default_rng(2)
     k, tails, _ = edges_of((20, 20), offsets)

@@ -47,6 +47,8 @@ _PLENTY = 2**63 - 1
 
 _WORK_PER_WORD = 16
 _ORPHANS_PER_PATH = 25  # Orphans beyond this many count as churn, which tells when to leave the forest.
+# A tree that has lost its last way to a root would sink a level at a time, all the way to the frontier.
+_ORPHANS_TO_DEEPEN = 500
 
 
 @step
@@ -132,14 +134,19 @@ def _release(search: Search, node: int, side: int) -> None:
 
 @step
 def _adopt(search: Search, node: int, last: int, side: int) -> None:
-    """Settle the list of orphans from `node` to `last`, and those that this makes."""
+    """Settle the list of orphans from `node` to `last`, and those that this makes.
+
+    After the first few hundred, those that would have to move deeper are let go, and the trees grow back.
+    """
+    patience = _ORPHANS_TO_DEEPEN
     while node != _NOBODY:
+        patience -= 1
         place, best = _place(search, node, side) & ~_LINK, _best_parent(search, node, side)
         if best < place:
             search.places[node] = side << _SIDE_SHIFT | place | best & _ARC
         else:
             last = _orphan_children(search, node, side, last)
-            if best >> _DEPTH_SHIFT < search.progress[FRONTIER + side]:
+            if patience > 0 and best >> _DEPTH_SHIFT < search.progress[FRONTIER + side]:
                 search.places[node] = side << _SIDE_SHIFT | best + (1 << _DEPTH_SHIFT)
             else:
                 _release(search, node, side)
@@ -252,6 +259,29 @@ def plant(start: int, stop: int, excess: np.ndarray, places: np.ndarray, awake: 
 
 
 @loop
-def wake_all(start: int, stop: int, places: np.ndarray, awake: np.ndarray) -> None:
-    for node in range(start, stop):
-        awake[node >> 6, places[node] >> _SIDE_SHIFT] |= (places[node] != FREE) << (node & 63)
+def sever(
+    start: int, stop: int, seam: int, first: int, network: tuple, arcs: tuple, severed: np.ndarray
+) -> None:
+    """Close the arcs that cross the seam, and keep their bits in `severed`, which begins at node `first`."""
+    _, open_arcs, _, pattern, steps = network
+    step_at = pointer(steps)
+    for node in range(first + start, first + stop):
+        before, row = 0, pattern[node] * len(arcs) if len(pattern) > 1 else 0
+        for arc in range(len(arcs)):
+            before |= (step_at[row + arc] < seam - node) << arc
+        crossing = ~before if node < seam else before
+        for inward in range(2):
+            severed[node - first, inward] = open_arcs[node, inward] & crossing
+            open_arcs[node, inward] &= ~crossing
+
+
+@loop
+def rejoin(first: int, severed: np.ndarray, open_arcs: np.ndarray, nodes: tuple) -> None:
+    """Open the severed arcs again, and wake their nodes."""
+    places, awake = nodes
+    for node in range(first, first + len(severed)):
+        outward, inward = severed[node - first, 0], severed[node - first, 1]
+        if outward | inward:
+            open_arcs[node, 0] |= outward
+            open_arcs[node, 1] |= inward
+            awake[node >> 6, places[node] >> _SIDE_SHIFT] |= (places[node] != FREE) << (node & 63)

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 from volseg.cut.intrinsics import loop, lowest_bit, pointer
 from volseg.cut.network import MAX_WEIGHT, Network, network_bytes
 from volseg.cut.values import is_whole, largest_weight, real_array
-from volseg.errors import InputError
+from volseg.errors import InputError, TooLargeError
 from volseg.memory import require_memory
 from volseg.parallel import map_ranges
 
 _WIDTHS = (8, 12, 16, 24, 32)  # Few, as the search is compiled for each.
 _TIES_AT_A_NODE = 3
+_MOST_ARCS = 2**30  # Leaves room for detours in a slot's 32 bits.
 _EVEN_BITS = 0x55555555
 
 
@@ -79,30 +80,34 @@ class Layout:
     steps: np.ndarray  # (nodes, arcs), as in `Network`.
     slots: np.ndarray  # (edges, 2): the flat place of each edge's arc at its tail and head, or -1 for a loop.
     ends: np.ndarray  # The graph's own edges.
-    tied: np.ndarray  # For each tie, the node that it holds together.
+    tied: np.ndarray  # For each tie, the hub that it holds together. Hubs are numbered from 0.
+    at_hubs: np.ndarray  # (n, 2): each edge at a hub, and that hub.
     detours: np.ndarray  # The edges and ties that go through added nodes, as three edges each.
 
     @classmethod
     def of(cls, ends: np.ndarray, nodes: int) -> "Layout":
         """For the (E, 2) `ends` of edges among so many `nodes`."""
-        degrees = np.bincount(ends.ravel(), minlength=nodes)
+        ends, degrees = np.ascontiguousarray(ends, np.int32), np.zeros(nodes, np.int32)
+        _count_ends(ends.ravel(), degrees)
         width = _cheapest_width(degrees)
         hubs = np.flatnonzero(degrees > width)
         added = (degrees[hubs] - 1) // (width - _TIES_AT_A_NODE)
         count = nodes + int(added.sum())
-        needed = network_bytes(count, width // 2, 0) + count * (4 * width + 16) + 26 * len(ends)
+        needed = network_bytes(count, width // 2, 0) + count * (4 * width + 16) + 18 * len(ends)
+        if count * width > _MOST_ARCS:
+            raise TooLargeError(
+                f"A graph takes at most {_MOST_ARCS:,} arcs, and this one needs {count * width:,}."
+            )
         require_memory(needed, f"A graph of {nodes:,} nodes and {len(ends):,} edges", "Use fewer edges.")
-        ends = pairs = np.ascontiguousarray(ends, np.int32)
-        if len(hubs):
-            pairs = _with_trees(ends, nodes, hubs, added, width)
-        slots = np.empty(pairs.shape, np.int64)
-        unpaired = np.zeros(len(pairs), bool)
-        _choose_arcs(pairs, width, np.zeros(count, np.uint32), slots, unpaired)
+        at_hubs = np.empty((degrees[hubs].sum(), 2), np.int32)
+        slots = _with_trees(ends, nodes, hubs, added, width, at_hubs)
+        unpaired = np.zeros(len(slots), bool)
+        _choose_arcs(slots, width, np.zeros(count, np.uint32), unpaired)
         detours = np.flatnonzero(unpaired)
-        slots = _with_detours(slots, detours, count, width)
+        _add_detours(slots, detours, count, width)
         steps = np.zeros((count + 2 * len(detours), width), np.int32)
         map_ranges(_fill_steps, len(slots), slots, steps)
-        return cls(steps, slots, ends, np.repeat(hubs, added), detours)
+        return cls(steps, slots, ends, np.repeat(np.arange(len(hubs)), added), at_hubs, detours)
 
     @property
     def nodes(self) -> int:
@@ -118,21 +123,23 @@ class Layout:
 
     def extended(self, edges: list[np.ndarray]) -> list[np.ndarray]:
         """The graph's weights, one array for both ways or one for each, with those of the added edges."""
-        if len(self.tied):
-            with np.errstate(over="ignore"):
-                at_nodes = np.bincount(self.ends.ravel(), np.repeat(np.maximum(edges[0], edges[-1]), 2))
-                ties = np.minimum(at_nodes[self.tied] * 1.001, np.finfo(float).max)
-            if all(values.dtype.kind != "f" for values in edges):
-                edges = [
-                    np.minimum(values.astype(np.uint64), MAX_WEIGHT).astype(np.int64) for values in edges
-                ]
-                ties = np.minimum(ties + 1, MAX_WEIGHT).astype(np.int64)
-            else:
-                ties = np.ceil(ties) if all(map(is_whole, edges)) else ties
-            edges = [np.concatenate([values, ties]) for values in edges]
-        if not len(self.detours):
+        if not len(self.tied) and not len(self.detours):
             return edges
-        return [np.concatenate([values, np.repeat(values[self.detours], 2)]) for values in edges]
+        largest = np.maximum(*(edges[way][self.at_hubs[:, 0]] for way in (0, -1)))
+        with np.errstate(over="ignore"):
+            ties = np.minimum(
+                np.bincount(self.at_hubs[:, 1], largest)[self.tied] * 1.001, np.finfo(float).max
+            )
+        if any(values.dtype.kind == "f" for values in edges):
+            ties = np.ceil(ties) if is_whole(largest) else ties
+        elif edges[0].dtype == edges[-1].dtype and ties.max(initial=0) < np.iinfo(edges[0].dtype).max // 2:
+            ties = (ties + 1).astype(edges[0].dtype)
+        else:
+            edges = [np.minimum(values.astype(np.uint64), MAX_WEIGHT).astype(np.int64) for values in edges]
+            ties = np.minimum(ties + 1, MAX_WEIGHT).astype(np.int64)
+        own, of_ties = np.split(self.detours, [np.searchsorted(self.detours, len(self.ends))])
+        of_ties = ties[of_ties - len(self.ends)]
+        return [np.concatenate([values, ties, np.repeat(np.r_[values[own], of_ties], 2)]) for values in edges]
 
     def network(self, forward: np.ndarray, reverse: np.ndarray, edge_capacity: int) -> Network:
         """The network for `extended` integer weights of 0 or more. Its excess is left to be filled."""
@@ -159,20 +166,24 @@ def _cheapest_width(degrees: np.ndarray) -> int:
     return min(_WIDTHS, key=size)
 
 
-def _with_trees(ends: np.ndarray, nodes: int, hubs: np.ndarray, added: np.ndarray, width: int) -> np.ndarray:
+def _with_trees(
+    ends: np.ndarray, nodes: int, hubs: np.ndarray, added: np.ndarray, width: int, at_hubs: np.ndarray
+) -> np.ndarray:
     """The edges with each hub's shared among it and its added nodes, and then their binary trees' ties."""
     starts = np.cumsum(added) - added
-    first_added = np.zeros(nodes, np.int32)
-    first_added[hubs] = nodes + starts
-    shared = ends.copy()
-    _share_out(shared.ravel(), first_added, np.zeros(nodes, np.int32), width - _TIES_AT_A_NODE)
     children = np.arange(added.sum())
     rank = children - np.repeat(starts, added)
     parents = np.where(rank < 2, np.repeat(hubs, added), nodes + children - rank + rank // 2 - 1)
-    return np.concatenate([shared, np.column_stack([parents, nodes + children])], dtype=np.int32)
+    pairs = np.concatenate([ends, np.column_stack([parents, nodes + children])], dtype=np.int32)
+    if len(hubs):
+        hub_of = np.full(nodes, -1, np.int32)
+        hub_of[hubs] = np.arange(len(hubs))
+        seen = np.zeros_like(starts)
+        _share_out(pairs.ravel()[: ends.size], hub_of, nodes + starts, seen, width - _TIES_AT_A_NODE, at_hubs)
+    return pairs
 
 
-def _with_detours(slots: np.ndarray, detours: np.ndarray, nodes: int, width: int) -> np.ndarray:
+def _add_detours(slots: np.ndarray, detours: np.ndarray, nodes: int, width: int) -> None:
     """Lead each of `detours` from its tail to a new node, on to another, and from there to its head."""
     tails, heads = slots[detours].T
     arriving, leaving = tails % width ^ 1, heads % width ^ 1
@@ -180,26 +191,44 @@ def _with_detours(slots: np.ndarray, detours: np.ndarray, nodes: int, width: int
     first = width * (nodes + 2 * np.arange(len(detours)))
     slots[detours, 1] = first + arriving
     rest = np.column_stack([first + across, first + width + (across ^ 1), first + width + leaving, heads])
-    return np.concatenate([slots, rest.reshape(-1, 2)]) if len(detours) else slots
+    count = len(slots)
+    slots.resize((count + 2 * len(detours), 2), refcheck=False)
+    slots[count:] = rest.reshape(-1, 2)
 
 
 @loop
-def _share_out(ends: np.ndarray, first_added: np.ndarray, seen: np.ndarray, edges_each: int) -> None:
+def _count_ends(ends: np.ndarray, degrees: np.ndarray) -> None:
+    degree_at = pointer(degrees)
     for i in range(len(ends)):
-        node = ends[i]
-        if first_added[node]:
-            turn = seen[node] // edges_each
-            seen[node] += 1
-            ends[i] = first_added[node] + turn - 1 if turn else node
+        degree_at[ends[i]] += 1
 
 
 @loop
-def _choose_arcs(
-    ends: np.ndarray, width: int, taken: np.ndarray, slots: np.ndarray, unpaired: np.ndarray
+def _share_out(
+    ends: np.ndarray,
+    hub_of: np.ndarray,
+    first_added: np.ndarray,
+    seen: np.ndarray,
+    edges_each: int,
+    at_hubs: np.ndarray,
 ) -> None:
+    count = 0
+    for i in range(len(ends)):
+        hub = hub_of[ends[i]]
+        if hub >= 0:
+            turn = seen[hub] // edges_each
+            seen[hub] += 1
+            ends[i] = first_added[hub] + turn - 1 if turn else ends[i]
+            at_hubs[count, 0], at_hubs[count, 1] = i // 2, hub
+            count += 1
+
+
+@loop
+def _choose_arcs(slots: np.ndarray, width: int, taken: np.ndarray, unpaired: np.ndarray) -> None:
+    """`slots` comes with each edge's two nodes."""
     every, taken_at = (1 << width) - 1, pointer(taken)
-    for edge in range(len(ends)):
-        tail, head = ends[edge, 0], ends[edge, 1]
+    for edge in range(len(slots)):
+        tail, head = slots[edge, 0], slots[edge, 1]
         if tail == head:
             slots[edge, 0] = slots[edge, 1] = -1
             continue
@@ -214,11 +243,11 @@ def _choose_arcs(
 
 @loop
 def _fill_steps(start: int, stop: int, slots: np.ndarray, steps: np.ndarray) -> None:
-    step_at = pointer(steps)
+    step_at, per_arc = pointer(steps), 1 / steps.shape[1]
     for edge in range(start, stop):
         out, back = slots[edge, 0], slots[edge, 1]
         if out >= 0:
-            step = ((back ^ 1) - out) // steps.shape[1]
+            step = np.int32(np.rint(((back ^ 1) - out) * per_arc))  # Far quicker than dividing.
             step_at[out], step_at[back] = step, -step
 
 

@@ -18,14 +18,14 @@ HEAD, TAIL, FRONTIER, WORK, GROWING, LEVEL_END, CHURN, _PROGRESS_SIZE = 0, 2, 4,
 Search = namedtuple(
     "Search",
     "residual open_arcs excess pattern has_patterns steps arcs places awake queue queue_mask progress "
-    "start stop reach",
+    "start stop",
 )
 
 
 @step
 def open_search(network: tuple, arcs: tuple, nodes: tuple, slab: tuple) -> Search:
     residual, open_arcs, excess, pattern, steps = network
-    places, awake, reach = nodes
+    places, awake = nodes
     start, stop, queue, progress = slab
     return Search(
         residual=pointer(residual),
@@ -42,7 +42,6 @@ def open_search(network: tuple, arcs: tuple, nodes: tuple, slab: tuple) -> Searc
         progress=pointer(progress),
         start=start,
         stop=stop,
-        reach=reach,
     )
 
 
@@ -58,12 +57,8 @@ def arc_end(search: Search, node: int, arc: int) -> int:
 
 @step
 def usable_arcs(search: Search, node: int, inward: int) -> int:
-    """The open arcs out of the node, or into it, that stay in the range."""
+    """The open arcs out of the node, or into it. None leaves the range."""
     arcs: Any = np.int64(search.open_arcs[2 * node + inward])
-    if node - search.start < search.reach or search.stop - node <= search.reach:
-        for arc in range(len(search.arcs)):
-            end = arc_end(search, node, arc)
-            arcs &= ~(((end < search.start) | (end >= search.stop)) << arc)
     return arcs
 
 
