@@ -110,6 +110,17 @@ def test_distances_agree_with_brute_force(count):
     np.testing.assert_allclose(distance_to_mesh(points, mesh), np.linalg.norm(nearest, axis=2).min(axis=1))
 
 
+@pytest.mark.parametrize("scale", [0.01, 3, 300])
+def test_far_distances_to_a_two_sided_surface_agree_with_brute_force(scale):
+    ball = trimesh.creation.icosphere(3)
+    vertices = ball.vertices * (1 + 0.2 * np.sin(5 * ball.vertices[:, :1]))
+    faces = np.concatenate([ball.faces, ball.faces[:300, ::-1]])
+    points = scale * np.random.default_rng(0).normal(size=(60, 3))
+    nearest = [trimesh.triangles.closest_point(vertices[faces], np.tile(p, (len(faces), 1))) for p in points]
+    expected = np.linalg.norm(nearest - points[:, None], axis=2).min(axis=1)
+    np.testing.assert_allclose(distance_to_mesh(points, Mesh(vertices, faces)), expected, 1e-10)
+
+
 def test_distance_to_a_face_without_area():
     assert distance_to_mesh([[1, 3, 0]], Mesh([[0, 0, 0], [2, 0, 0]], [[0, 1, 1]])) == pytest.approx([3])
 

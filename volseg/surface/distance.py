@@ -1,4 +1,4 @@
-"""Exact distances from points to triangles, through a balanced tree of boxes."""
+"""Exact distances from points to triangles, through a balanced tree of boxes and discs."""
 
 from typing import Any
 
@@ -9,11 +9,14 @@ from volseg.compiled import kernel
 from volseg.errors import InputError
 from volseg.mesh import Mesh
 from volseg.parallel import map_ranges, map_threads
-from volseg.surface.vectors import Vector, cross, dot, minus, row, times
+from volseg.surface.vectors import Vector, cross, dot, minus, plus, row, times
 
 _LEAF_TRIANGLES = 4  # A leaf holds from this many to twice as many.
 _MAX_DEPTH = 64
 _SERIAL_LEVELS = 2
+_FAR_RADII = 4
+_RUN = 256  # Threads take whole runs of points, so that ties fall the same way on any number of them.
+_AXIS, _CENTRE, _SIZE = 0, 1, 2  # The rows of a node's disc. Its size is half its thickness, and its radius.
 
 
 def _median_split(centres: np.ndarray, depth: int) -> np.ndarray:
@@ -53,8 +56,44 @@ def _fit_boxes(leaves: np.ndarray, boxes: np.ndarray) -> None:
             boxes[node, 0, axis], boxes[node, 1, axis] = low, high
 
 
-def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The corners of the triangles in each leaf, each node's box, and which face each triangle is."""
+@kernel
+def _of(table: np.ndarray, node: int, part: int) -> Vector:
+    return table[node, part, 0], table[node, part, 1], table[node, part, 2]
+
+
+@kernel
+def _fit_discs(leaves: np.ndarray, boxes: np.ndarray, discs: np.ndarray) -> None:
+    """A thick disc around each node, along its surface. From afar, a slanted patch's box seems too near."""
+    corners = leaves.reshape(-1, 3)
+    for node in range(len(boxes) - 1, 0, -1):
+        own = range((node - len(leaves)) * leaves.shape[1], (node - len(leaves) + 1) * leaves.shape[1])
+        is_leaf, normal = node >= len(leaves), (0.0, 0.0, 0.0)
+        if is_leaf:
+            for i in range(own.start, own.stop, 3):
+                a = row(corners, i)
+                normal = plus(normal, cross(minus(row(corners, i + 1), a), minus(row(corners, i + 2), a)))
+        else:
+            normal = plus(_of(discs, 2 * node, _AXIS), _of(discs, 2 * node + 1, _AXIS))
+        length = np.sqrt(dot(normal, normal))
+        normal = times(normal, 1 / length) if length > 1e-100 else (0.0, 0.0, 1.0)
+        centre = times(plus(_of(boxes, node, 0), _of(boxes, node, 1)), 0.5)
+        low, high = np.inf, -np.inf
+        for i in own if is_leaf else range(2 * node, 2 * node + 2):
+            point, spread = row(corners, i) if is_leaf else _of(discs, i, _CENTRE), 0.0
+            if not is_leaf:
+                tilt = cross(normal, _of(discs, i, _AXIS))
+                spread = discs[i, _SIZE, 0] + discs[i, _SIZE, 1] * np.sqrt(dot(tilt, tilt))
+            height = dot(normal, minus(point, centre))
+            low, high = min(low, height - spread), max(high, height + spread)
+        diagonal = minus(_of(boxes, node, 1), _of(boxes, node, 0))
+        centre = plus(centre, times(normal, (low + high) / 2))
+        for axis in range(3):
+            discs[node, _AXIS, axis], discs[node, _CENTRE, axis] = normal[axis], centre[axis]
+        discs[node, _SIZE, 0], discs[node, _SIZE, 1] = (high - low) / 2, np.sqrt(dot(diagonal, diagonal)) / 2
+
+
+def _build_tree(mesh: Mesh) -> tuple[np.ndarray, ...]:
+    """The corners of the triangles in each leaf, each node's box and disc, and which face each triangle is."""
     depth = max(0, (len(mesh.faces) // _LEAF_TRIANGLES).bit_length() - 1)
     per_leaf = -(-len(mesh.faces) // 2**depth)
     # Some triangles are repeated, so that all leaves are full.
@@ -66,7 +105,9 @@ def _build_tree(mesh: Mesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     leaves = mesh.vertices.take(faces.take(order, axis=0), axis=0).reshape(2**depth, -1, 3)
     boxes = np.empty((2 * len(leaves), 2, 3))
     _fit_boxes(leaves, boxes)
-    return leaves, boxes, taken[order]
+    discs = np.empty((len(boxes), 3, 3))
+    _fit_discs(leaves, boxes, discs)
+    return leaves, boxes, discs, taken[order]
 
 
 @kernel
@@ -99,6 +140,14 @@ def _to_box(boxes: np.ndarray, node: int, point: Vector) -> float:
 
 
 @kernel
+def _to_disc(discs: np.ndarray, node: int, point: Vector) -> float:
+    offset = minus(point, _of(discs, node, _CENTRE))
+    height = abs(dot(offset, _of(discs, node, _AXIS)))
+    beside = np.sqrt(max(0.0, dot(offset, offset) - height**2)) - discs[node, _SIZE, 1]
+    return max(0.0, height - discs[node, _SIZE, 0]) ** 2 + max(0.0, beside) ** 2
+
+
+@kernel
 def _to_leaf(leaves: np.ndarray, leaf: int, point: Vector, best: float, slot: int) -> tuple[float, int]:
     for i in range(0, leaves.shape[1], 3):
         a = minus((leaves[leaf, i, 0], leaves[leaf, i, 1], leaves[leaf, i, 2]), point)
@@ -117,14 +166,19 @@ def _search(
     points: np.ndarray,
     leaves: np.ndarray,
     boxes: np.ndarray,
+    discs: np.ndarray,
     distances: np.ndarray,
     slots: np.ndarray,
 ) -> None:
     nodes, bounds, slot = np.empty(_MAX_DEPTH, np.int64), np.empty(_MAX_DEPTH), np.int64(0)
-    for i in range(start, stop):
+    for i in range(_RUN * start, min(_RUN * stop, len(points))):
         point = row(points, i)
-        best, top = np.inf, 1
-        nodes[0], bounds[0] = 1, 0.0
+        # Points mostly come in order, so the last one tells whether discs will pay, and where to begin.
+        best, leaf = np.inf, 3 * slot // leaves.shape[1]
+        is_far = i % _RUN > 0 and distances[i - 1] > _FAR_RADII * discs[len(leaves) + leaf, _SIZE, 1]
+        if is_far:
+            best, slot = _to_leaf(leaves, leaf, point, best, slot)
+        nodes[0], bounds[0], top = 1, 0.0, 1
         while top:
             top -= 1
             node = nodes[top]
@@ -134,6 +188,9 @@ def _search(
                 best, slot = _to_leaf(leaves, node - len(leaves), point, best, slot)
                 continue
             left, right = _to_box(boxes, 2 * node, point), _to_box(boxes, 2 * node + 1, point)
+            if is_far:
+                left = max(left, _to_disc(discs, 2 * node, point)) if left < best else left
+                right = max(right, _to_disc(discs, 2 * node + 1, point)) if right < best else right
             nearer = 2 * node + (right < left)
             nodes[top], bounds[top] = nearer ^ 1, max(left, right)
             nodes[top + 1], bounds[top + 1] = nearer, min(left, right)
@@ -158,11 +215,13 @@ class Nearest:
     """Finds the points of a mesh that are nearest to others, which are contiguous float64 (n, 3)."""
 
     def __init__(self, mesh: Mesh) -> None:
-        self._leaves, self._boxes, self._faces = _build_tree(mesh)
+        self._leaves, self._boxes, self._discs, self._faces = _build_tree(mesh)
 
     def _search(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distances, slots = np.empty(len(points)), np.empty(len(points), np.int64)
-        map_ranges(_search, len(points), points, self._leaves, self._boxes, distances, slots)
+        map_ranges(
+            _search, -(-len(points) // _RUN), points, self._leaves, self._boxes, self._discs, distances, slots
+        )
         return distances, slots
 
     def distances(self, points: np.ndarray) -> np.ndarray:
