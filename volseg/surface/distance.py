@@ -93,7 +93,7 @@ def _fit_discs(leaves: np.ndarray, boxes: np.ndarray, discs: np.ndarray) -> None
 
 
 def _build_tree(mesh: Mesh) -> tuple[np.ndarray, ...]:
-    """The corners of the triangles in each leaf, each node's box and disc, and which face each triangle is."""
+    """The corners of each leaf's triangles, each node's box and disc, and which face each triangle is."""
     depth = max(0, (len(mesh.faces) // _LEAF_TRIANGLES).bit_length() - 1)
     per_leaf = -(-len(mesh.faces) // 2**depth)
     # Some triangles are repeated, so that all leaves are full.
