@@ -37,3 +37,15 @@ def test_a_flawed_mesh_is_not_closed(faces):
 def test_bad_arrays_are_refused(vertices, faces):
     with pytest.raises(InputError):
         Mesh(vertices, faces)
+
+
+def test_label_parts_are_the_faces_of_each_label():
+    from volseg.mesh import label_parts
+
+    rng = np.random.default_rng(0)
+    mesh = Mesh(rng.random((40, 3)), rng.integers(5, 40, (30, 3)), labels=rng.choice([2, 7, 9], 30))
+    parts = dict(label_parts(mesh))
+    assert list(parts) == [2, 7, 9]
+    for value, part in parts.items():
+        assert np.array_equal(part.vertices[part.faces], mesh.vertices[mesh.faces[mesh.labels == value]])
+        assert len(part.vertices) == len(np.unique(part.faces))

@@ -10,12 +10,12 @@ import pyvista
 from numpy.typing import ArrayLike
 
 from volseg.errors import InputError
-from volseg.mesh import Mesh
+from volseg.mesh import Mesh, label_parts
 from volseg.viewer.cameras import Cameras
 from volseg.viewer.contents import Item
 from volseg.viewer.layer import Layer
 from volseg.viewer.slices import Slices
-from volseg.viewer.surfaces import Surface, label_meshes, own_colour
+from volseg.viewer.surfaces import Surface, own_colour
 from volseg.views import Views
 from volseg.volume import Colour, LabelMap, Volume
 
@@ -90,7 +90,7 @@ class Scene:
                 self._label_of[surface] = item.value, 0  # Its labels are outlined, not its mesh.
             return
         taken = [layer.colour for layer in self.layers]
-        for value, part in label_meshes(mesh).items():
+        for value, part in label_parts(mesh):
             name = mesh.names.get(value, f"label {value}")
             colour = own_colour(part)
             if colour in taken and not isinstance(item.value, LabelMap):

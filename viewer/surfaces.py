@@ -13,13 +13,6 @@ from volseg.volume import Colour
 _WHITE = (255, 255, 255)
 
 
-def label_meshes(mesh: Mesh) -> dict[int, Mesh]:
-    """The part of a labelled mesh that each label has."""
-    assert mesh.labels is not None
-    values = np.flatnonzero(np.bincount(mesh.labels)).tolist()
-    return {value: mesh if len(values) == 1 else mesh.select(mesh.labels == value) for value in values}
-
-
 def own_colour(mesh: Mesh) -> Colour | None:
     """The colour of all of a mesh's vertices, if they have just one."""
     if mesh.texture or mesh.colours is None or (mesh.colours != mesh.colours[0]).any():

@@ -1,6 +1,6 @@
 """Triangle meshes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -226,12 +226,14 @@ class Mesh:
             Of `faces[chosen]`, without the vertices that they do not use.
         """
         faces = self.faces[chosen]
-        used = np.zeros(len(self.vertices), bool)
-        used[faces] = True
+        first = faces.min(initial=len(self.vertices))  # A part's vertices usually lie together.
+        is_used = np.zeros(faces.max(initial=first) + 1 - first, bool)
+        is_used[faces - first] = True
+        used = first + np.flatnonzero(is_used)
         return replace(
             self,
             vertices=self.vertices[used],
-            faces=(np.cumsum(used, dtype=np.int32) - 1)[faces],
+            faces=(np.cumsum(is_used, dtype=np.int32) - 1)[faces - first],
             colours=None if self.colours is None else self.colours[used],
             labels=None if self.labels is None else self.labels[chosen],
             texture=self.texture and Texture(self.texture.image, self.texture.corners[chosen]),
@@ -332,3 +334,12 @@ class Mesh:
         if self.colours is not None:
             surface.point_data["colours"] = self.colours[kept]
         return surface
+
+
+def label_parts(mesh: Mesh) -> Iterator[tuple[int, Mesh]]:
+    """Each label of a mesh that has some, in order, with its faces."""
+    assert mesh.labels is not None
+    order, counts = np.argsort(mesh.labels, kind="stable"), np.bincount(mesh.labels)
+    values = np.flatnonzero(counts)
+    for value, faces in zip(values.tolist(), np.split(order, counts[values].cumsum()), strict=False):
+        yield value, mesh if len(values) == 1 else mesh.select(faces)

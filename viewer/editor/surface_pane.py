@@ -7,10 +7,11 @@ import pyvista
 from trame.widgets.vtk import VtkLocalView
 
 from volseg.grid import transform_points
+from volseg.mesh import label_parts
 from volseg.viewer.editor.session import Session
 from volseg.viewer.opengl import plotter_without_opengl
 from volseg.viewer.scene import Scene
-from volseg.viewer.surfaces import Surface, label_meshes
+from volseg.viewer.surfaces import Surface
 
 _CROSSHAIR_COLOUR = "#8b98a9"
 
@@ -57,7 +58,7 @@ class SurfacePane:
         if self._shown == (mesh, labels):
             return
         self._shown = mesh, labels
-        parts = {} if mesh is None else label_meshes(mesh)
+        parts = {} if mesh is None else dict(label_parts(mesh))
         for value, part in parts.items():
             # The browser never frees an actor that it has been sent, so each label keeps its own.
             if value in self._surfaces:
