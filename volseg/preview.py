@@ -20,12 +20,12 @@ _OVERSAMPLING = 2
 _OUTLINE_REACH = 2  # Oversampled pixels to each side of a border.
 _DASH = 12  # Oversampled pixels.
 _TRUTH = (255, 255, 255)
-_TINT = 0.14
+_TINT, _TINT_ON_BLACK = 0.14, 0.55
 _SEED_SHADE = 0.72  # Strokes are darker than the outline of their label.
 _CONTEXT = 1.45  # The field of view over the objects' size.
 _MARGIN = 0.07  # Room for the marks, beyond the scan.
 _MAX_LEGEND_ENTRIES = 24
-_PAPER, _INK, _BACKGROUND_SEEDS = (22, 24, 29), (228, 231, 236), (70, 205, 235)
+PAPER, _INK, _BACKGROUND_SEEDS = (22, 24, 29), (228, 231, 236), (70, 205, 235)
 # For a cut across each standard axis: its name, and what lies to the left, right, top and bottom.
 _PLANES = (("axial", "RLAP"), ("coronal", "RLSI"), ("sagittal", "APSI"))
 
@@ -160,9 +160,9 @@ def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette:
     )
     strokes = piece.enlarge(piece.seeds.astype(np.int32), Image.Resampling.NEAREST)
     true_outline = np.nonzero(_outlines(_smooth_regions(piece, piece.truth)) if piece.truth.any() else [[]])
-    canvas[true_outline] = _PAPER  # Between the dashes, so that they show on bone.
+    canvas[true_outline] = PAPER  # Between the dashes, so that they show on bone.
     for layer, colours, opacity in (
-        (regions, palette, _TINT),
+        (regions, palette, _TINT if shades.any() else _TINT_ON_BLACK),
         (strokes, seed_palette, 0.85),
         (_outlines(regions), palette, 1),
     ):
@@ -177,7 +177,7 @@ def _paint(piece: _Slice, shades: np.ndarray, palette: np.ndarray, seed_palette:
 
 def _write(image: Image.Image, place: tuple[float, float], text: str, anchor: str, size: int = 14) -> None:
     font = ImageFont.load_default(size)
-    ImageDraw.Draw(image).text(place, text, _INK, font, anchor, stroke_width=1, stroke_fill=_PAPER)
+    ImageDraw.Draw(image).text(place, text, _INK, font, anchor, stroke_width=1, stroke_fill=PAPER)
 
 
 def _annotate(panel: Image.Image, axis: int, pixel_mm: float, grid: Grid) -> None:
@@ -193,7 +193,7 @@ def _annotate(panel: Image.Image, axis: int, pixel_mm: float, grid: Grid) -> Non
     longest = pixel_mm * panel.width / 4
     decade = 10 ** np.floor(np.log10(longest))
     length = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= longest)
-    ImageDraw.Draw(panel).rectangle((right - length / pixel_mm, bottom - 2, right, bottom + 2), _INK, _PAPER)
+    ImageDraw.Draw(panel).rectangle((right - length / pixel_mm, bottom - 2, right, bottom + 2), _INK, PAPER)
     _write(panel, (right, bottom - 7), f"{length:g} mm", "rs", 13)
 
 
@@ -208,7 +208,7 @@ def _compose(panels: list[Image.Image], entries: list[tuple[str, Colour]]) -> np
             x, y = 2 * _GAP, y + _LEGEND_LINE
         places.append((x, y))
         x += length
-    sheet = Image.new("RGB", (width, y + _GAP // 2 + _LEGEND_LINE // 2 if entries else top + _GAP), _PAPER)
+    sheet = Image.new("RGB", (width, y + _GAP // 2 + _LEGEND_LINE // 2 if entries else top + _GAP), PAPER)
     left = _GAP
     for panel in panels:
         sheet.paste(panel, (left, _GAP))
@@ -230,7 +230,7 @@ def _legend(
             text += f"   {millilitres:,.0f} ml" if millilitres >= 100 else f"   {millilitres:.3g} ml"
         entries.append((text, labels.colour_of(value)))
     if len(extents) > len(entries):
-        entries.append((f"and {len(extents) - len(entries)} more", _PAPER))
+        entries.append((f"and {len(extents) - len(entries)} more", PAPER))
     return entries
 
 
