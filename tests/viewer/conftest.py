@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -17,6 +18,17 @@ def need():
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
 
     return check
+
+
+@pytest.fixture
+def display(need):
+    need("Xvfb")
+    need("xdotool")
+    # By default the server resets after each screen grab, and drops a window that is just connecting.
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1100x700x24", "-nolisten", "tcp", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
 
 
 @pytest.fixture(scope="session")

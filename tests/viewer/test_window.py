@@ -12,17 +12,6 @@ from PIL import ImageGrab
 import volseg as vs
 
 
-@pytest.fixture
-def display(need):
-    need("Xvfb")
-    need("xdotool")
-    # By default the server resets after each screen grab, and drops a window that is just connecting.
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "700x500x24", "-nolisten", "tcp", "-noreset"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        yield f":{server.stdout.readline().strip()}"
-        server.terminate()
-
-
 def red(pixels):
     return (pixels[:, 310:, 0] > 100) & (pixels[:, 310:, 1] < 50)
 
@@ -40,7 +29,9 @@ def test_the_window_answers_keys_and_the_mouse(display, oblique, tmp_path):
     def screen_when(condition):
         for _ in range(1200):
             assert window.poll() is None, window.stderr.read()
-            if condition(pixels := np.asarray(ImageGrab.grab(xdisplay=display)).astype(int)):
+            if condition(
+                pixels := np.asarray(ImageGrab.grab((0, 0, 700, 500), xdisplay=display)).astype(int)
+            ):
                 return pixels
             time.sleep(0.1)
         pytest.fail("the window did not change as expected")

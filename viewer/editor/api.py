@@ -227,14 +227,6 @@ class Api(ToolApi):
         async with self._tracing:
             return await asyncio.to_thread(trace)
 
-    def _corrects(self, voxels: np.ndarray, value: int, place: Slice) -> bool:
-        from volseg.segment.mending import is_correction
-
-        document, shown = self._document, self._session.live.outcome.result
-        if value == 0 or shown is None or not document.is_past_first_strokes(place):
-            return False
-        return is_correction(shown.labels.array, voxels, document.in_mask(value))
-
     @validate_call
     async def paint(self, axis: Axis, index: int, points: Points, radius: Size, value: int) -> int:
         """A stroke for the cut; or in a mask, one that mends it. There, 0 clears just its voxels."""
@@ -242,9 +234,8 @@ class Api(ToolApi):
         document, session = self._document, self._session
         voxels = document.brushed(axis, index, np.array(points), radius)
         if not document.has_mask:
-            (document.correct if self._corrects(voxels, value, (axis, index)) else document.mark)(
-                voxels, value
-            )
+            corrects = session.corrects(voxels, value, (axis, index))
+            (document.correct if corrects else document.mark)(voxels, value)
         elif value == 0:
             document.set_voxels(voxels, 0)
         else:

@@ -86,9 +86,9 @@ class Document:
     def seeds(self) -> Seeds:
         """A copy that later edits leave alone. So is `masked`."""
         seeds = Seeds(self._narrowed(self.array), self.planes.source, *self.names_and_colours())
-        return seeds.with_corrections(self._corrections())
+        return seeds.with_corrections(self.corrections())
 
-    def _corrections(self) -> list[np.ndarray]:
+    def corrections(self) -> list[np.ndarray]:
         """The voxels of each stroke that only mends the cut near it, oldest first."""
         strokes: list[Any] = []
         for step in self._steps:
@@ -199,8 +199,8 @@ class Document:
             note = {"replaces": "seeds", "corrections": [stroke.tolist() for stroke in given.corrections]}
         self._commit(_change(self.array, strokes), _change(self.mask, mask), labels_of(given, image), note)
 
-    def add_label(self) -> int:
-        value = next(value for value in itertools.count(1) if value not in self.labels)
+    def add_label(self, value: int | None = None) -> int:
+        value = value or next(value for value in itertools.count(1) if value not in self.labels)
         used = [label.colour for label in self.labels.values()]
         self._relabel(self.labels | {value: Label(f"object {value}", min(PALETTE, key=used.count))})
         return value

@@ -27,6 +27,7 @@ from volseg.grid import Box, box_shape
 from volseg.volume import Colour
 
 VERSION = 2
+IN_MEMORY = Path(":memory:")  # SQLite's name for no file.
 
 _CREATE = """
 BEGIN;
@@ -219,5 +220,5 @@ class Journal:
     def close(self) -> None:
         """Release the file, and remove it if nothing was ever drawn or saved."""
         self._database.close()
-        if self.length == 0 and "saved" not in self._known:
+        if self.length == 0 and "saved" not in self._known and self.path != IN_MEMORY:
             self.path.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,12 +19,9 @@ from volseg.io.meshes import check_mesh_path
 from volseg.io.seeds import read_seeds, write_seeds
 from volseg.io.volumes import read_volume
 from volseg.jobs.edit import read_earlier_result, write_result
-from volseg.memory import require_memory
 from volseg.progress import note, stage
 from volseg.seeds import Seeds
-from volseg.viewer.editor.document import Document
 from volseg.viewer.editor.journal import Journal
-from volseg.viewer.editor.live import LiveCut
 from volseg.viewer.editor.paths import (
     ImageIdentity,
     Outputs,
@@ -35,9 +32,8 @@ from volseg.viewer.editor.paths import (
     set_aside,
 )
 from volseg.viewer.editor.starts import seeds_holding
+from volseg.viewer.editor.workbench import Workbench, require_room
 from volseg.volume import LabelMap, Volume
-
-_BYTES_PER_VOXEL = 12  # The strokes and the mask, copies of them for two cuts or tools, and two results.
 
 
 @dataclass(frozen=True)
@@ -54,20 +50,17 @@ def _fingerprint_of(given: LabelMap) -> str:
     return ("" if isinstance(given, Seeds) else "mask ") + fingerprint(given.array) + names
 
 
-class Session:
-    """What a shell works on. It changes `document`, calls `update_cut`, and shows what `live` holds."""
+class Session(Workbench):
+    """A workbench that is read from files, and saved to them."""
 
     def __init__(
         self, image: Path, volume: Volume, journal: Journal, outputs: Outputs, spared: Sequence[Path]
     ) -> None:
-        self.image, self.volume, self.outputs = image, volume, outputs
-        self.document = Document(volume.grid, journal)
-        self.live = LiveCut(volume)
-        self._journal, self._spared = journal, spared
+        super().__init__(volume, journal)
+        self.image, self.outputs, self._spared = image, outputs, spared
         self.identity = hashlib.sha256(
             os.fsencode(journal.path.resolve()) + journal.image.encode()
         ).hexdigest()
-        self._requested = 0
         self._saved: Any = self._version() if journal.length == 0 else None
 
     @classmethod
@@ -93,7 +86,7 @@ class Session:
         checked = [None if in_place else output, mesh]
         with output_group(checked, [image, seeds, mend]) as inputs, stage("read"):
             volume = read_volume(image, **reading)
-            require_memory(_BYTES_PER_VOXEL * volume.grid.size, f"Editing {image}", "Crop the image first.")
+            require_room(volume.grid, image)
             start = read_seeds(seeds, volume, background=background) if seeds else None
             mask = read_earlier_result(mend, image, volume.grid) if mend else None
         # The inputs that it saves to are its own earlier seeds, and a mask that is also named as the output.
@@ -180,53 +173,6 @@ class Session:
     def is_saved(self) -> bool:
         return self._saved == self._version()
 
-    def update_cut(self) -> None:
-        """Bring the result and its surface up with the document, if that has changed."""
-        document = self.document
-        if self._requested != document.revision:
-            self._requested = document.revision
-            if document.has_mask:
-                labels = LabelMap(document.mask, self.volume.grid, *document.names_and_colours())
-                self.live.show(labels, document.revision)
-            else:
-                self.live.request(document.seeds(), document.revision, document.background)
-
-    def warm_up(self) -> None:
-        """Load, or compile, the kernels that the first stroke will need."""
-        if self.document.revision == 0 or self.document.has_mask:
-            self.live.warm_up(self.document.has_mask)
-
-    def _after_result(self, work: Callable[[LabelMap | None], Any]) -> Future[Any]:
-        """Run `work` off this thread, on the labels of the document as it is now; `None` if it gives none."""
-        self.update_cut()
-        document = self.document
-        mask, revision = document.masked() if document.has_mask else None, document.revision
-
-        def run() -> Any:
-            cut = self.live.last_cut
-            return work(mask or (cut.result.labels if cut.result and cut.revision == revision else None))
-
-        return self.live.after_cut(run)
-
-    def with_labels(self, tool: Callable[[LabelMap], Any]) -> Future[Any]:
-        """What a tool makes of the present labels, which are empty while the strokes give none."""
-        grid, legend = self.volume.grid, self.document.names_and_colours()
-        return self._after_result(
-            lambda found: tool(
-                LabelMap(np.zeros(grid.shape, np.uint8) if found is None else found.array, grid, *legend)
-            )
-        )
-
-    def mend(self, stroke: np.ndarray, value: int) -> np.ndarray:
-        """The voxels of the mask that a stroke (n, 3) moves to its label. It overrules no earlier stroke."""
-        from volseg.segment.mending import mend_stroke
-
-        document, label = self.document, self.document.in_mask(value)
-        voxels, values = Seeds(document.array, self.volume.grid).marks
-        held = document.mask[tuple(voxels.T)]
-        is_kept = (held != label) & (held == np.where(values == document.background, 0, values))
-        return mend_stroke(self.volume, document.mask, stroke, label, voxels[is_kept])
-
     def save(self) -> Future[Saved]:
         """Write the present strokes, and the labels and their surface if there are any."""
         seeds, version = self.document.seeds(), self._version()
@@ -253,7 +199,3 @@ class Session:
         )
         self._saved = version
         return Saved(written, moved, moved_to)
-
-    def close(self) -> None:
-        self.live.close()
-        self._journal.close()
