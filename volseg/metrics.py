@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volseg.blocks.options import is_large
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box
 from volseg.labels.measure import in_known_units, size_row
@@ -69,6 +70,12 @@ def measure_labels(labels: Any, mesh: Mesh | None = None) -> list[dict[str, Any]
     """
     given = LabelMap.of(labels)
     labels, unit = in_known_units(given)
+    if labels.is_lazy or is_large(labels.grid.size):
+        from volseg.labels.large import measure_in_blocks
+
+        return measure_in_blocks(
+            labels, mesh if np.allclose(given.grid.spacing, labels.grid.spacing) else None
+        )
     rows = [size_row(labels, value, extent.voxels) for value, extent in label_extents(labels.array).items()]
     if labels.grid.is_picture or not rows:
         return rows

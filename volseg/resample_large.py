@@ -1,11 +1,13 @@
 """Labels of, or for, a large volume, put on another grid a box at a time."""
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from volseg.blocks.lazy import Lazy, overlap, uniform, whole_box
+from volseg.blocks.options import block_options
 from volseg.blocks.survey import sparse
 from volseg.errors import InputError
 from volseg.grid import Box, Grid, box_shape
@@ -34,8 +36,13 @@ class _Moved(Lazy):
         self.chunks = getattr(self.labels.voxels, "chunks", None)
 
     def read(self, box: Box) -> np.ndarray:
-        if (part := covering(self.grid, box, self.labels.grid)) is None:
+        if (part := covering(self.grid, box, self.labels.grid)) is None or self.uniform(box) == 0:
             return np.zeros(box_shape(box), self.dtype)
+        if math.prod(box_shape(part)) > block_options.get().reduced and (size := max(box_shape(box))) > 1:
+            axis = box_shape(box).index(size)
+            start, stop = box[axis].start, box[axis].stop
+            halves = slice(start, start + size // 2), slice(start + size // 2, stop)
+            return np.concatenate([self.read((*box[:axis], half, *box[axis + 1 :])) for half in halves], axis)
         labels = type(self.labels)(self.labels.voxels[part], self.labels.grid.crop(part))
         return np.array(move_labels(labels, self.grid.crop(box))[0])
 

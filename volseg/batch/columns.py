@@ -21,7 +21,9 @@ _FUNCTIONS: dict[Job, tuple[str, ...]] = {
     "reconstruct": ("jobs.reconstruct:reconstruct_files", "io.views:read_views"),
 }
 # The batch names the outputs itself, and a cell can hold no array or record.
-_NO_COLUMNS = re.compile("mesh|preview|measurements|save_.*|keep_cameras|image|features|tuning|seeds")
+_NO_COLUMNS = re.compile(
+    "mesh|preview|measurements|save_.*|keep_cameras|image|features|tuning|seeds|scheduler"
+)
 _COLUMN_OF = {"level": "threshold", "only": "label", "from_": "from"}
 _NAMES = ("background", "label", "series")  # Their letter case is kept, and they are never files.
 _TRUTH_VALUES = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from volseg.blocks.options import block_options, is_large
-from volseg.grid import Box, box_shape
+from volseg.grid import Box, box_shape, widened
 from volseg.memory import require_memory
 
 REMEDY = "Crop it with `volseg convert --crop`. docs/large-volumes.md lists what works on any size."
@@ -38,6 +38,11 @@ def overlap(first: Box, second: Box) -> Box:
     return tuple(
         slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True)
     )
+
+
+def with_margin(box: Box, shape: tuple[int, ...], least: Any = 0) -> Box:
+    """A block with what its work must see of its neighbours: the usual margin, or `least` voxels if more."""
+    return widened(box, np.maximum(least, [block_options.get().margin] * 3), shape[:3])
 
 
 def holds(box: Box, indices: np.ndarray) -> np.ndarray:
@@ -187,3 +192,14 @@ class Sparse(Lazy):
 def uniform(voxels: Any, box: Box) -> Any:
     """`Lazy.uniform`, for any array."""
     return voxels.uniform(box) if isinstance(voxels, Lazy) else None
+
+
+def mapped(voxels: Any, function: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """`function` of each voxel, of any array."""
+    return Mapped(voxels, function) if isinstance(voxels, Lazy) else function(voxels)
+
+
+def require_whole(voxels: Any, job: str, bytes_per_value: float) -> None:
+    """Refuse, before anything is read, a `job` that cannot be done in blocks and would not fit."""
+    if isinstance(voxels, Lazy):
+        require_memory(bytes_per_value * voxels.size, f"{job} does not work in blocks, so here it", REMEDY)

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -43,6 +43,7 @@ _FOLDER_PREFIX = "blocks-"
 class _Place:
     folder: Path
     scheduler: str | None
+    used: set[Path] = field(default_factory=set)
 
 
 _place: ContextVar[_Place | None] = ContextVar("block_place", default=None)
@@ -108,12 +109,12 @@ class Blocks(Lazy):
         draft.write_bytes((voxels[:1] if voxels.min() == voxels.max() else voxels).data)
         draft.replace(self._file(box))
 
-    def facts(self, box: Box) -> Facts:
+    def facts(self, box: Box, *only: str) -> Facts:
         if not (file := self._file(box, ".npz")).exists():
             self._file(box).stat()  # A block that has gone must not pass for one without facts.
             return {}
         with np.load(file) as stored:
-            return dict(stored)
+            return {name: stored[name] for name in only or stored}
 
     def all_facts(self) -> Iterator[tuple[Box, Facts]]:
         """Each block that has any."""
@@ -227,13 +228,46 @@ def map_blocks(
     blocks = Blocks(folder, tiles(box or whole_box(shape), sides), sides, shape, dtype)
     if place is None:
         weakref.finalize(blocks, shutil.rmtree, folder, ignore_errors=True)
-    if len(missing := [each for each in blocks.boxes if not blocks.has(each)]) < len(blocks.boxes):
-        note("Blocks that an earlier run finished are used again.")
+    missing = [each for each in blocks.boxes if not blocks.has(each)]
+    if place is not None:
+        if folder not in place.used and len(missing) < len(blocks.boxes):
+            note("Blocks that an earlier run finished are used again.")
+        place.used.add(folder)
     if missing and place and place.scheduler and not here:
         _on_cluster(name, partial(blocks.make, task), missing, place.scheduler)
     elif missing:
         on_threads(name, partial(blocks.make, task), missing, dask=True)
     return blocks
+
+
+def facts_of(name: str, task: Task, voxels: Any, sides: Sequence[int] | None = None) -> list[Facts]:
+    """The facts of each block of `voxels` that has any. Those of an array in memory are not kept."""
+    if isinstance(voxels, Lazy):
+        return [facts for _, facts in map_blocks(name, task, voxels.shape[:3], sides=sides).all_facts()]
+    return [facts for _, facts in on_threads(name, task, tiles(whole_box(voxels.shape), sides)) if facts]
+
+
+def _fill(task: Task, array: np.ndarray, box: Box) -> Facts:
+    array[box], facts = task(box)
+    return facts
+
+
+def labels_of(name: str, task: Task, voxels: Any) -> tuple[Any, list[Facts]]:
+    """A byte for each of `voxels`, in memory if they are, and the facts of each block that has any."""
+    if isinstance(voxels, Lazy):
+        blocks = map_blocks(name, task, voxels.shape[:3])
+        return blocks, [facts for _, facts in blocks.all_facts()]
+    array = np.empty(voxels.shape[:3], np.uint8)
+    return array, [
+        *filter(None, on_threads(name, partial(_fill, task, array), tiles(whole_box(array.shape))))
+    ]
+
+
+def slab_sides(shape: tuple[int, ...], axis: int = 0) -> list[int]:
+    """Blocks of whole slices across `axis`."""
+    sides = list(shape[:3])
+    sides[axis] = max(1, 8 * block_options.get().side ** 3 * sides[axis] // math.prod(sides))
+    return sides
 
 
 def natural_sides(voxels: Any) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from volseg.blocks.lazy import Sparse, corner_of, uniform
 from volseg.blocks.options import block_options
-from volseg.blocks.store import Facts, map_blocks, natural_sides
+from volseg.blocks.store import Facts, facts_of, map_blocks, natural_sides
 from volseg.errors import TooLargeError
 from volseg.grid import Box, box_shape
 
@@ -27,8 +27,7 @@ def value_counts(labels: Any) -> dict[int, int]:
     if isinstance(labels, Sparse):
         totals.update(labels.values.tolist())
     else:
-        counted = map_blocks("count", partial(_count, labels), labels.shape, sides=natural_sides(labels))
-        for _, facts in counted.all_facts():
+        for facts in facts_of("count", partial(_count, labels), labels, natural_sides(labels)):
             totals.update(dict(facts["counts"].tolist()))
     return dict(sorted(totals.items()))
 

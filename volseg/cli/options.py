@@ -6,6 +6,9 @@ import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Threads to use.", show_default="all cores")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on a large volume on this Dask cluster.")
+]
 Series = Annotated[
     str | None, typer.Option(help="Which DICOM series, where there are several.", rich_help_panel="Reading")
 ]

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from volseg.blocks.lazy import Mapped
+from volseg.blocks.lazy import mapped
 from volseg.grid import Box, Grid, bounding_box
 from volseg.io.stored import require_room
 from volseg.progress import note
@@ -44,7 +44,7 @@ def keep_labels(layer: Labels, values: set[int]) -> Labels:
     kept[held] = held
     return revised(
         layer,
-        array=Mapped(layer.voxels, kept.__getitem__) if layer.is_lazy else kept[layer.array],
+        array=mapped(layer.voxels, kept.__getitem__),
         names={value: name for value, name in layer.names.items() if value in values},
         colours={value: colour for value, colour in layer.colours.items() if value in values},
     )

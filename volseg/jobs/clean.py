@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import InputError
-from volseg.io.atomic import PathLike, output_group
+from volseg.io.atomic import PathLike, is_zarr
 from volseg.io.labels import check_labels_path, read_labels, read_layers, write_labels
 from volseg.io.layers import keep_labels
 from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.volumes import read_volume
 from volseg.jobs.places import parse_box, parse_point
+from volseg.jobs.resuming import resumable_outputs
 from volseg.labels.choice import chosen_values
 from volseg.labels.clean import clean_labels
+from volseg.labels.measure import ready
 from volseg.labels.printing import MIN_WALL_MM, check_printing
 from volseg.mesh import Mesh
 from volseg.progress import note, stage
@@ -27,7 +29,7 @@ from volseg.volume import LabelMap
 
 def _values_by_layer(layers: list[LabelMap], wanted: Sequence[str]) -> list[list[int]]:
     """The wanted labels of each layer; all of them if none is named."""
-    present = [list(label_extents(layer.array)) for layer in layers]
+    present = [list(label_extents(layer.voxels)) for layer in layers]
     names = {
         value: layer.name_of(value) for layer, values in zip(layers, present, strict=True) for value in values
     }
@@ -39,7 +41,7 @@ def _operands(texts: Sequence[str], layers: list[LabelMap], own: LabelMap) -> li
     """Each text is a file, or else a label. One of another layer becomes a mask."""
     found: list[Any] = []
     for text in map(os.fspath, texts):
-        if Path(text).is_file() or (Path(text).suffix and not _is_named(text, layers)):
+        if Path(text).is_file() or is_zarr(Path(text)) or (Path(text).suffix and not _is_named(text, layers)):
             found.append(read_labels(text, own.grid))
             continue
         for layer, values in zip(layers, _values_by_layer(layers, [text]), strict=True):
@@ -67,9 +69,9 @@ def _check(
     """The report's rows and the meshes of the chosen labels that are left."""
     rows, meshes = [], []
     for layer, values in zip(layers, chosen, strict=True):
-        if left := set(values) & (present := label_extents(layer.array).keys()):
+        if left := set(values) & (present := label_extents(layer.voxels).keys()):
             part = layer if left == present else keep_labels(layer, left)
-            mesh = extract_surface(part) if needs_mesh or not part.grid.is_picture else None
+            mesh = extract_surface(part) if needs_mesh or not (part.grid.is_picture or part.is_lazy) else None
             with stage("check"):
                 rows += check_printing(part, mesh, min_wall=min_wall)
             if needs_mesh and mesh is not None:
@@ -107,6 +109,7 @@ def clean_file(
     image: PathLike | None = None,
     series: str | None = None,
     spacing: Sequence[float] | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Do what `volseg clean` does. Either every output appears, or none does.
 
@@ -132,6 +135,8 @@ def clean_file(
         A scan on whose grid the labels are put, and which of its DICOM series. SEG and RTSTRUCT need it.
     spacing : sequence of float, optional
         The voxel size (z, y, x) in mm, for a file that holds none.
+    scheduler : str, optional
+        The address of a Dask cluster, on which to work on a large volume.
 
     Returns
     -------
@@ -152,13 +157,15 @@ def clean_file(
         "hollow": hollow,
     }
     steps |= {"drain": drain, "largest": largest, "min_island": min_island, "fill_holes": fill_holes}
-    with output_group([output, mesh], [labels, image]):
+    with resumable_outputs([output, mesh], [labels, image], scheduler):
         with stage("read"):
             scan = None if image is None else read_volume(image, series=series, spacing=spacing).grid
-            layers = read_layers(labels, scan, spacing=None if scan else spacing)
+            layers = [*map(ready, read_layers(labels, scan, spacing=None if scan else spacing))]
+        if output is not None and crop is None:
+            check_labels_path(output, layers[0].grid, source=image, series=series)
         grid, chosen = layers[0].grid, _values_by_layer(layers, only)
         before = {
-            value: extent.voxels for layer in layers for value, extent in label_extents(layer.array).items()
+            value: extent.voxels for layer in layers for value, extent in label_extents(layer.voxels).items()
         }
         if not before:
             raise InputError(f"{labels} holds no label: every voxel is 0.")

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from volseg.errors import InputError
-from volseg.io.atomic import PathLike, output_group
+from volseg.io.atomic import PathLike
 from volseg.io.formats import format_of
 from volseg.io.inputs import has_suffix, input_path
 from volseg.io.labels import read_layers
 from volseg.io.tables import write_table
 from volseg.io.volumes import read_volume
+from volseg.jobs.resuming import resumable_outputs
 from volseg.labels.measure import PERCENTILES, measure_regions
 from volseg.progress import stage
 from volseg.volume import Volume
@@ -46,6 +47,7 @@ def measure_files(
     series: str | None = None,
     frame: int | None = None,
     spacing: Sequence[float] | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Do what `volseg measure` does.
 
@@ -65,6 +67,8 @@ def measure_files(
         An ITK-SNAP file of label names.
     series, frame, spacing : optional
         As for `read_volume`. They apply to each image, and `spacing` to the labels if there is no image.
+    scheduler : str, optional
+        The address of a Dask cluster, on which to work on a large volume.
 
     Returns
     -------
@@ -76,7 +80,7 @@ def measure_files(
         raise InputError(f"{output} is not named as a table. End the name in .csv.")
     if not paths and not (series is None and frame is None and suv is None):
         raise InputError("--series, --frame and --suv apply to an image. Add --image, or leave them out.")
-    with output_group([output], [labels, *paths, label_file]):
+    with resumable_outputs([output], [labels, *paths, label_file], scheduler):
         with stage("read"):
             scans = [read_volume(path, series=series, frame=frame, spacing=spacing) for path in paths]
             # Contours are drawn on the scan. Labels that have voxels of their own are measured on those.

@@ -10,6 +10,7 @@ from volseg.errors import InputError
 from volseg.grid import Box, Grid, bounding_box, widened
 from volseg.io.atomic import PathLike
 from volseg.io.labels import read_labels
+from volseg.volume import LabelMap
 
 
 def _points(text: str, count: int, grid: Grid, form: str) -> tuple[np.ndarray, bool]:
@@ -32,6 +33,15 @@ def parse_point(text: str, grid: Grid) -> np.ndarray:
     return grid.to_index(point) if in_mm else point[::-1]
 
 
+def _box_around(labels: LabelMap) -> Box | None:
+    if not labels.is_lazy:
+        return bounding_box(labels.array)
+    from volseg.surface.extents import label_extents
+
+    by_axis = zip(*(extent.box for extent in label_extents(labels.voxels).values()), strict=True)
+    return tuple(slice(min(a.start for a in parts), max(a.stop for a in parts)) for parts in by_axis) or None
+
+
 def parse_box(crop: PathLike | None, grid: Grid, margin: float | None = None) -> Box | None:
     """The box between two corners, both included, or around a file's labels; with a margin in mm."""
     if crop is None:
@@ -41,7 +51,7 @@ def parse_box(crop: PathLike | None, grid: Grid, margin: float | None = None) ->
     if margin is not None and not 0 <= margin < np.inf:
         raise InputError(f"--margin must be a positive number of millimetres, not {margin}.")
     if Path(crop).exists():
-        if (box := bounding_box(read_labels(crop, grid).array)) is None:
+        if (box := _box_around(read_labels(crop, grid))) is None:
             raise InputError(f"{crop} holds no label to crop to. Give two corners instead.")
     else:
         corners, in_mm = _points(str(crop), 2, grid, "a label file, nor two corners X0,Y0,Z0,X1,Y1,Z1")

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from volseg import methods
+from volseg.blocks.lazy import require_whole
 from volseg.energy.result import Result
 from volseg.errors import InputError
-from volseg.io.atomic import PathLike, output_group
+from volseg.io.atomic import PathLike
 from volseg.io.formats import frame_count
 from volseg.io.inputs import input_path
 from volseg.io.labels import check_labels_path, read_labels, write_labels
@@ -21,9 +22,11 @@ from volseg.io.meshes import check_mesh_path, write_mesh
 from volseg.io.seeds import read_seeds
 from volseg.io.volumes import read_volume
 from volseg.jobs import starts
+from volseg.jobs.resuming import resumable_outputs
 from volseg.metrics import measure_labels
 from volseg.progress import note, stage
 from volseg.surface import extract_surface
+from volseg.surface.extents import label_extents
 from volseg.volume import LabelMap, Volume
 
 DEFAULT_METHOD = "seeds"
@@ -56,6 +59,7 @@ _IMPLIED_METHODS = {
     "level": "threshold",
     "points": "live-wire",
 }
+_BYTES_TO_CUT_WHOLE = 20  # For each voxel, in the leanest method.
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
@@ -102,6 +106,15 @@ def _choose_method(method: str | None, options: dict[str, Any]) -> str:
         )
         raise InputError(f"The {method} method needs {_flag(option)}.{others}")
     return method
+
+
+def _whole_job(method: str, options: dict[str, Any]) -> str | None:
+    """The name of a job that cannot be done block by block."""
+    if method != "threshold":
+        return None if method in (DEFAULT_METHOD, "outlines") else f"The {method} method"
+    if "seeds" in options:
+        return "--threshold with --seeds"
+    return "--threshold lung" if str(options.get("level")) == "lung" else None
 
 
 def _refuse_without(needed: str, given: object, **dependants: object) -> None:
@@ -169,7 +182,7 @@ class _Outputs:
 
     def write(self, volume: Volume, labels: LabelMap, seeds: LabelMap | None) -> list[dict[str, Any]]:
         """Write every output, and return the labels' measurements."""
-        if not labels.array.any():
+        if not (label_extents(labels.voxels) if labels.is_lazy else labels.array.any()):
             if self.mesh is not None:
                 raise InputError("Nothing was labelled, so there is no surface. Check the method's options.")
             note("Nothing was labelled.")
@@ -190,6 +203,12 @@ class _Outputs:
             from volseg.io.pictures import write_picture
             from volseg.preview import draw_preview
 
+            if volume.is_lazy:
+                from volseg.segment.large import moved_to
+                from volseg.segment.reduced import reduce_volume
+
+                volume = reduce_volume(volume)
+                labels, seeds = moved_to(labels, volume.grid), seeds and moved_to(seeds, volume.grid)
             write_picture(self.preview, draw_preview(volume, labels, seeds))
         return rows
 
@@ -249,6 +268,7 @@ def segment_files(
     series: str | None = None,
     frame: int | None = None,
     spacing: Sequence[float] | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Do what `volseg segment` does. Either every output appears, or none does.
@@ -278,6 +298,8 @@ def segment_files(
         The seeds' background label, and an ITK-SNAP file of their names.
     series, frame, spacing
         As for `read_volume`.
+    scheduler
+        The address of a Dask cluster, on which to work on a large volume.
     **options
         They go to the method's function, unless they are `None`. `within`, `reference` and `guide` are paths.
 
@@ -297,7 +319,7 @@ def segment_files(
     outputs = _Outputs(output, mesh, preview, measurements, images[0], space, max_faces)
     outputs.check()
     inputs = [*images, *given.values(), label_file, *map(options.get, ("within", "reference", "guide"))]
-    with output_group(outputs.paths.values(), inputs):
+    with resumable_outputs(outputs.paths.values(), inputs, scheduler):
         if all_frames and from_ is not None:
             outputs.check_frames()
             with stage("read"):
@@ -317,6 +339,8 @@ def segment_files(
             else:
                 options["class_axis"] = 3
             outputs.check(volume)
+            if job := _whole_job(method, options):
+                require_whole(volume.voxels, job, _BYTES_TO_CUT_WHOLE)
             if seeds is not None:
                 options["seeds"] = read_seeds(seeds, volume, background=background, label_file=label_file)
             if "within" in options:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from volseg.compiled import kernel
+from volseg.blocks.lazy import mapped, require_whole
 from volseg.errors import InputError
 from volseg.grid import Box, Grid
 from volseg.labels.choice import chosen_values
@@ -21,6 +22,8 @@ from volseg.volume import LabelMap
 
 DRAIN_MM = 3.0
 
+_BYTES_TO_HOLLOW = 8
+
 
 def _several(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
@@ -28,7 +31,7 @@ def _several(given: Any) -> list[Any]:
 
 def _values(labels: LabelMap, wanted: Any) -> list[int]:
     return chosen_values(
-        {value: labels.name_of(value) for value in label_extents(labels.array)}, _several(wanted)
+        {value: labels.name_of(value) for value in label_extents(labels.voxels)}, _several(wanted)
     )
 
 
@@ -52,28 +55,13 @@ def _voxels(points: np.ndarray, grid: Grid) -> np.ndarray:
     return np.floor(indices + 0.5).astype(int)
 
 
-@kernel
-def _switch(
-    start: int, stop: int, array: np.ndarray, mask: np.ndarray, where: bool, old: int, new: int
-) -> None:
-    """Change `old` to `new` where the mask is, or is not, set. An `old` of -1 stands for every label."""
-    part, marks, before, after = (
-        array[start:stop],
-        mask[start:stop],
-        array.dtype.type(old),
-        array.dtype.type(new),
-    )
-    for i in range(len(part)):
-        part[i] = after if ((marks[i] != 0) == where) & ((part[i] == before) | (old < 0)) else part[i]
-
-
 def _combine(work: Workpiece, labels: LabelMap, operation: str, other: Any) -> None:
     """`other` is a mask, or a label's value or name."""
     own = _values(labels, other) if isinstance(other, str | int | np.integer) else []
     if own:
-        mask = np.isin(labels.array, own).view(np.uint8)
+        mask = mapped(labels.voxels, partial(np.isin, test_elements=own))
     else:
-        mask = resample_labels(other, labels.grid, name=f"the mask to {operation}").array
+        mask = resample_labels(other, labels.grid, name=f"the mask to {operation}").voxels
     if operation == "add":
         targets = [value for value in work.chosen or work.boxes() if value not in own]
         if len(targets) > 1:
@@ -81,14 +69,23 @@ def _combine(work: Workpiece, labels: LabelMap, operation: str, other: Any) -> N
         changes = [(True, old, targets[0] if targets else (own or [1])[0]) for old in own or [0]]
     else:
         changes = [(operation == "subtract", old, 0) for old in work.chosen or [-1]]
-    for change in changes:
-        map_ranges(_switch, mask.size, work.array.ravel(), mask.ravel(), *change)
+    work.apply(Workpiece.switch, mask, changes)
 
 
 def _copy(array: np.ndarray) -> np.ndarray:
     copy = np.empty(array.shape, array.dtype)
     map_ranges(lambda start, stop: np.copyto(copy[start:stop], array[start:stop]), len(array))
     return copy
+
+
+def _workpiece(labels: LabelMap, chosen: list[int] | None, whole: bool) -> Workpiece:
+    if labels.is_lazy and not whole:
+        from volseg.blocks.store import at_hand
+        from volseg.labels.large import LargeWorkpiece
+
+        return LargeWorkpiece(at_hand(labels.voxels), labels.grid, chosen)
+    require_whole(labels.voxels, "--hollow", _BYTES_TO_HOLLOW)
+    return Workpiece(labels.voxels[:] if labels.is_lazy else _copy(labels.array), labels.grid, chosen)
 
 
 def clean_labels(
@@ -169,27 +166,32 @@ def clean_labels(
     keep, remove, near = (_world_points(points, given.grid) for points in (keep_at, remove_at, drain_at))
     chosen = _values(given, only) if _several(only) else None
     part = given if crop is None else given.crop(crop)
-    work, names = Workpiece(_copy(part.array), part.grid, chosen), dict(given.names)
+    work, names = _workpiece(part, chosen, whole=bool(hollow)), dict(given.names)
     finest = part.grid.spacing[int(part.grid.is_picture) :].min()
     for name, amount in distances.items():
         if amount and amount / (2 if name == "close" else 1) < finest * (1 - 1e-4):
             note(f"--{name} {amount:g} is too small to change much: the voxels are {finest:.3g} mm or more.")
     with stage("clean"):
         if merge and len(values := chosen or sorted(work.boxes())) > 1:
-            for value, box in work.boxes().items():
-                work.array[box][work.array[box] == value] = values[0]
+            work.apply(Workpiece.merge, values[0])
             work.chosen, names[values[0]] = values[:1], "merged labels"
         for operation, others in (("add", union), ("intersect", intersect), ("subtract", subtract)):
             for other in _several(others):
                 is_plain = isinstance(other, np.ndarray)
                 _combine(work, part, operation, LabelMap.of(other, given.grid) if is_plain else other)
-        for step, amount in ((work.close, close), (work.shrink, shrink), (work.smooth, smooth)):
+        for step, amount, reach in (
+            (Workpiece.close, close, 1),
+            (Workpiece.shrink, shrink, 1),
+            (Workpiece.smooth, smooth, 1.5),
+        ):
             if amount:
-                step(amount)
+                work.apply(step, amount, reach=reach * amount)
         if largest or min_island or len(keep) or len(remove):
             work.pick_pieces(largest, min_island or 0, _voxels(keep, part.grid), _voxels(remove, part.grid))
         if grow:
-            work.grow(grow)
+            work.apply(
+                Workpiece.grow, grow, reach=2 * grow
+            )  # A voxel that is gained may be joined by a detour.
         if fill_holes:
             work.fill_holes()
         if hollow:

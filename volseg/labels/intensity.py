@@ -9,8 +9,13 @@ from volseg.grid import Box, Grid, widened
 _PEAK_RADIUS_MM = 10 * (3 / (4 * np.pi)) ** (1 / 3)  # A ball of 1 ml.
 
 
-def statistics(values: np.ndarray, percentiles: Sequence[float]) -> dict[str, float | None]:
-    """Of the values that are numbers. `sd` divides by their count; percentiles interpolate linearly."""
+def statistics(
+    values: np.ndarray, percentiles: Sequence[float], counts: np.ndarray | None = None
+) -> dict[str, float | None]:
+    """Of the values that are numbers. `sd` divides by their count; percentiles interpolate linearly.
+
+    With `counts` they are a histogram: finite, in order, and each that often.
+    """
     ranks = {"min": 0.0, **{f"p{rank:g}": rank for rank in percentiles}, "median": 50.0, "max": 100.0}
     ranks = dict(sorted(ranks.items(), key=lambda item: item[1]))
     # NumPy sorts 32-bit numbers with vector instructions, which beats selecting several ranks.
@@ -19,11 +24,16 @@ def statistics(values: np.ndarray, percentiles: Sequence[float]) -> dict[str, fl
     if not len(ordered):
         return dict.fromkeys(["mean", "sd", *ranks])
     ordered.sort()
-    places = np.array(list(ranks.values())) / 100 * (len(ordered) - 1)
-    below, above = (ordered[rounded(places).astype(int)].astype(float) for rounded in (np.floor, np.ceil))
+    places = np.array(list(ranks.values())) / 100 * ((len(ordered) if counts is None else counts.sum()) - 1)
+    ends = np.array([np.floor(places), np.ceil(places)], int)
+    if counts is None:
+        mean, sd = ordered.mean(dtype=float), ordered.std(dtype=float)
+    else:
+        ends, mean = np.searchsorted(counts.cumsum(), ends, "right"), np.average(ordered, weights=counts)
+        sd = np.sqrt(np.average((ordered - mean) ** 2, weights=counts))
+    below, above = ordered[ends].astype(float)
     levels = below + places % 1 * (above - below)
-    spread = {"mean": float(ordered.mean(dtype=float)), "sd": float(ordered.std(dtype=float))}
-    return spread | dict(zip(ranks, levels.tolist(), strict=True))
+    return {"mean": float(mean), "sd": float(sd)} | dict(zip(ranks, levels.tolist(), strict=True))
 
 
 def peak(image: np.ndarray, grid: Grid, box: Box, mask: np.ndarray) -> float | None:

@@ -15,7 +15,7 @@ from volseg.parallel import map_threads
 from volseg.progress import note, stage
 from volseg.resample import locate, resample_labels, resample_volume
 from volseg.surface.extents import Extent, label_extents, refuse_scan
-from volseg.volume import LabelMap, Volume
+from volseg.volume import LabelMap, OnGrid, Volume, revised
 
 Row = dict[str, Any]
 
@@ -26,7 +26,27 @@ def in_known_units(labels: LabelMap) -> tuple[LabelMap, str]:
     """The labels and "mm"; or, if their voxel size is unknown, the labels on voxels of size 1 and "px"."""
     if labels.source.measured:
         return labels, "mm"
-    return replace(labels, grid=replace(Grid.regular(labels.grid.shape), source=labels.source)), "px"
+    return revised(labels, grid=replace(Grid.regular(labels.grid.shape), source=labels.source)), "px"
+
+
+def ready(value: OnGrid) -> OnGrid:
+    """With voxels that kernels can take: contiguous labels, or any box of a large volume."""
+    if not value.is_lazy:
+        return (
+            replace(value, array=np.ascontiguousarray(value.array)) if isinstance(value, LabelMap) else value
+        )
+    from volseg.blocks.store import at_hand
+
+    return revised(value, array=at_hand(value.voxels))
+
+
+def pieces_for(labels: LabelMap) -> Any:
+    """The class that finds their pieces and cavities."""
+    if not labels.is_lazy:
+        return Pieces
+    from volseg.labels.large_pieces import LargePieces
+
+    return LargePieces
 
 
 def size_row(labels: LabelMap, value: int, voxels: int) -> Row:
@@ -46,19 +66,25 @@ class _Sampler:
 
     prefix: str
     image: Volume
-    labels: np.ndarray
+    labels: Any
     extents: dict[int, Extent]
     suv_factor: float | None
 
     def columns(self, value: int, percentiles: Sequence[float]) -> Row:
         box = self.extents[value].box if value in self.extents else (slice(0, 1),) * 3
-        mask, channels = self.labels[box] == value, np.moveaxis(self.image.channels, 3, 0)
-        row: Row = {}
-        for number, channel in enumerate(channels, 1):
-            prefix = self.prefix + (f"channel{number}_" if len(channels) > 1 else "")
-            figures = statistics(channel[box][mask], percentiles)
-            if self.suv_factor is not None:
-                figures["peak"] = peak(channel, self.image.grid, box, mask)
+        channels, row = (*self.image.voxels.shape, 1)[3], Row()
+        mask = None if self.image.is_lazy and self.suv_factor is None else self.labels[box] == value
+        for number in range(channels):
+            prefix = self.prefix + (f"channel{number + 1}_" if channels > 1 else "")
+            if mask is None:
+                from volseg.labels.large import histogram
+
+                values, counts = histogram(self.image.voxels, number, self.labels, value, box)
+                figures = statistics(values, percentiles, counts)
+            else:
+                figures = statistics(self.image.channels[box][..., number][mask], percentiles)
+            if mask is not None and self.suv_factor is not None:
+                figures["peak"] = peak(self.image.channels[..., number], self.image.grid, box, mask)
                 figures = {f"suv_{name}": each and each * self.suv_factor for name, each in figures.items()}
             row |= {prefix + name: each for name, each in figures.items()}
         return row
@@ -86,17 +112,11 @@ def _sampler(
         _suv_factor(image, suv),
         resample_labels(labels, image.grid, name=labels.source.path or "the labels"),
     )
-    found = extents if moved.array is labels.array else label_extents(moved.array)
+    voxels = ready(moved).voxels
+    found = extents if voxels is labels.voxels else label_extents(voxels)
     if missing := [labels.name_of(value) for value in extents if value not in found]:
         note(f"No voxel of {image.source.path or 'the image'} has its centre in {', '.join(missing)}.")
-    return _Sampler(prefix, image, moved.array, found, factor)
-
-
-def _is_cut_off(extent: Extent, grid: Grid) -> bool:
-    ends = [
-        along.start == 0 or along.stop == size for along, size in zip(extent.box, grid.shape, strict=True)
-    ]
-    return any(ends[int(grid.is_picture) :])
+    return _Sampler(prefix, ready(image), voxels, found, factor)
 
 
 def measure_regions(
@@ -131,11 +151,12 @@ def measure_regions(
     labels = LabelMap.of(labels, placed[0] if placed else None)
     if placed and placed[0].source.measured and not labels.source.measured:
         grid = locate(labels.grid, placed[0], labels.source.path or "the labels")
-        labels = replace(labels, grid=replace(grid, source=placed[0].source))
-    labels = replace(labels, array=np.ascontiguousarray(labels.array))
+        labels = revised(labels, grid=replace(grid, source=placed[0].source))
+    labels = ready(labels)
+    pieces = pieces_for(labels)
     with stage("measure"):
-        extents, (scaled, unit) = label_extents(labels.array), in_known_units(labels)
-        refuse_scan(labels.array, len(extents))
+        extents, (scaled, unit) = label_extents(labels.voxels), in_known_units(labels)
+        refuse_scan(labels.voxels, len(extents))
         samplers = []
         for name, each in named.items():
             volume = resample_volume(each, labels.grid) if isinstance(each, np.ndarray) else Volume.of(each)
@@ -144,13 +165,20 @@ def measure_regions(
         def measure(value: int) -> Row:
             voxels, box = extents[value]
             row = size_row(labels, value, voxels)
-            row["pieces"] = len(Pieces.of(labels.array, value, box))
-            row["cut_off"] = _is_cut_off(extents[value], labels.grid)
+            row["pieces"] = len(pieces.of(labels.voxels, value, box))
+            row["cut_off"] = extents[value].is_cut_off(labels.grid)
             for sampler in samplers:
                 row |= sampler.columns(value, percentiles)
+            if labels.is_lazy:
+                from volseg.labels.large import shape_in_blocks
+
+                return row | shape_in_blocks(labels.voxels, value, box, scaled.grid.crop(box), unit)
             return row | measure_shape(
                 labels.array[box] == value, scaled.grid.crop(box), labels.grid.is_picture, unit
             )
+
+        if labels.is_lazy or any(sampler.image.is_lazy for sampler in samplers):
+            return list(map(measure, extents))  # The threads go to the blocks.
 
         largest_first = sorted(extents, key=lambda value: -extents[value].voxels)
         return sorted(map_threads(measure, largest_first), key=lambda row: row["label"])

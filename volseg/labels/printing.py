@@ -6,7 +6,7 @@ import numpy as np
 
 from volseg.compiled import kernel
 from volseg.errors import InputError
-from volseg.labels.pieces import Pieces
+from volseg.labels.measure import pieces_for, ready
 from volseg.mesh import Mesh
 from volseg.metrics import measure_labels
 from volseg.parallel import map_ranges
@@ -106,8 +106,8 @@ def check_printing(
     """
     if not 0 < min_wall < np.inf:
         raise InputError(f"--min-wall must be a positive number of millimetres, not {min_wall}.")
-    labels = LabelMap.of(labels)
-    array, extents = np.ascontiguousarray(labels.array), label_extents(labels.array)
+    labels = ready(LabelMap.of(labels))
+    array, extents, finder = labels.voxels, label_extents(labels.voxels), pieces_for(labels)
     has_walls = bool(extents) and labels.source.measured and not labels.grid.is_picture
     if has_walls:
         mesh = mesh or extract_surface(labels)
@@ -116,6 +116,6 @@ def check_printing(
         value, box, thin = row["label"], extents[row["label"]].box, None
         if has_walls and mesh is not None:
             thin = _thin_share(mesh, np.flatnonzero(mesh.labels == value), min_wall)
-        pieces, cavities = Pieces.of(array, value, box), Pieces.cavities(array, value, box)
+        pieces, cavities = finder.of(array, value, box), finder.cavities(array, value, box)
         row |= {"pieces": len(pieces), "cavities": len(cavities), "thin_share": thin}
     return rows

@@ -1,8 +1,9 @@
 """The size and shape of one region, as IBSI defines them: on its unsmoothed marching-cubes surface."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -150,7 +151,7 @@ def _perpendicular(section: np.ndarray, steps: np.ndarray, direction: np.ndarray
 
 
 def _axial_diameters(
-    mask: np.ndarray, steps: np.ndarray, points: np.ndarray, slices: np.ndarray
+    section: Callable[[Any], np.ndarray], steps: np.ndarray, points: np.ndarray, slices: np.ndarray
 ) -> tuple[float, float]:
     """RECIST's pair: the longest diameter in any slice along axis 0, and the longest across it."""
     points, slices = points[slices >= 0], slices[slices >= 0]
@@ -159,8 +160,10 @@ def _axial_diameters(
     lengths = np.linalg.norm(chords, axis=1)
     # Of slices with one diameter, the largest counts.
     ties = np.flatnonzero(lengths >= lengths.max() * (1 - 1e-9))
-    best = max(ties, key=lambda tie: np.count_nonzero(mask[slices[starts[tie]]]))
-    return lengths[best], _perpendicular(mask[slices[starts[best]]], steps[1:], chords[best] / lengths[best])
+    best = max(ties, key=lambda tie: np.count_nonzero(section(slices[starts[tie]])))
+    return lengths[best], _perpendicular(
+        section(slices[starts[best]]), steps[1:], chords[best] / lengths[best]
+    )
 
 
 @kernel
@@ -183,30 +186,69 @@ def _moments(mask: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _area_and_volume(
-    cells: np.ndarray, codes: np.ndarray, plane: int, steps: np.ndarray
-) -> tuple[float, float]:
+def _area_and_volume(counts: np.ndarray, levels: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
+    """From each cell code's number of cells, and the sum of their z."""
     vectors, heights = _cell_triangles()
-    scale, counts = abs(np.linalg.det(steps)), np.bincount(codes, minlength=256)
+    scale = abs(np.linalg.det(steps))
     area = counts @ np.linalg.norm(vectors @ np.linalg.inv(steps).T, axis=2).sum(axis=1) * scale
     # The divergence theorem, along z.
-    levels = np.bincount(codes, cells // plane, 256)
     volume = (vectors[..., 0] * (counts[:, None] * heights + levels[:, None])).sum()
     return float(area), float(abs(volume) * scale)
 
 
-def measure_shape(mask: np.ndarray, grid: Grid, is_picture: bool, unit: str) -> dict[str, float | None]:
-    """The shape columns of a boolean mask on `grid`. Lengths are named for `unit`, "mm" or "px"."""
+def axes_of(grid: Grid, is_picture: bool) -> tuple[list[int], np.ndarray]:
+    """The array's axes with the axial one first, and a step along each in the world."""
     axial = 0 if is_picture or not grid.is_oriented else int(np.abs(grid.direction[2, ::-1]).argmax())
     order = [axial, *(axis for axis in range(3) if axis != axial)]
-    mask, steps = np.ascontiguousarray(mask.transpose(order)), grid.world_from_index[:3, order].T.copy()
+    return order, grid.world_from_index[:3, order].T.copy()
+
+
+def shape_sums(mask: np.ndarray, steps: np.ndarray, own: slice) -> dict[str, np.ndarray]:
+    """What the slices `own` of a region add to its shape. `mask` holds them, and the next if there is one."""
     row, plane = mask.shape[2] + 2, (mask.shape[1] + 2) * (mask.shape[2] + 2)
     cells, codes = crossed_cells(mask, lambda voxels: voxels)
-    (points, slices), sums = _outer_vertices(cells, codes, plane, row, steps), _moments(mask)
+    kept = slice(*np.searchsorted(cells, [plane * bool(own.start), plane * (own.stop - own.start + 1)]))
+    cells, codes, shift = cells[kept], codes[kept], np.eye(4)
+    points, slices = (
+        _outer_vertices(cells, codes, plane, row, steps) if len(cells) else (np.zeros((0, 3)), cells)
+    )
+    shift[0, 3] = own.start
+    return {
+        "points": points + own.start * steps[0],
+        "slices": slices + own.start * (slices >= 0),
+        "moments": shift @ _moments(mask[: own.stop - own.start]) @ shift.T,
+        "counts": np.bincount(codes, minlength=256),
+        "levels": np.bincount(codes, cells // plane + own.start, 256),
+    }
+
+
+def measure_shape(mask: np.ndarray, grid: Grid, is_picture: bool, unit: str) -> dict[str, float | None]:
+    """The shape columns of a boolean mask on `grid`. Lengths are named for `unit`, "mm" or "px"."""
+    order, steps = axes_of(grid, is_picture)
+    mask = np.ascontiguousarray(mask.transpose(order))
+    return shape_columns(
+        shape_sums(mask, steps, slice(0, len(mask))), mask.__getitem__, grid, is_picture, unit
+    )
+
+
+def shape_columns(
+    totals: dict[str, np.ndarray],
+    section: Callable[[int], np.ndarray],
+    grid: Grid,
+    is_picture: bool,
+    unit: str,
+) -> dict[str, float | None]:
+    """The same from a region's `shape_sums`. `section` gives its mask in one axial slice."""
+    steps, points, slices, sums = (
+        axes_of(grid, is_picture)[1],
+        totals["points"],
+        totals["slices"],
+        totals["moments"],
+    )
     count, centre = sums[3, 3], sums[3, :3] / sums[3, 3]
     covariance = steps.T @ (sums[:3, :3] - count * np.outer(centre, centre)) @ steps / max(count - 1, 1)
     least, minor, major = 4 * np.sqrt(np.linalg.eigvalsh(covariance).clip(0))
-    longest, across = _axial_diameters(mask, steps, points, slices)
+    longest, across = _axial_diameters(section, steps, points, slices)
     lengths = {
         "diameter": longest if is_picture else _longest_chord(points)[0],
         "axial_diameter": longest,
@@ -218,6 +260,6 @@ def measure_shape(mask: np.ndarray, grid: Grid, is_picture: bool, unit: str) -> 
     figures: dict[str, float | None] = {f"{name}_{unit}": float(length) for name, length in lengths.items()}
     if is_picture:
         return figures | {f"least_axis_{unit}": None, f"centroid_z_{unit}": None}
-    area, volume = _area_and_volume(cells, codes, plane, steps)
+    area, volume = _area_and_volume(totals["counts"], totals["levels"], steps)
     sphericity = (36 * np.pi * volume**2) ** (1 / 3) / area
     return figures | {"sphericity": sphericity, f"ibsi_area_{unit}2": area, f"ibsi_volume_{unit}3": volume}

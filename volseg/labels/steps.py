@@ -1,6 +1,6 @@
 """The steps of a clean-up. Each changes chosen labels in place, and takes only voxels that have no label."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,47 @@ def _claim(
                     line[x], held[x] = value, bids[x]
 
 
+@kernel
+def _switch(
+    start: int, stop: int, array: np.ndarray, mask: np.ndarray, where: bool, old: int, new: int
+) -> None:
+    """Change `old` to `new` where the mask is, or is not, set. An `old` of -1 stands for every label."""
+    part, marks, before, after = (
+        array[start:stop],
+        mask[start:stop],
+        array.dtype.type(old),
+        array.dtype.type(new),
+    )
+    for i in range(len(part)):
+        part[i] = after if ((marks[i] != 0) == where) & ((part[i] == before) | (old < 0)) else part[i]
+
+
 class Workpiece:
     """A contiguous label array that is changed in place, its grid, and the values of the labels to change."""
 
+    pieces: Any = Pieces
+
     def __init__(self, array: np.ndarray, grid: Grid, chosen: Collection[int] | None = None) -> None:
         self.array, self.grid, self.chosen = array, grid, chosen
+
+    def apply(self, step: Callable[..., None], *given: Any, reach: float = 0) -> None:
+        """Do a `step` whose result at a voxel depends only on those within `reach` millimetres."""
+        step(self, *given)
+
+    def repaint(self, changes: Iterable[tuple[Any, int, int]]) -> None:
+        """Within each set of pieces in turn, change one value to another."""
+        for pieces, old, new in changes:
+            pieces.repaint(self.array, old, new)
+
+    def merge(self, into: int) -> None:
+        for value, box in self.boxes().items():
+            self.array[box][self.array[box] == value] = into
+
+    def switch(self, mask: np.ndarray, changes: list[tuple[bool, int, int]]) -> None:
+        """Each change is whether it applies where the mask is set or where it is not, and two values."""
+        marks = np.ravel(mask).view(np.uint8) if mask.dtype == bool else np.ravel(mask)
+        for change in changes:
+            map_ranges(_switch, mask.size, self.array.ravel(), marks, *change)
 
     def boxes(self) -> dict[int, Box]:
         """Where each chosen label now is, the smallest first."""
@@ -65,8 +101,9 @@ class Workpiece:
                     f"No label that is being cleaned lies at the point ({x:.1f}, {y:.1f}, {z:.1f}) mm. "
                     "Give a point well inside a piece."
                 )
-        for value, box in boxes.items():
-            pieces = Pieces.of(self.array, value, box)
+
+        def dropped(value: int) -> Any:
+            pieces = self.pieces.of(self.array, value, boxes[value])
             sizes = np.where(pieces.at(remove_at), 0, pieces.sizes)
             kept = pieces.at(keep_at)
             if largest:
@@ -74,12 +111,15 @@ class Workpiece:
             elif not kept.any():
                 kept[:] = True
             kept &= (sizes > 0) & (sizes * self.grid.voxel_volume >= least_mm3 * (1 - 1e-6))
-            pieces.only(~kept).repaint(self.array, value, 0)
+            return pieces.only(~kept)
+
+        self.repaint((dropped(value), value, 0) for value in boxes)
 
     def fill_holes(self) -> None:
         """Small labels go first, so that a hole within two labels joins the inner one."""
-        for value, box in self.boxes().items():
-            Pieces.cavities(self.array, value, box).repaint(self.array, 0, value)
+        self.repaint(
+            (self.pieces.cavities(self.array, value, box), 0, value) for value, box in self.boxes().items()
+        )
 
     def _drop_strays(self, before: np.ndarray) -> None:
         """Take back what a label gained on the far side of a neighbour."""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from volseg.blocks.options import block_options
 from volseg.energy.boundary import Boundary
-from volseg.energy.inputs import placed
+from volseg.energy.inputs import image_of, placed
 from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.grid import Grid
@@ -168,8 +169,14 @@ def threshold(
         Labels (z, y, x) of 0 and 1, or of the seeds' values. `details` has the limits `low` and `high`, and
         the `noise`. The energy is that of the range, before any piece is picked.
     """
+    given = image_of(image, spacing, seeds, within)
+    is_local = seeds is None and not (isinstance(level, str) and level == "lung")
+    if is_local and (given.is_lazy or given.grid.size > block_options.get().one_cut):
+        from volseg.methods._threshold_blocks import threshold_in_blocks
+
+        return threshold_in_blocks(given, level, smoothness, within, connectivity, solver, tuning)
     with stage("threshold"):
-        volume = Image.read(image, spacing, seeds, within)
+        volume = Image.read(given)
         grid, values = volume.grid, volume.array.mean(axis=3)
         strokes = None if seeds is None else placed(Seeds, seeds, grid)
         allowed = volume.labelled(

@@ -137,6 +137,7 @@ class Band:
         offsets: np.ndarray,
         areas: np.ndarray,
         options: SegmentOptions,
+        sigmas: np.ndarray | None = None,
     ) -> None:
         """`labels` is `free` where undecided. `areas` is what an edge costs, by offset, in a flat image."""
         self.offsets = offsets
@@ -150,7 +151,7 @@ class Band:
         self.costs, self.weights = self.regions.copy(), np.zeros((len(voxels), len(offsets)), np.uint16)
         columns = np.full(max(free, *priors) + 1, -1, np.int32)
         columns[[0, *priors]] = range(len(priors) + 1)
-        self.sigmas = _sigmas(image, voxels, options)
+        self.sigmas = _sigmas(image, voxels, options) if sigmas is None else sigmas
         edges = offsets, (unit * areas).astype(np.float32), 1 / self.sigmas, np.float32(options.edge_floor)
         map_ranges(_fill_edges, len(voxels), voxels, image, labels, columns, *edges, self.costs, self.weights)
 

@@ -231,5 +231,9 @@ def segment_volume(
     TooLargeError
         If there are over 250 objects, or the job would not fit in memory.
     """
+    if isinstance(volume, Volume) and volume.is_lazy:
+        from volseg.segment.large import segment_in_blocks
+
+        return segment_in_blocks(Volume.of(volume, spacing), seeds, connectivity, solver, within)
     segmenter = Segmenter(volume, spacing=spacing, connectivity=connectivity, solver=solver, within=within)
     return segmenter.update(seeds)

@@ -51,6 +51,7 @@ def _rank_edges(
     quadrics: np.ndarray,
     length_penalty: float,
     attempt: int,
+    held: np.ndarray,
     partners: np.ndarray,
     costs: np.ndarray,
 ) -> None:
@@ -58,13 +59,13 @@ def _rank_edges(
     for vertex in range(start, stop):
         first, count = rings.starts[vertex], rings.starts[vertex + 1] - rings.starts[vertex]
         costs[vertex] = np.inf
-        for turn in range(1 if attempt else np.int64(count)):
+        for turn in range(0 if held[vertex] else 1 if attempt else np.int64(count)):
             other = np.int64(rings.neighbours[first + (turn + attempt) % np.int64(count)])
             side = minus(row(points, other), row(points, vertex))
             middle = plus(row(points, vertex), times(side, 0.5))
             cost = _error(quadrics, vertex, middle) + _error(quadrics, other, middle)
             cost += length_penalty * dot(side, side) ** 2
-            if cost < costs[vertex]:
+            if cost < costs[vertex] and not held[other]:
                 costs[vertex], partners[vertex] = cost, other
 
 
@@ -126,7 +127,7 @@ def _collapse(
     changed, done = np.zeros(len(points), np.bool_), 0
     for a in order:
         b = partners[a]
-        if done == limit or changed[a] or changed[b] or not _stays_manifold(rings, a, b):
+        if done == limit or a == b or changed[a] or changed[b] or not _stays_manifold(rings, a, b):
             continue
         merged = _merged_point(rings, points, a, b)
         if not (
@@ -146,10 +147,16 @@ def _collapse(
     return done
 
 
-def decimate(mesh: Mesh, max_faces: int, options: DecimationOptions = DecimationOptions()) -> Mesh:
-    """A closed mesh with at most `max_faces` faces, or as few as its pieces and tunnels allow."""
-    centre = mesh.vertices.mean(axis=0)  # Quadrics lose their precision far from the origin.
-    points, faces = mesh.vertices - centre, mesh.faces
+def collapse_edges(
+    points: np.ndarray,
+    faces: np.ndarray,
+    max_faces: int,
+    held: np.ndarray,
+    options: DecimationOptions = DecimationOptions(),
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The points and faces that are left, and the old index of each. `held` points may lie on a rim."""
+    centre = points.mean(axis=0)  # Quadrics lose their precision far from the origin.
+    points = points - centre
     kept_vertices, kept_faces = np.arange(len(points)), np.arange(len(faces))
     quadrics = np.zeros((len(points), 4, 4))
     map_ranges(_sum_quadrics, len(points), rings_of(faces, len(points)), points, quadrics)
@@ -157,9 +164,8 @@ def decimate(mesh: Mesh, max_faces: int, options: DecimationOptions = Decimation
     while len(faces) > max_faces and stalls < options.max_stalls:
         rings, survivors = rings_of(faces, len(points)), np.arange(len(points))
         partners, costs = survivors.copy(), np.empty(len(points))
-        map_ranges(
-            _rank_edges, len(points), rings, points, quadrics, options.length_penalty, stalls, partners, costs
-        )
+        ranking = options.length_penalty, stalls, held.take(kept_vertices)
+        map_ranges(_rank_edges, len(points), rings, points, quadrics, *ranking, partners, costs)
         order = np.argsort(costs)[: None if stalls else int(options.candidate_share * len(costs)) + 1]
         limit = (len(faces) - max_faces + 1) // 2
         done = _collapse(
@@ -175,9 +181,18 @@ def decimate(mesh: Mesh, max_faces: int, options: DecimationOptions = Decimation
         faces, kept_faces = faces.take(whole, axis=0), kept_faces.take(whole)
         points, quadrics = points.take(alive, axis=0), quadrics.take(alive, axis=0)
         kept_vertices = kept_vertices.take(alive)
+    return points + centre, faces, kept_vertices, kept_faces
+
+
+def decimate(mesh: Mesh, max_faces: int, options: DecimationOptions = DecimationOptions()) -> Mesh:
+    """A closed mesh with at most `max_faces` faces, or as few as its pieces and tunnels allow."""
+    held = np.zeros(len(mesh.vertices), bool)
+    points, faces, kept_vertices, kept_faces = collapse_edges(
+        mesh.vertices, mesh.faces, max_faces, held, options
+    )
     return replace(
         mesh,
-        vertices=points + centre,
+        vertices=points,
         faces=faces,
         colours=None if mesh.colours is None else mesh.colours[kept_vertices],
         labels=None if mesh.labels is None else mesh.labels[kept_faces],

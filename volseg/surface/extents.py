@@ -1,12 +1,12 @@
 """Where each label is, found in one pass however many labels there are."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from volseg.compiled import kernel
 from volseg.errors import InputError
-from volseg.grid import Box
+from volseg.grid import Box, Grid
 from volseg.parallel import map_ranges
 
 _MANY_LABELS, _SMALL_ARRAY = 100, 50_000
@@ -16,6 +16,12 @@ _CHANGING_SHARE = 0.7  # Of the voxels that are not 0. In a scan, more differ fr
 class Extent(NamedTuple):
     voxels: int
     box: Box
+
+    def is_cut_off(self, grid: Grid) -> bool:
+        ends = [
+            along.start == 0 or along.stop == size for along, size in zip(self.box, grid.shape, strict=True)
+        ]
+        return any(ends[int(grid.is_picture) :])
 
 
 @kernel
@@ -40,8 +46,12 @@ def _scan(
                 first = end
 
 
-def label_extents(labels: np.ndarray) -> dict[int, Extent]:
+def label_extents(labels: Any) -> dict[int, Extent]:
     """The size and box of each label in a 3D array of uint8 or uint16, by increasing value."""
+    if not isinstance(labels, np.ndarray):
+        from volseg.surface.large import survey
+
+        return survey(labels)[0]
     labels = np.ascontiguousarray(labels)
     size = np.iinfo(labels.dtype).max + 1
 
@@ -64,8 +74,11 @@ def label_extents(labels: np.ndarray) -> dict[int, Extent]:
 
 
 def refuse_scan(labels: np.ndarray, label_count: int) -> None:
-    """Taken for labels, a scan has hundreds of objects as large as itself, and would take hours."""
-    if label_count <= _MANY_LABELS or labels.size < _SMALL_ARRAY:
+    """Taken for labels, a scan has hundreds of objects as large as itself, and would take hours.
+
+    A large volume is checked block by block, as its extents are found.
+    """
+    if label_count <= _MANY_LABELS or labels.size < _SMALL_ARRAY or not isinstance(labels, np.ndarray):
         return
     lines = labels[:: 1 + len(labels) // 16]
     if np.count_nonzero(lines[..., 1:] != lines[..., :-1]) > _CHANGING_SHARE * np.count_nonzero(lines):

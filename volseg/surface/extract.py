@@ -20,7 +20,7 @@ from volseg.volume import LabelMap
 _OPTIONS = SurfaceOptions()
 
 
-def _in_world(indices: np.ndarray, faces: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+def in_world(indices: np.ndarray, faces: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     mirrored = np.linalg.det(grid.world_from_index) < 0
     return grid.to_world(indices), faces.take([0, 2, 1], axis=1) if mirrored else faces
 
@@ -52,14 +52,19 @@ def isosurface(field: np.ndarray, grid: Grid, level: float = 0.0) -> Mesh:
     with np.errstate(invalid="ignore"):
         fractions = np.nan_to_num((high - level) / (high - low), nan=0.5)
     fractions = fractions.clip(_OPTIONS.clearance, 1 - _OPTIONS.clearance)
-    return Mesh(*_in_world(crossings.positions(fractions), crossings.faces, grid))
+    return Mesh(*in_world(crossings.positions(fractions), crossings.faces, grid))
 
 
 class _LabelSurface:
     """One label's surface in array indices. `contacts` are its vertices on edges to another label."""
 
     def __init__(
-        self, array: np.ndarray, spacing: np.ndarray, value: int, extent: Extent, smooth: bool
+        self,
+        array: np.ndarray,
+        spacing: np.ndarray,
+        value: int,
+        extent: Extent,
+        smoothing: SurfaceOptions | None,
     ) -> None:
         self.value = value
         self.crossings = march(array, extent.box, lambda voxels: voxels == value)
@@ -68,7 +73,7 @@ class _LabelSurface:
         self.contacts = np.flatnonzero((array.take(outer) != 0) & ~self.capped)
         self.contact_edges = 3 * np.minimum(inner, outer)[self.contacts] + self.crossings.axes[self.contacts]
         self._smoother = (
-            Smoother(self.crossings, spacing, extent.voxels, self.capped, _OPTIONS) if smooth else None
+            Smoother(self.crossings, spacing, extent.voxels, self.capped, smoothing) if smoothing else None
         )
         if self._smoother:
             self._smoother.smooth()
@@ -84,17 +89,19 @@ class _LabelSurface:
             self.points = self._smoother.points
 
     def to_mesh(self, grid: Grid, labels: LabelMap) -> Mesh:
-        vertices, faces = _in_world(self.points, self.crossings.faces, grid)
+        vertices, faces = in_world(self.points, self.crossings.faces, grid)
         colours = np.tile(np.array(labels.colour_of(self.value), np.uint8), (len(vertices), 1))
         values = np.full(len(faces), self.value, np.uint16)
         return Mesh(vertices, faces, colours, values, {self.value: labels.name_of(self.value)}, "LPS")
 
 
-def _label_surfaces(array: np.ndarray, spacing: np.ndarray, smooth: bool) -> list[_LabelSurface]:
+def label_surfaces(
+    array: np.ndarray, spacing: np.ndarray, smoothing: SurfaceOptions | None
+) -> list[_LabelSurface]:
     """Each label's surface, by increasing value. Where two touch, both take the smaller one's shape."""
     largest_first = sorted(label_extents(array).items(), key=lambda item: -item[1].voxels)
     refuse_scan(array, len(largest_first))
-    parts = map_threads(lambda item: _LabelSurface(array, spacing, *item, smooth), largest_first)
+    parts = map_threads(lambda item: _LabelSurface(array, spacing, *item, smoothing), largest_first)
     edges, first = np.unique(np.concatenate([part.contact_edges for part in parts[::-1]]), return_index=True)
     agreed = np.concatenate([part.points[part.contacts] for part in parts[::-1]])[first]
     map_threads(lambda part: part.meet_at(agreed[np.searchsorted(edges, part.contact_edges)]), parts)
@@ -115,6 +122,14 @@ def _standard_crop(labels: LabelMap) -> tuple[np.ndarray, Grid]:
     )
 
 
+def note_cut_off(names: list[str]) -> None:
+    if names:
+        note(
+            f"The edge of the image cuts off {shorten(', '.join(names), 120)}. "
+            "The surface is closed there with a flat cap."
+        )
+
+
 def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None = None) -> Mesh:
     """Mesh each label with a closed, manifold, outward-facing surface.
 
@@ -126,7 +141,8 @@ def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None =
         Remove the voxel steps, and keep each label's volume. Without it, vertices lie halfway between voxel
         centres.
     max_faces : int, optional
-        Simplify to this many triangles, or as few as the pieces and tunnels allow.
+        Simplify to this many triangles, or as few as the pieces and tunnels allow. For a large volume, the
+        default is 5 million.
 
     Returns
     -------
@@ -135,14 +151,14 @@ def extract_surface(labels: Any, *, smooth: bool = True, max_faces: int | None =
     """
     check_max_faces(max_faces)
     labels = LabelMap.of(labels)
+    if labels.is_lazy:
+        from volseg.surface.large import surface_in_blocks
+
+        return surface_in_blocks(labels, smooth, max_faces)
     with stage("surface"):
         array, grid = _standard_crop(labels)
-        parts = _label_surfaces(array, grid.spacing, smooth)
+        parts = label_surfaces(array, grid.spacing, _OPTIONS if smooth else None)
         mesh = Mesh.joined([part.to_mesh(grid, labels) for part in parts])
-    cut_off = [labels.name_of(part.value) for part in parts if part.capped.any()]
-    if cut_off and not labels.grid.is_picture:
-        note(
-            f"The edge of the image cuts off {shorten(', '.join(cut_off), 120)}. "
-            "The surface is closed there with a flat cap."
-        )
+    if not labels.grid.is_picture:
+        note_cut_off([labels.name_of(part.value) for part in parts if part.capped.any()])
     return simplify(mesh, max_faces)

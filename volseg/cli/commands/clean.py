@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from volseg.cli.options import Json, Series, Spacing, Threads, array_spacing
+from volseg.cli.options import Json, Scheduler, Series, Spacing, Threads, array_spacing
 
 
 def _step(text: str, metavar: str | None = None, *names: str) -> Any:
@@ -57,6 +57,7 @@ def command(
     spacing: Spacing = None,
     as_json: Json = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Clean up labels for measuring or printing, and count their pieces, cavities and thin walls."""
     from volseg.cli.console import print_report, running
@@ -92,6 +93,7 @@ def command(
             image=image,
             series=series,
             spacing=array_spacing(spacing),
+            scheduler=scheduler,
         )
     if not as_json:  # With more columns, a terminal breaks the numbers.
         left_out = ("voxels_before", "area_mm2" if report["labels"][0]["volume_ml"] else "volume_ml")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from volseg.cli.options import Frame, Json, Series, Spacing, Threads, array_spacing, numbers
+from volseg.cli.options import Frame, Json, Scheduler, Series, Spacing, Threads, array_spacing, numbers
 
 _SUMMARY = ("label", "name", "volume_ml", "diameter_mm", "diameter_px", "mean", "suv_max", "suv_peak")
 
@@ -34,6 +34,7 @@ def command(
     spacing: Spacing = None,
     as_json: Json = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Measure each label's size, diameters, shape, and intensities or SUV, by IBSI's definitions."""
     from volseg.cli.console import print_report, running
@@ -52,6 +53,7 @@ def command(
             series=series,
             frame=frame,
             spacing=array_spacing(spacing),
+            scheduler=scheduler,
         )
     if not as_json:  # A terminal is too narrow for every column.
         rows = report.pop("labels")

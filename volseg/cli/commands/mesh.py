@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from volseg.cli.options import Json, Series, Spacing, Threads, array_spacing
+from volseg.cli.options import Json, Scheduler, Series, Spacing, Threads, array_spacing
 
 
 def command(
@@ -32,6 +32,7 @@ def command(
     spacing: Spacing = None,
     as_json: Json = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Turn a label image into closed, smooth surfaces, in millimetres; or simplify or convert a mesh."""
     from volseg.cli.console import print_report, running
@@ -50,5 +51,6 @@ def command(
             image=image,
             series=series,
             spacing=array_spacing(spacing),
+            scheduler=scheduler,
         )
     print_report(report, as_json, observer)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from volseg.cli.options import Frame, Json, Series, Spacing, Threads, array_spacing, numbers
+from volseg.cli.options import Frame, Json, Scheduler, Series, Spacing, Threads, array_spacing, numbers
 
 
 def _in_panel(panel: str) -> Any:
@@ -69,6 +69,7 @@ def command(
     ] = None,
     as_json: Json = False,
     threads: Threads = None,
+    scheduler: Scheduler = None,
     mend: Annotated[
         Path | None, _start("Correct this mask with the strokes of --seeds.", metavar="LABELS")
     ] = None,
@@ -164,6 +165,7 @@ def command(
             series=series,
             frame=frame,
             spacing=array_spacing(spacing),
+            scheduler=scheduler,
             within=within,
             connectivity=connectivity,
             solver=solver,
