@@ -17,6 +17,8 @@ from rich.text import Text
 from volseg.parallel import use_threads
 from volseg.progress import Observer, observed_by
 
+_MOST_RICH_ROWS = 200  # Rich takes seconds to lay out a thousand.
+
 
 def printable(text: str) -> str:
     """`text` without the control characters by which a name could drive the terminal."""
@@ -85,6 +87,22 @@ def _cell(value: Any) -> str:
     return "-" if value is None else printable(str(value))
 
 
+def _print_table(console: Console, title: str, rows: list[Mapping[str, Any]]) -> None:
+    headings = [_heading(column) for column in rows[0]]
+    cells = [[_cell(row.get(column)) for column in rows[0]] for row in rows]
+    if len(rows) > _MOST_RICH_ROWS:
+        lines = [list(map(str, headings)), *cells]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        print(_heading(title), *("  ".join(map(str.ljust, line, widths)) for line in lines), sep="\n")
+        return
+    table = Table(box=box.SIMPLE_HEAD, title=_heading(title), title_justify="left", title_style="bold")
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for line in cells:
+        table.add_row(*map(Text, line))
+    console.print(table)
+
+
 def print_report(report: Mapping[str, Any], as_json: bool, observer: Observer | None = None) -> None:
     """Print a report of plain values. A list of mappings becomes a table; `observer` adds notes and times."""
     if observer is not None:
@@ -99,12 +117,7 @@ def print_report(report: Mapping[str, Any], as_json: bool, observer: Observer | 
     facts.add_column(overflow="fold")
     for key, value in report.items():
         if isinstance(value, list) and value and isinstance(value[0], Mapping):
-            table = Table(box=box.SIMPLE_HEAD, title=_heading(key), title_justify="left", title_style="bold")
-            for column in value[0]:
-                table.add_column(_heading(column), overflow="fold")
-            for row in value:
-                table.add_row(*(Text(_cell(row.get(column))) for column in value[0]))
-            console.print(table)
+            _print_table(console, key, value)
         elif key != "notes" and value not in (None, [], {}):  # Notes were shown as they came.
             facts.add_row(_heading(key), Text(_cell(value)))
     console.print(facts)

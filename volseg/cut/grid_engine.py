@@ -77,7 +77,8 @@ class _Solver:
     def _wins_race(self, slab: tuple) -> bool:
         """Grow on, while a spare thread runs push-relabel on a copy. If that ends first, take its flow."""
         flow = {name: getattr(self._network, name).copy() for name in ("residual", "open_arcs", "excess")}
-        rival, finished = _Solver(replace(self._network, **flow)), []
+        rival = _Solver(replace(self._network, **flow))
+        finished: list[_Solver] = []
 
         def runner(solver: _Solver, task: Iterator[None]) -> Iterator[None]:
             yield from takewhile(lambda _: not finished, task)

@@ -7,11 +7,12 @@ import numpy as np
 from volseg.compiled import kernel
 from volseg.errors import InputError
 from volseg.labels.measure import pieces_for, ready
-from volseg.mesh import Mesh
+from volseg.mesh import Mesh, label_parts
 from volseg.metrics import measure_labels
 from volseg.parallel import map_ranges
 from volseg.surface import extract_surface
 from volseg.surface.extents import label_extents
+from volseg.surface.vectors import cross, dot, minus, row
 from volseg.volume import LabelMap
 
 MIN_WALL_MM = 1.0
@@ -20,67 +21,42 @@ _RAYS = 4000  # For each label, spread by area.
 
 
 @kernel
-def _determinant(u: tuple, v: tuple, w: tuple) -> float:
-    return (
-        u[0] * (v[1] * w[2] - v[2] * w[1])
-        - u[1] * (v[0] * w[2] - v[2] * w[0])
-        + u[2] * (v[0] * w[1] - v[1] * w[0])
-    )
-
-
-@kernel
-def _offset(vertices: np.ndarray, vertex: int, rays: np.ndarray, ray: int) -> tuple:
-    return (
-        vertices[vertex, 0] - rays[ray, 0],
-        vertices[vertex, 1] - rays[ray, 1],
-        vertices[vertex, 2] - rays[ray, 2],
-    )
-
-
-@kernel
 def _find_exits(
     start: int,
     stop: int,
     vertices: np.ndarray,
     faces: np.ndarray,
-    rays: np.ndarray,
+    origins: np.ndarray,
+    ways: np.ndarray,
     length: float,
     exits: np.ndarray,
 ) -> None:
-    """Mark the rays (start, then direction; sorted by x) that leave through a face within `length`."""
-    xs = rays[:, 0].copy()
+    """Mark the rays, whose origins are sorted by x, that leave through a face within `length`."""
+    xs = origins[:, 0].copy()
     for face in range(start, stop):
-        i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
-        low_x, high_x = (
-            min(vertices[i, 0], vertices[j, 0], vertices[k, 0]),
-            max(vertices[i, 0], vertices[j, 0], vertices[k, 0]),
-        )
-        low_y, high_y = (
-            min(vertices[i, 1], vertices[j, 1], vertices[k, 1]),
-            max(vertices[i, 1], vertices[j, 1], vertices[k, 1]),
-        )
-        for ray in range(np.searchsorted(xs, low_x - length), np.searchsorted(xs, high_x + length)):
-            if low_y - length < rays[ray, 1] < high_y + length:
-                a, b, c = (
-                    _offset(vertices, i, rays, ray),
-                    _offset(vertices, j, rays, ray),
-                    _offset(vertices, k, rays, ray),
-                )
-                way = rays[ray, 3], rays[ray, 4], rays[ray, 5]
-                sides = _determinant(way, a, b), _determinant(way, b, c), _determinant(way, c, a)
-                if min(sides) >= 0 and 0 < _determinant(a, b, c) < length * (sides[0] + sides[1] + sides[2]):
+        p, q, r = row(vertices, faces[face, 0]), row(vertices, faces[face, 1]), row(vertices, faces[face, 2])
+        reach = np.sqrt(max(dot(minus(q, p), minus(q, p)), dot(minus(r, p), minus(r, p))))
+        low, high = min(p[0], q[0], r[0]) - length, max(p[0], q[0], r[0]) + length
+        for ray in range(np.searchsorted(xs, low), np.searchsorted(xs, high)):
+            a = minus(p, row(origins, ray))
+            if dot(a, a) < (length + reach) ** 2:
+                b, c, way = minus(q, row(origins, ray)), minus(r, row(origins, ray)), row(ways, ray)
+                sides = dot(way, cross(a, b)), dot(way, cross(b, c)), dot(way, cross(c, a))
+                if min(sides) >= 0 and 0 < dot(a, cross(b, c)) < length * (sides[0] + sides[1] + sides[2]):
                     exits[ray] = True
 
 
-def _thin_share(mesh: Mesh, faces: np.ndarray, limit: float) -> float:
-    """The share of `faces`, by area, from which a ray straight in is out within `limit`."""
-    areas = mesh.face_areas[faces].cumsum()
-    tried = faces[np.searchsorted(areas, (np.arange(_RAYS) + 0.5) / _RAYS * areas[-1])]
+def _thin_share(mesh: Mesh, limit: float) -> float:
+    """The share of the surface, by area, from which a ray straight in is out within `limit`."""
+    areas = mesh.face_areas.cumsum()
+    picked = np.searchsorted(areas, (np.arange(_RAYS) + 0.5) / _RAYS * areas[-1])
+    tried, times = np.unique(picked, return_counts=True)
     inward = -mesh.face_vectors[tried] / mesh.face_areas[tried, None]
-    rays, exits = np.hstack([mesh.vertices[mesh.faces[tried]].mean(axis=1), inward]), np.zeros(_RAYS, bool)
-    rays = rays[rays[:, 0].argsort()]
-    map_ranges(_find_exits, len(faces), mesh.vertices, mesh.faces[faces], rays, float(limit), exits)
-    return float(exits.mean())
+    origins = mesh.vertices[mesh.faces[tried]].mean(axis=1)
+    order, exits = origins[:, 0].argsort(), np.zeros(len(tried), bool)
+    rays = origins[order], np.ascontiguousarray(inward[order])
+    map_ranges(_find_exits, len(mesh.faces), mesh.vertices, mesh.faces, *rays, float(limit), exits)
+    return float(times[order] @ exits / _RAYS)
 
 
 def check_printing(
@@ -109,13 +85,13 @@ def check_printing(
     labels = ready(LabelMap.of(labels))
     array, extents, finder = labels.voxels, label_extents(labels.voxels), pieces_for(labels)
     has_walls = bool(extents) and labels.source.measured and not labels.grid.is_picture
+    thin = {}
     if has_walls:
         mesh = mesh or extract_surface(labels)
+        thin = {value: _thin_share(part, min_wall) for value, part in label_parts(mesh)}
     rows = measure_labels(labels, mesh)
-    for row in rows:
-        value, box, thin = row["label"], extents[row["label"]].box, None
-        if has_walls and mesh is not None:
-            thin = _thin_share(mesh, np.flatnonzero(mesh.labels == value), min_wall)
+    for figures in rows:
+        value, box = figures["label"], extents[figures["label"]].box
         pieces, cavities = finder.of(array, value, box), finder.cavities(array, value, box)
-        row |= {"pieces": len(pieces), "cavities": len(cavities), "thin_share": thin}
+        figures |= {"pieces": len(pieces), "cavities": len(cavities), "thin_share": thin.get(value)}
     return rows

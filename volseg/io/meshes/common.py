@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.mesh import Mesh
+from volseg.mesh import Mesh, label_parts
 
 HALF_TURN = np.array([-1.0, -1.0, 1.0])  # From LPS to RAS, and back.
 HEADER_BYTES = 4096
@@ -39,14 +39,14 @@ def lines_of(template: str, rows: np.ndarray) -> Iterator[str]:
         yield template * len(block) % tuple(block.ravel().tolist())
 
 
-def label_parts(mesh: Mesh) -> Iterator[tuple[str, Mesh]]:
+def named_parts(mesh: Mesh) -> Iterator[tuple[str, Mesh]]:
     """Each label's mesh, under a name of its own that has no character with a meaning in any format."""
     if mesh.labels is None:
         yield "surface", mesh
         return
-    for value in np.flatnonzero(np.bincount(mesh.labels)).tolist():
+    for value, part in label_parts(mesh):
         name = re.sub(r"[^\w.-]+", "_", mesh.names.get(value, "label"))
-        yield f"{value}_{name}", mesh.select(mesh.labels == value)
+        yield f"{value}_{name}", part
 
 
 def triangulated(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from volseg.errors import import_extra
-from volseg.io.meshes.common import HALF_TURN, label_parts, point_cloud, tag, with_tag
+from volseg.io.meshes.common import HALF_TURN, named_parts, point_cloud, tag, with_tag
 from volseg.io.meshes.textures import as_jpeg, decoded, joined_parts
 from volseg.mesh import Mesh, Texture, split_at_seams
 from volseg.progress import note
@@ -69,7 +69,7 @@ def write(path: Path, mesh: Mesh, space: str | None) -> None:
     import trimesh
 
     scene = trimesh.Scene(metadata={"description": tag(mesh, space), "version": _VERSION})
-    for name, part in label_parts(mesh):
+    for name, part in named_parts(mesh):
         kept: Any = slice(None)
         faces, attributes = part.faces, {}
         if part.texture:

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from volseg.io.atomic import protect_inputs
-from volseg.io.meshes.common import label_parts, lines_of, point_cloud, tag, triangulated, with_tag
+from volseg.io.meshes.common import lines_of, named_parts, point_cloud, tag, triangulated, with_tag
 from volseg.io.meshes.textures import as_jpeg, decoded, one_texture
 from volseg.mesh import Mesh, Texture, split_at_seams
 from volseg.progress import note
@@ -32,7 +32,7 @@ def write(path: Path, mesh: Mesh, space: str | None) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(f"# {tag(mesh, space)}\n{_write_material(path, mesh.texture) if mesh.texture else ''}")
         first_vertex = first_place = 1
-        for name, part in label_parts(mesh):
+        for name, part in named_parts(mesh):
             file.write(f"o {name}\n")
             if part.colours is None or part.texture:
                 file.writelines(lines_of("v %.8g %.8g %.8g\n", part.vertices))

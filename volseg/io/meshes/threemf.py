@@ -12,7 +12,7 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from volseg.io.meshes.common import label_parts, lines_of, point_cloud, tag, with_tag
+from volseg.io.meshes.common import lines_of, named_parts, point_cloud, tag, with_tag
 from volseg.io.meshes.textures import as_jpeg, decoded, joined_parts, one_texture
 from volseg.memory import require_memory
 from volseg.mesh import Mesh, split_at_seams
@@ -79,7 +79,7 @@ def _model(mesh: Mesh, space: str | None) -> Iterator[str]:
     if mesh.texture:
         yield f'<m:texture2d id="1" path="/{_TEXTURE}" contenttype="image/jpeg"/>\n'
     numbers: list[int] = []
-    for name, part in label_parts(mesh):
+    for name, part in named_parts(mesh):
         numbers.append(2 * len(numbers) + 2)
         named = name if part.labels is None else mesh.names.get(int(part.labels[0]), name)
         yield from _object(part, numbers[-1], named)
