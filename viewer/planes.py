@@ -15,7 +15,7 @@ _ANATOMICAL_NAMES = ("Axial", "Coronal", "Sagittal")
 _PLAIN_NAMES = ("XY", "XZ", "YZ")
 _LPS_LETTERS = ("RL", "AP", "IS")
 _OBLIQUE_COSINE = 0.34  # An edge more than 20 degrees off an anatomical axis gets a second letter.
-_HEAD_FIRST = (slice(None, None, -1), slice(None), slice(None))
+HEAD_FIRST = (slice(None, None, -1), slice(None), slice(None))
 
 
 def anatomical_letters(direction: np.ndarray) -> str:
@@ -43,7 +43,7 @@ class Planes:
     def grid(self) -> Grid:
         if self.source.is_picture:
             return self.source
-        return self._orientation.apply_to_grid(self.source).crop(_HEAD_FIRST)
+        return self._orientation.apply_to_grid(self.source).crop(HEAD_FIRST)
 
     @cached_property
     def _orientation(self) -> Orientation:
@@ -55,7 +55,7 @@ class Planes:
 
     def turn(self, array: np.ndarray) -> np.ndarray:
         """A view, on `grid`, of an array on `source`."""
-        return array if self.source.is_picture else self._orientation.apply(array)[_HEAD_FIRST]
+        return array if self.source.is_picture else self._orientation.apply(array)[HEAD_FIRST]
 
     def slice_of(self, array: np.ndarray, axis: int, index: int) -> np.ndarray:
         return np.moveaxis(self.turn(array), axis, 0)[index]

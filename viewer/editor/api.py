@@ -13,11 +13,13 @@ from PIL import Image, ImageColor
 from pydantic import Field, FiniteFloat, PositiveInt, validate_call
 
 from volseg.errors import InputError
+from volseg.grid import Orientation
+from volseg.viewer.editor.detail import finer_slice
 from volseg.viewer.editor.document import MAX_NAME_LENGTH, Slice
 from volseg.viewer.editor.figures import label_figures
 from volseg.viewer.editor.session import Session
-from volseg.viewer.editor.tool_api import Points, Range, Size, ToolApi
-from volseg.viewer.planes import PLANE_COLOURS, in_plane, outlines
+from volseg.viewer.editor.tool_api import Point, Points, Range, Size, ToolApi
+from volseg.viewer.planes import HEAD_FIRST, PLANE_COLOURS, in_plane, outlines
 from volseg.viewer.windowing import Window, apply_window, channel_count, presets_for, shown_voxels
 
 _SUGGESTIONS = 5
@@ -53,7 +55,7 @@ def _packed_outlines(labels: np.ndarray) -> list[tuple[int, list[bytes]]]:
 class Api(ToolApi):
     ACTIONS = (
         *ToolApi.ACTIONS,
-        *("describe", "slice", "probe", "suggest", "wire", "figures"),
+        *("describe", "slice", "detail", "probe", "suggest", "wire", "figures"),
         *("paint", "pen", "fill", "undo", "redo", "add_label", "change_label", "remove_label", "save"),
     )
 
@@ -84,6 +86,7 @@ class Api(ToolApi):
             "isCt": "Bone" in presets_for(session.volume),
             "outputs": [printable(str(path)) for path in (*session.outputs.results, session.outputs.seeds)],
             "identity": session.identity,
+            "hasDetail": session.whole is not None,
             "maxNameLength": MAX_NAME_LENGTH,
         }
 
@@ -135,7 +138,7 @@ class Api(ToolApi):
         if grid.is_picture:
             return f"{voxels * grid.spacing[1:].prod():,.0f} {'px' if self._in_pixels else 'mm²'}"
         if self._in_pixels:
-            return f"{voxels:,} voxels"
+            return f"{voxels * grid.voxel_volume:,.0f} voxels"
         ml = voxels * grid.voxel_volume / 1000
         return f"{ml:,.1f} ml" if ml >= 10 else f"{ml:.3g} ml"
 
@@ -173,12 +176,37 @@ class Api(ToolApi):
         }
 
     @validate_call
+    async def detail(
+        self,
+        axis: Axis,
+        index: int,
+        channel: int,
+        window: tuple[FiniteFloat, Size],
+        corners: tuple[Point, Point],
+    ) -> dict[str, Any] | None:
+        """A finer picture of a large volume between two `corners` of a slice, and the corners that it has."""
+        self._check_slice(axis, index)
+        self._check_channel(channel)
+        whole, ends = self._session.whole, np.insert(corners, axis, index, axis=1)
+        if not (part := whole and await asyncio.to_thread(finer_slice, whole, self._planes.grid, ends)):
+            return None
+        turn = Orientation.of(part.grid)
+        grid = turn.apply_to_grid(part.grid).crop(HEAD_FIRST)
+        pixels = turn.apply(shown_voxels(part, channel))[HEAD_FIRST].squeeze(axis)
+        edges = self._planes.grid.to_index(grid.to_world([np.zeros(3) - 0.5, np.array(grid.shape) - 0.5]))
+        return {
+            "picture": _png(apply_window(pixels, Window(*window))),
+            "corners": edges[:, in_plane(axis)].tolist(),
+        }
+
+    @validate_call
     def probe(self, index: tuple[int, int, int], channel: int) -> str:
         """A voxel's index in the file, its position and its value, in words."""
         for axis, along in enumerate(index):
             self._check_slice(axis, along)
         values = ", ".join(f"{value:g}" for value in self._pixels(0, index[0], channel)[index[1:]].ravel())
-        z, y, x = self._planes.source_index(index)
+        in_file = (self._session.whole or self._session.volume).grid
+        z, y, x = np.rint(in_file.to_index(self._planes.grid.to_world(index))).astype(int)
         if self._planes.source.is_picture:
             return f"pixel {x}, {y} · value {values}"
         if not self._planes.source.is_oriented:

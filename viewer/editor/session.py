@@ -5,24 +5,27 @@ import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from volseg.errors import InputError
+from volseg.errors import InputError, TooLargeError
 from volseg.io.atomic import output_group
 from volseg.io.labels import check_labels_path
 from volseg.io.meshes import check_mesh_path
 from volseg.io.seeds import read_seeds, write_seeds
 from volseg.io.volumes import read_volume
-from volseg.jobs.edit import read_earlier_result, write_result
+from volseg.jobs.edit import marks_on, read_earlier_result, write_result
+from volseg.jobs.resuming import resumable_outputs
 from volseg.progress import note, stage
 from volseg.seeds import Seeds
+from volseg.segment.reduced import reduce_volume
 from volseg.viewer.editor.journal import Journal
 from volseg.viewer.editor.paths import (
+    REDUCED,
     ImageIdentity,
     Outputs,
     choose_outputs,
@@ -30,6 +33,7 @@ from volseg.viewer.editor.paths import (
     fingerprint,
     parts_of,
     set_aside,
+    was_edited_whole,
 )
 from volseg.viewer.editor.starts import seeds_holding
 from volseg.viewer.editor.workbench import Workbench, require_room
@@ -50,14 +54,43 @@ def _fingerprint_of(given: LabelMap) -> str:
     return ("" if isinstance(given, Seeds) else "mask ") + fingerprint(given.array) + names
 
 
+def _read_to_edit(
+    image: Path, reading: dict[str, Any], output: Path | None, mends: bool
+) -> tuple[Volume, Volume | None]:
+    """What to work on; and if that is a reduced copy, the large volume. A mask would lose detail on one."""
+    volume = read_volume(image, **reading)
+    if volume.is_lazy and not mends:
+        is_whole = False
+        with suppress(TooLargeError):
+            require_room(volume.grid, image)
+            is_whole = was_edited_whole(image, output)
+        if not is_whole:
+            copy = reduce_volume(volume)
+            note(f"You edit a copy of {copy.grid}. Save cuts its outlines again at full resolution.")
+            return copy, volume
+    require_room(volume.grid, image)
+    if volume.is_lazy:
+        volume = Volume(volume.array, replace(volume.grid, source=replace(volume.source, large=None)))
+    return volume, None
+
+
 class Session(Workbench):
-    """A workbench that is read from files, and saved to them."""
+    """A workbench that is read from files, and saved to them.
+
+    Of a large volume, `whole` stays in its file, and `volume` is a reduced copy.
+    """
 
     def __init__(
-        self, image: Path, volume: Volume, journal: Journal, outputs: Outputs, spared: Sequence[Path]
+        self,
+        image: Path,
+        volume: Volume,
+        journal: Journal,
+        outputs: Outputs,
+        spared: Sequence[Path],
+        whole: Volume | None,
     ) -> None:
         super().__init__(volume, journal)
-        self.image, self.outputs, self._spared = image, outputs, spared
+        self.image, self.outputs, self._spared, self.whole = image, outputs, spared, whole
         self.identity = hashlib.sha256(
             os.fsencode(journal.path.resolve()) + journal.image.encode()
         ).hexdigest()
@@ -85,23 +118,24 @@ class Session(Workbench):
         in_place = mend is not None and output is not None and mend.resolve() == output.resolve()
         checked = [None if in_place else output, mesh]
         with output_group(checked, [image, seeds, mend]) as inputs, stage("read"):
-            volume = read_volume(image, **reading)
-            require_room(volume.grid, image)
-            start = read_seeds(seeds, volume, background=background) if seeds else None
+            volume, whole = _read_to_edit(image, reading, output, mend is not None)
+            start = read_seeds(seeds, whole or volume, background=background) if seeds else None
+            start = marks_on(start, volume.grid) if start and whole else start
             mask = read_earlier_result(mend, image, volume.grid) if mend else None
         # The inputs that it saves to are its own earlier seeds, and a mask that is also named as the output.
         own = [
             part.resolve() for path in (seeds, mend if in_place else None) if path for part in parts_of(path)
         ]
         spared = [image, *(path for path in inputs if path.resolve() not in own)]
-        identity = ImageIdentity(image, reading, fingerprint(volume.array))
-        outputs = choose_outputs(image, volume.grid, identity.owns, output, mesh, seeds, spared)
+        identity = ImageIdentity(image, reading, REDUCED * bool(whole) + fingerprint(volume.array))
+        grid = (whole or volume).grid
+        outputs = choose_outputs(image, grid, identity.owns, output, mesh, seeds, spared)
         with output_group(vars(outputs).values(), spared):
-            check_labels_path(outputs.labels, volume.grid, source=image)
+            check_labels_path(outputs.labels, grid, source=image)
         with ExitStack() as on_failure:
             journal = Journal(outputs.journal, identity.fingerprint)
             on_failure.callback(journal.close)
-            session = cls(image, volume, journal, outputs, spared)
+            session = cls(image, volume, journal, outputs, spared, whole)
             session._refuse_to_replace([path for path in checked if path is not None])
             steps = journal.position, journal.length
             if mend is not None and mask is not None:
@@ -183,11 +217,11 @@ class Session(Workbench):
         mesh = outputs.mesh if labels is not None and labels.array.any() else None
         written = [outputs.seeds] if labels is None or seeds.array.any() else []
         written += [] if labels is None else [outputs.labels, *filter(None, [mesh])]
-        with output_group(inputs=self._spared):
+        with resumable_outputs(written[::-1] if self.whole else [], self._spared):
             if outputs.seeds in written:
-                write_seeds(outputs.seeds, seeds)
+                write_seeds(outputs.seeds, marks_on(seeds, self.whole.grid) if self.whole else seeds)
             if labels is not None:
-                write_result(labels, seeds, self.image, outputs.labels, mesh)
+                write_result(labels, seeds, self.image, outputs.labels, mesh, self.whole)
             # Somebody else's work must not be lost, nor an old file pass for one of this save.
             stale = [
                 path for path in (outputs.seeds, *outputs.results) if path not in written and path.exists()

@@ -17,7 +17,8 @@ from volseg.volume import LabelMap
 _MAX_POINTS = 200_000
 
 Coordinate = Annotated[float, Field(ge=-1e7, le=1e7)]
-Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=1, max_length=_MAX_POINTS)]
+Point = tuple[Coordinate, Coordinate]
+Points = Annotated[list[Point], Field(min_length=1, max_length=_MAX_POINTS)]
 Size = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
 Range = tuple[FiniteFloat | None, FiniteFloat | None]

@@ -8,19 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Labels, Layer, Surface
 from napari.utils.notifications import show_info
 
 from volseg.errors import InputError
-from volseg.io.atomic import output_group
 from volseg.io.formats import format_of
 from volseg.io.inputs import input_path
 from volseg.io.kinds import is_mesh, read_contents
 from volseg.io.labels import read_layers, resample_layers, write_labels
 from volseg.io.meshes import read_mesh, write_mesh
 from volseg.io.seeds import read_seeds, write_seeds
+from volseg.jobs.edit import marks_on
+from volseg.jobs.resuming import resumable_outputs
 from volseg.progress import Observer, observed_by
 from volseg.seeds import Seeds
+from volseg.segment.large import refine_labels
+from volseg.segment.reduced import reduce_volume
 from volseg.surface import extract_surface
 from volseg.viewer.napari import layers
 from volseg.viewer.napari.layers import LayerData, Place
@@ -68,12 +71,14 @@ def _read(path: Path, scan: Place | None) -> list[LayerData]:
     elif holds == "labels":
         found = read_layers(path, grid)
     elif isinstance(found := _read_asking(path), Volume):
-        layers.face(place := Place.facing(found.grid), _open_layers())
-        return layers.image_layers(place.shown(found), place, name)
+        layers.face(place := Place.facing(found), _open_layers())
+        return layers.image_layers(found, place, name)
     elif grid is not None:
         found = resample_layers(found, grid, path)
-    place = scan or Place.facing(found[0].grid)
-    return [layers.labels_layer(place.shown(each), place, name) for each in found]
+    place = scan or Place.facing(found[0])
+    if place.whole and isinstance(found[0], Seeds):
+        found = [marks_on(each, reduce_volume(place.whole).grid) for each in found]
+    return [layers.labels_layer(each if each.is_lazy else place.shown(each), place, name) for each in found]
 
 
 def read(paths: Any) -> list[LayerData]:
@@ -100,15 +105,19 @@ def saving(path: Path, layer: Layer, others: list[Layer]) -> Callable[[], None]:
     place = layers.place_of(layer, others)
     scans = [each.source.path for each in others if isinstance(each, Image)]
     scans.append(place.scan.source.path if place.scan and any(scans) else None)
+    if layer.ndim > 3 or layer.multiscale or not isinstance(layer, Labels | Surface):
+        raise InputError("Select a surface, or labels of two or three axes and one scale, in the list.")
     array = layers.voxels_of(layer, [0] * layer.ndim).copy() if isinstance(layer, Labels) else None
-    if layer.ndim > 3 or isinstance(layer, Image):
-        raise InputError("Select a surface, or labels of two or three axes, in the list of layers.")
 
     def write() -> None:
-        with output_group([path], scans):
+        with resumable_outputs([path], scans):
             if array is None:
                 return write_mesh(path, layers.mesh_of_layer(layer, place))
             labels = place.stored(layers.labels_of_layer(layer, place, array))
+            if place.whole and isinstance(labels, Seeds):
+                labels = marks_on(labels, place.whole.grid)
+            elif place.whole and labels.grid.size < place.whole.grid.size:
+                labels = refine_labels(place.whole, labels)
             if is_mesh(path):
                 return write_mesh(path, extract_surface(labels))
             (write_seeds if isinstance(labels, Seeds) else write_labels)(path, labels)

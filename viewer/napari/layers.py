@@ -11,11 +11,12 @@ import numpy as np
 from napari.layers import Image, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
+from volseg.blocks.options import block_options, is_large
 from volseg.grid import Grid, Source
 from volseg.mesh import Mesh, split_at_seams
 from volseg.seeds import Seeds
 from volseg.viewer.planes import Planes
-from volseg.viewer.windowing import channel_count, is_colour, presets_for, shown_voxels
+from volseg.viewer.windowing import channel_count, is_colour, presets_for
 from volseg.volume import LabelMap, Volume
 
 LayerData = tuple[Any, dict[str, Any], str]
@@ -27,29 +28,32 @@ _FEET_BACK_LEFT = np.diag([-1, 1, 1, 1]) @ _ARRAY_ORDER
 
 @dataclass(frozen=True, eq=False)
 class Place:
-    """How a layer lies in volseg's world. `scan` is the grid of its file; `unit` is napari's."""
+    """How a layer lies in volseg's world. `scan` is the grid of its file; `unit` is napari's.
+
+    `whole` is the scan itself, if it is too large to hold.
+    """
 
     napari_from_world: np.ndarray
     unit: Any = None
     scan: Grid | None = None
+    whole: Volume | None = None
 
     @classmethod
-    def facing(cls, scan: Grid) -> "Place":
-        grid = _shown_grid(scan)
+    def facing(cls, value: Volume | LabelMap) -> "Place":
+        grid = _shown_grid(scan := value.grid)
         matrix = np.diag([1 if grid.is_picture else grid.spacing[0], *grid.spacing[1:], 1])
         matrix = matrix @ grid.index_from_world
         matrix[:3, 3] *= grid.is_picture  # A picture's plane must be at 0, as its layer has no third axis.
-        return cls(matrix, "mm" if scan.source.measured else None, scan)
+        whole = value if isinstance(value, Volume) and value.is_lazy else None
+        return cls(matrix, "mm" if scan.source.measured else None, scan, whole)
 
     @classmethod
     def for_mesh(cls, mesh: Mesh) -> "Place":
         return cls(_FEET_BACK_LEFT, "mm" if mesh.space or mesh.in_mm else None)
 
     def shown(self, value: Any) -> Any:
-        """A volume or labels on `scan`, with the axes in the order in which they are shown."""
-        if self.scan is None or not self.scan.is_oriented:
-            return value
-        turned = replace(value, array=Planes(self.scan).turn(value.array), grid=_shown_grid(self.scan))
+        """A volume or labels in memory, with the axes in the order in which they are shown."""
+        turned = replace(value, array=_turned(value.array, value.grid), grid=_shown_grid(value.grid))
         return turned.with_corrections_of(value) if isinstance(value, Seeds) else turned
 
     def stored(self, labels: Any) -> LabelMap:
@@ -72,6 +76,33 @@ class Place:
 
 def _shown_grid(scan: Grid) -> Grid:
     return Planes(scan).grid if scan.is_oriented else scan
+
+
+def _turned(array: Any, scan: Grid) -> Any:
+    return Planes(scan).turn(array) if scan.is_oriented else array
+
+
+def _pyramid(value: Volume | LabelMap) -> list[Any]:
+    """The file's levels, as shown. Where it has too few, further ones skip voxels."""
+    import dask.array
+
+    lazies = [value.voxels, *(level for level, _ in value.voxels.levels)]
+    levels = [
+        dask.array.from_array(each, _chunks(each), name=False, meta=np.empty((0,) * each.ndim, each.dtype))
+        for each in lazies
+    ]
+    while levels[-1].size > block_options.get().reduced:
+        levels.append(levels[-1][::2, ::2, ::2])
+    return [_turned(level, value.grid) for level in levels]
+
+
+def _chunks(voxels: Any) -> tuple[int, ...]:
+    return (*(voxels.chunks or (1, -1, -1))[:3], *voxels.shape[3:])
+
+
+def level_that_fits(layer: Layer) -> int:
+    sizes = np.prod(np.array(layer.level_shapes)[:, : layer.ndim][:, -3:], axis=1, dtype=float)
+    return int((sizes[:-1] > block_options.get().reduced).sum()) if is_large(sizes[0]) else 0
 
 
 def own_place(layer: Layer) -> Place | None:
@@ -134,9 +165,9 @@ def name_table(names: dict[int, str]) -> dict[str, list[Any]]:
     return {"index": list(names), "name": list(names.values())}
 
 
-def labels_of_layer(layer: Layer, place: Place, array: np.ndarray) -> LabelMap:
+def labels_of_layer(layer: Layer, place: Place, array: np.ndarray, level: int = 0) -> LabelMap:
     """They are `Seeds` if one label is named as the background."""
-    labels = LabelMap(array, grid_of(layer, place))
+    labels = LabelMap(array, grid_of(layer, place, level))
     values, names = list(labels.counts), names_of(layer)
     shades = np.rint(255 * layer.colormap.map(np.array(values, labels.array.dtype))[:, :3]).astype(int)
     colours = dict(zip(values, map(tuple, shades.tolist()), strict=True))
@@ -154,28 +185,48 @@ def mesh_of_layer(layer: Layer, place: Place) -> Mesh:
     return mesh.transformed(_world_from_data(layer, place))
 
 
+def _layer_voxels(value: Volume | LabelMap) -> list[Any]:
+    levels = _pyramid(value) if value.is_lazy else [_turned(value.array, value.grid)]
+    return [level[0] if value.grid.is_picture else level for level in levels]
+
+
 def image_layers(volume: Volume, place: Place, name: str) -> list[LayerData]:
     """One for each channel, unless they are colours."""
-    layers, count = [], channel_count(volume)
+    middle = volume.grid.shape[0] // 2
+    sample = volume.crop(np.s_[middle : middle + 1, :, :]) if volume.is_lazy else volume
+    layers, count, levels = [], channel_count(sample), _layer_voxels(volume)
     for channel in range(count):
-        level, width = next(iter(presets_for(volume, channel).values()))
-        keywords = place.keywords(name if count == 1 else f"{name} {channel}", volume.grid)
-        keywords |= {"rgb": is_colour(volume), "contrast_limits": (level - width / 2, level + width / 2)}
-        voxels = shown_voxels(volume, channel)
-        layers.append((voxels[0] if volume.grid.is_picture else voxels, keywords, "image"))
+        level, width = next(iter(presets_for(sample, channel).values()))
+        keywords = place.keywords(name if count == 1 else f"{name} {channel}", _shown_grid(volume.grid))
+        keywords |= {"rgb": is_colour(sample), "contrast_limits": (level - width / 2, level + width / 2)}
+        part = (
+            np.s_[..., :3] if is_colour(sample) else np.s_[..., channel] if volume.voxels.ndim == 4 else ...
+        )
+        data = [each[part] for each in levels]
+        layers.append((data if volume.is_lazy else data[0], keywords, "image"))
     return layers
 
 
 def labels_layer(labels: LabelMap, place: Place, name: str) -> LayerData:
-    keywords, names = place.keywords(name, labels.grid), dict(labels.names)
+    """Of labels that are in memory, the axes must be as `Place.shown` gives them."""
+    keywords, names = (
+        place.keywords(name, _shown_grid(labels.grid) if labels.is_lazy else labels.grid),
+        dict(labels.names),
+    )
     if isinstance(labels, Seeds):
         keywords["metadata"]["corrections"] = labels.corrections
         names |= {labels.stated_background: "background"} if labels.stated_background else {}
-    values = {*range(1, 256), *labels.counts, *names} - {0}
+    values = {*range(1, 256), *(() if labels.is_lazy else labels.counts), *names} - {0}
     colours = {value: np.divide((*labels.colour_of(value), 255), 255) for value in values}
     keywords["colormap"] = DirectLabelColormap(color_dict={None: "white", 0: "transparent", **colours})
-    array = labels.array[0] if labels.grid.is_picture else labels.array
-    return np.require(array, requirements="W"), keywords | {"features": name_table(names)}, "labels"
+    keywords["features"] = name_table(names)
+    if labels.is_lazy:
+        return _layer_voxels(labels), keywords, "labels"
+    return (
+        np.require(labels.array[0] if labels.grid.is_picture else labels.array, requirements="W"),
+        keywords,
+        "labels",
+    )
 
 
 def surface_layer(mesh: Mesh, place: Place, name: str) -> LayerData:

@@ -16,13 +16,14 @@ contributions:
       accepts_directories: true
       filename_patterns: [
         "*.dcm", "*.ima", "*.zip", "*.nii", "*.nii.gz", "*.hdr", "*.img", "*.hdr.gz", "*.img.gz", "*.nrrd", "*.nhdr",
-        "*.mha", "*.mhd", "*.tif", "*.tiff", "*.json", "*.fcsv", "*.stl", "*.ply", "*.obj", "*.vtp", "*.glb", "*.3mf",
+        "*.mha", "*.mhd", "*.tif", "*.tiff", "*.h5", "*.hdf5", "*.raw",
+        "*.json", "*.fcsv", "*.stl", "*.ply", "*.obj", "*.vtp", "*.glb", "*.3mf",
       ]
   writers:
     - command: volseg.write_labels
       display_name: labels in the scan's place
       layer_types: [labels]
-      filename_extensions: [.nii.gz, .nii, .nrrd, .seg.nrrd, .mha, .mhd, .dcm, .stl, .ply, .obj, .vtp, .glb, .3mf]
+      filename_extensions: [.nii.gz, .nii, .nrrd, .seg.nrrd, .mha, .mhd, .dcm, .zarr, .stl, .ply, .obj, .vtp, .glb, .3mf]
     - command: volseg.write_surface
       display_name: surface in the scan's place
       layer_types: [surface]

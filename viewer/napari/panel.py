@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -15,9 +16,10 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QFileDialog
 
 from volseg.errors import InputError, VolsegError
-from volseg.progress import Observer, observed_by
+from volseg.progress import Observer, note, observed_by
 from volseg.resample import resample_labels
 from volseg.seeds import Seeds
+from volseg.segment.reduced import reduce_volume
 from volseg.viewer.editor.canvas import Canvas
 from volseg.viewer.editor.workbench import require_room
 from volseg.viewer.napari import files, layers
@@ -102,7 +104,7 @@ class Panel(Container):
 
         self._waiting += 1
         self._say("Working...")
-        future = self._worker.submit(observed)
+        future = self._worker.submit(copy_context().run, observed)
         future.add_done_callback(lambda _: self._inbox.put(lambda: finish(future)))
 
     def _refresh(self) -> None:
@@ -117,14 +119,22 @@ class Panel(Container):
         if own := layers.own_place(image):
             layers.face(own, self._viewer.layers)
         place = layers.place_of(image, ())
-        grid = layers.grid_of(image, place)
-        drawn = given and layers.voxels_of(given, point).copy()
+        level, drawn_level = (layers.level_that_fits(layer or image) for layer in (image, given))
+        drawn = given and layers.voxels_of(given, point, drawn_level).copy()
 
         def run() -> Any:
-            require_room(grid, image.name)
-            labels = given and layers.labels_of_layer(given, layers.own_place(given) or place, drawn)
-            labels = labels and resample_labels(labels, grid, name=given.name)
-            return work(Volume(layers.voxels_of(image, point), grid), labels)
+            if place.whole:
+                volume = place.shown(reduce_volume(place.whole))
+            else:
+                require_room(grid := layers.grid_of(image, place, level), image.name)
+                volume = Volume(layers.voxels_of(image, point, level), grid)
+            if image.multiscale and volume.grid.shape[-1] < image.level_shapes[0][image.ndim - 1]:
+                note(f"This works on a copy of {volume.grid}.")
+            labels = given and layers.labels_of_layer(
+                given, layers.own_place(given) or place, drawn, drawn_level
+            )
+            labels = labels and resample_labels(labels, volume.grid, name=given.name)
+            return work(volume, labels)
 
         self._run(run, lambda made: then(made, place, image.name.split(".")[0], given))
 
@@ -219,6 +229,8 @@ class Panel(Container):
         if self.live and (self._waiting or not self.live.is_current):
             raise InputError("The result is still on its way. Save when it has come.")
         layer = self.live.result if self.live and layer == self.live.strokes else layer
-        suggested = layer.name.split(".")[0] + (".nii.gz" if isinstance(layer, Labels) else ".stl")
+        ending = ".ome.zarr" if layers.place_of(layer, self._viewer.layers).whole else ".nii.gz"
+        ending = ending if isinstance(layer, Labels) else ".stl"
+        suggested = layer.name.split(".")[0] + ending
         if path := QFileDialog.getSaveFileName(self.native, f"Save {layer.name}", suggested)[0]:
             self._run(files.saving(Path(path), layer, list(self._viewer.layers)), lambda _: f"Saved {path}.")

@@ -3,16 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from volseg.blocks.lazy import Sparse
 from volseg.grid import Grid
 from volseg.io.formats import PICTURE_SUFFIXES
 from volseg.io.inputs import has_suffix
 from volseg.io.labels import read_labels, write_labels
 from volseg.io.meshes import write_mesh
 from volseg.progress import note
+from volseg.resample import nearest_voxels
 from volseg.seeds import Seeds
 from volseg.surface import extract_surface
 from volseg.views import object_is_false
-from volseg.volume import LabelMap
+from volseg.volume import LabelMap, Volume, revised
 
 _DARKEST_WHITE = 128
 
@@ -44,10 +48,30 @@ def read_earlier_result(path: Path, image: Path, grid: Grid) -> LabelMap:
     return LabelMap(mask, grid, {1: "object"})
 
 
-def write_result(labels: LabelMap, seeds: Seeds, image: Path, output: Path, mesh: Path | None) -> None:
-    """Write `labels` and their surface, with the names and colours that `seeds` have now."""
+def marks_on(seeds: Seeds, grid: Grid) -> Seeds:
+    """Strokes from a large volume to its reduced copy, or back. Each voxel marks the one at its middle.
+
+    The rest of a coarse voxel may belong to something else.
+    """
+    indices, values = seeds.marks
+    middles = np.column_stack(nearest_voxels(grid.to_index(seeds.grid.to_world(indices))))
+    marks = Sparse(grid.shape, middles.clip(0, np.subtract(grid.shape, 1)), values)
+    return revised(seeds, array=marks if grid.is_large else marks[:], grid=grid).with_corrections_of(seeds)
+
+
+def write_result(
+    labels: LabelMap, seeds: Seeds, image: Path, output: Path, mesh: Path | None, whole: Volume | None
+) -> None:
+    """Write `labels` and their surface, with the names and colours that `seeds` have now.
+
+    `whole` is the large volume, if they were made on a reduced copy.
+    """
     names = {value: seeds.names[value] for value in labels.counts}
     labels = replace(labels, names=names, colours={value: seeds.colours[value] for value in names})
+    if whole is not None:
+        from volseg.segment.large import refine_labels
+
+        labels = refine_labels(whole, labels, marks_on(seeds, whole.grid))
     write_labels(output, labels, source=image)
     if mesh is not None:
         write_mesh(mesh, extract_surface(labels))

@@ -14,7 +14,9 @@ from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog
 
 import volseg as vs
 from benchmarks.phantoms import make_phantom
+from tests.blocks.conftest import SMALL
 from tests.test_docs import write_dicom
+from volseg.blocks.options import block_options
 
 
 def dice(first, second):
@@ -231,3 +233,24 @@ def test_files_of_one_patient_meet_whatever_their_axes(user, oblique, monkeypatc
         assert image.data_to_world(np.argwhere(image.data > 100).mean(axis=0)) == pytest.approx(
             middle, abs=0.6
         )
+
+
+def test_a_large_volume_is_multiscale_and_saved_at_full_resolution(user, oblique, request):
+    scan, ball, _ = oblique
+    vs.write_volume("ct.ome.zarr", scan)
+    seeds = np.zeros(scan.grid.shape, np.uint8)
+    z, y, x = middle_of(ball.array)
+    seeds[z, 2:-2, 2:-2], seeds[z, 4:-4, 4:-4], seeds[z, y - 4 : y + 4, x] = 2, 0, 1
+    vs.write_seeds("seeds.nrrd", vs.Seeds(seeds, scan.grid, background=2))
+    token = block_options.set(SMALL)
+    request.addfinalizer(lambda: block_options.reset(token))
+    image = user.open("ct.ome.zarr")
+    user.panel.given.value = user.open("seeds.nrrd")
+    user.press("Segment")
+    result = user.panel.live.result
+    assert image.multiscale and result.data.size <= SMALL.reduced
+    bright = image.data_to_world(np.argwhere(np.asarray(image.data[0]) > 100).mean(axis=0))
+    assert result.data_to_world(np.argwhere(result.data).mean(axis=0)) == pytest.approx(bright, abs=1)
+    result.save("out.ome.zarr")
+    assert dice(vs.read_labels("out.ome.zarr").array, ball.array) > 0.97
+    assert user.open("out.ome.zarr").multiscale

@@ -128,6 +128,10 @@ export function drawPane(pane) {
   const context = cleared(pane.canvas, pane.size);
   const matrix = screenFromSlice(pane);
   drawPicture(context, pane.slice.picture, matrix);
+  if (pane.detail?.pictureKey === pane.slice.pictureKey) {
+    const [[top, left], [bottom, right]] = pane.detail.corners.map((corner) => pane.toScreen(corner));
+    context.drawImage(pane.detail.picture, left, top, right - left, bottom - top);
+  }
   drawRuler(context, pane);
   if (store.isPeeking) return;
   if (pane.slice.within) drawWithin(context, pane, matrix);

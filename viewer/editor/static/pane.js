@@ -8,6 +8,7 @@ import { Wire } from "./wire.js";
 
 const FIT_SHARE = 0.94;
 const MAX_ZOOM = 64;
+const DETAIL_DELAY_MS = 200;
 
 const pictureKeyOf = (index) => `${index} ${store.channel} ${store.window}`;
 const limits = () => (store.tool === "threshold" ? store.limits : null);
@@ -27,6 +28,8 @@ export class Pane {
     this.spacing = this.axes.map((along) => store.image.spacing[along]);
     this.slice = null;
     this.ahead = null;
+    this.detail = null;
+    this.loadDetail = newestOnly(() => this.fetchDetail());
     this.strokes = []; // Drawn here until the server's seeds include them.
     this.pointer = null;
     this.wire = new Wire(this);
@@ -71,6 +74,15 @@ export class Pane {
     return { ...answer, index, pictureKey, picture, within, seeds: unpack(answer.seeds), result: unpack(answer.result) };
   }
 
+  // Of a large volume, a finer picture of what is on view.
+  async fetchDetail() {
+    const { axis, index, pictureKey } = this;
+    const corners = [[0, 0], this.size].map((corner) => this.toPoint(corner));
+    const answer = await call("detail", { axis, index, channel: store.channel, window: store.window, corners });
+    this.detail = answer && { ...answer, pictureKey, picture: await createImageBitmap(new Blob([answer.picture])) };
+    this.redraw();
+  }
+
   async send(action, stroke) {
     const { index, points, radius, value } = stroke;
     const revision = await edit(action, { axis: this.axis, index, points, value, radius });
@@ -89,6 +101,12 @@ export class Pane {
     if (!this.slice || !this.canvas.clientWidth) return;
     this.strokes = this.strokes.filter(({ revision }) => !(revision <= this.slice.revision));
     drawPane(this);
+    const view = `${this.pictureKey} ${this.zoom} ${this.centre} ${this.size}`;
+    if (store.image.hasDetail && view !== this.view) {
+      this.view = view;
+      clearTimeout(this.resting);
+      this.resting = setTimeout(this.loadDetail, DETAIL_DELAY_MS);
+    }
     this.placeCrosshair();
     const { index, revision, cutRevision } = this.slice;
     Object.assign(this.canvas.dataset, { index, revision, cutRevision });

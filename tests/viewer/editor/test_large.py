@@ -1,0 +1,80 @@
+"""Volumes that stay in their files."""
+
+import asyncio
+import io
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import volseg as vs
+from tests.blocks.conftest import SMALL
+from volseg.blocks.options import block_options
+from volseg.metrics import dice
+from volseg.viewer.editor.api import Api
+from volseg.viewer.editor.session import Session
+
+
+@contextmanager
+def opened_as_large(name, **options):
+    token = block_options.set(SMALL)
+    try:
+        with closing(Session.open(Path(name), **options)) as session:
+            yield session
+    finally:
+        block_options.reset(token)
+
+
+@pytest.fixture(params=["ct.ome.zarr", "ct.tif"])
+def name(request, oblique, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vs.write_volume(request.param, oblique[0])
+    return request.param
+
+
+def paint(session):
+    document = session.document
+    ball = document.planes.turn(session.volume.array > 100)
+    index, row, column = np.rint(np.argwhere(ball).mean(axis=0)).astype(int).tolist()
+    document.paint(0, index, np.array([[row - 1, column], [row + 1, column]]), 1, 1)
+    bottom, right = np.subtract(ball.shape[1:], 1)
+    document.paint(0, index, np.array([[0, 0], [0, right], [bottom, right], [bottom, 0], [0, 0]]), 1, 255)
+
+
+def test_a_copy_is_edited_and_the_whole_is_saved(name, oblique):
+    with opened_as_large(name) as session:
+        assert session.volume.grid.size <= SMALL.reduced and session.whole.is_lazy
+        paint(session)
+        strokes = session.document.array.copy()
+        assert not session.save().result().moved
+        assert not session.save().result().moved, "its own Zarr is recognised"
+    assert dice(vs.read_labels("ct_labels.ome.zarr").array, oblique[1].array) > 0.97
+    assert vs.read_mesh("ct_surface.stl").volume == pytest.approx(7238, rel=0.05)
+    again = vs.segment_volume(scan := vs.read_volume(name), vs.read_seeds("ct_seeds.ome.zarr", scan))
+    assert dice(again.labels.array, oblique[1].array) > 0.97
+    for options in ({}, {"seeds": Path("ct_seeds.ome.zarr"), "output": Path("other.tif")}):
+        with opened_as_large(name, **options) as session:
+            assert np.array_equal(session.document.array, strokes)
+
+
+def test_a_journal_of_the_whole_volume_carries_on(name):
+    with closing(Session.open(Path(name))) as session:
+        paint(session)
+        strokes = session.document.array
+    with opened_as_large(name) as session:
+        assert session.whole is None and np.array_equal(session.document.array, strokes)
+        assert Path("ct_labels.nii.gz") in session.save().result().written
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_the_finer_picture_lies_on_the_coarse_one(name, axis):
+    with opened_as_large(name) as session:
+        ball = session.document.planes.turn(session.volume.array > 100)
+        index = int(np.argwhere(ball)[:, axis].mean())
+        found = asyncio.run(Api(session).detail(axis, index, 0, (100, 10), ((1, -5), (99, 99))))
+    fine, (low, high) = np.asarray(Image.open(io.BytesIO(found["picture"]))), np.array(found["corners"])
+    assert fine.size > 1.5 * ball.take(index, axis).size
+    middle = low + (np.argwhere(fine > 128).mean(axis=0) + 0.5) / fine.shape * (high - low)
+    assert middle == pytest.approx(np.argwhere(ball.take(index, axis)).mean(axis=0), abs=0.35)
