@@ -53,6 +53,7 @@ from .resample import resample_volume as resample_volume
 from .seeds import Seeds as Seeds
 from .segment.carrying import carry_labels as carry_labels
 from .segment.carrying import carry_through as carry_through
+from .segment.large import refine_labels as refine_labels
 from .segment.mending import mend_labels as mend_labels
 from .segment.outlines import fill_slices as fill_slices
 from .segment.reduced import reduce_volume as reduce_volume

@@ -12,7 +12,6 @@ import volseg as vs
 from volseg.blocks.lazy import Lazy, Part, whole_box
 from volseg.blocks.options import BlockOptions, block_options
 from volseg.blocks.store import Blocks
-from volseg.segment.large_outlines import fill_in_blocks
 
 SHAPE = (40, 49, 45)
 GRID = vs.Grid.regular(SHAPE, (1.2, 1, 1), (3, 4, 5), np.diag([-1, 1, 1]))
@@ -179,7 +178,7 @@ def test_outlines_are_filled_and_kept(whole, small_blocks):
     truth, drawn = ball((20, 24, 22), 15), [11, 18, 25, 31, 37]
     volume, outlines = vs.Volume(noisy(truth), GRID), np.zeros(SHAPE, np.uint8)
     outlines[:, drawn] = truth[:, drawn]
-    result = fill_in_blocks(lazily(volume), lazily(vs.LabelMap(outlines, GRID)), None)
+    result = vs.fill_slices(lazily(volume), lazily(vs.LabelMap(outlines, GRID)))
     labels, expected = result.labels.voxels[:], vs.fill_slices(volume, outlines)
     assert np.array_equal(labels[:, drawn], outlines[:, drawn]) and result.details["next_slice"]["axis"] == 1
     assert vs.dice(labels, expected.labels.array) > (0.999 if whole > GRID.size else 0.97)

@@ -136,6 +136,10 @@ def fill_slices(
         raise InputError(f"The axis must be 0, 1 or 2, for z, y or x, and not {axis}.")
     image = image_of(volume, spacing, outlines)
     drawn = placed(LabelMap, outlines, image.grid)
+    if image.is_lazy:
+        from volseg.segment.large_outlines import fill_in_blocks
+
+        return fill_in_blocks(image, drawn, axis)
     claims, slices, whole = Claims(drawn.array), [], []
     boxes = {} if image.grid.is_picture else dict(enumerate(ndimage.find_objects(drawn.array), 1))
     with stage("fill"):
