@@ -13,7 +13,7 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from volseg.blocks.options import block_options, is_large
 from volseg.grid import Grid, Source
-from volseg.mesh import Mesh, split_at_seams
+from volseg.mesh import Mesh, Texture, split_at_seams
 from volseg.seeds import Seeds
 from volseg.viewer.planes import Planes
 from volseg.viewer.windowing import channel_count, is_colour, presets_for
@@ -181,7 +181,13 @@ def labels_of_layer(layer: Layer, place: Place, array: np.ndarray, level: int = 
 
 def mesh_of_layer(layer: Layer, place: Place) -> Mesh:
     colours = None if layer.vertex_colors is None else np.rint(255 * layer.vertex_colors[:, :3]).astype("u1")
-    mesh = Mesh(layer.vertices, layer.faces, colours, space="LPS" if place.scan else None)
+    mesh = Mesh(
+        layer.vertices, layer.faces, colours, space="LPS" if place.scan or place.unit == "mm" else None
+    )
+    if layer.texture is not None and layer.texcoords is not None:
+        mesh = replace(
+            mesh, texture=Texture(layer.texture[..., :3], (layer.texcoords * (1, -1) + (0, 1))[layer.faces])
+        )
     return mesh.transformed(_world_from_data(layer, place))
 
 
@@ -229,8 +235,10 @@ def labels_layer(labels: LabelMap, place: Place, name: str) -> LayerData:
     )
 
 
-def surface_layer(mesh: Mesh, place: Place, name: str) -> LayerData:
-    mesh, keywords = mesh.transformed(place.napari_from_world), place.keywords(name) | {"shading": "smooth"}
+def surface_layer(mesh: Mesh, place: Place, name: str, scale: float) -> LayerData:
+    """`scale` should be no finer than the scan's, as napari's sliders take the finest step of any layer."""
+    mesh = mesh.transformed(np.diag([1 / scale] * 3 + [1]) @ place.napari_from_world)
+    keywords = place.keywords(name) | {"shading": "smooth", "scale": [scale] * 3}
     if mesh.texture is not None:
         kept, places, faces = split_at_seams(mesh.faces, mesh.texture)
         keywords |= {"texture": mesh.texture.image, "texcoords": places * (1, -1) + (0, 1)}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Layer
 
+from volseg.mesh import Mesh
 from volseg.viewer.editor.canvas import Canvas, Painting
 from volseg.viewer.napari import layers
 from volseg.volume import LabelMap
@@ -114,18 +115,19 @@ class LiveLayers:
 
     def _show_surface(self, mesh: Any) -> None:
         shown = self._viewer.layers
-        if self.surface is not None and self.surface not in shown:
+        if (mesh is None and self.surface is None) or self.surface not in [None, *shown]:
             return
-        if mesh is None:
-            if self.surface is not None:
-                shown.remove(self.surface)
-                self.surface, self.result.visible = None, True
-            return
+        mesh = mesh or Mesh(np.zeros((0, 3)), np.zeros((0, 3), int), labels=np.zeros(0, int))
         values = np.zeros(len(mesh.vertices), self.result.data.dtype)
         values[mesh.faces] = mesh.labels[:, None]
-        mesh = replace(mesh, colours=np.rint(255 * self.result.colormap.map(values)[:, :3]))
+        # Past the outermost voxels' centres, it would move napari's sliders off the slices.
+        grid, colours = self.canvas.volume.grid, np.rint(255 * self.result.colormap.map(values)[:, :3])
+        within = grid.to_world(grid.to_index(mesh.vertices).clip(0, np.subtract(grid.shape, 1)))
+        mesh = replace(mesh, vertices=within, colours=colours)
         place = layers.place_of(self.result, shown)
-        data, keywords, _ = layers.surface_layer(mesh, place, f"{self._name} surface")
+        data, keywords, _ = layers.surface_layer(
+            mesh, place, f"{self._name} surface", self.result.scale.max()
+        )
         if self.surface is None:
             selected = list(shown.selection)
             self.surface = self._viewer.add_surface(data, **keywords, visible=False)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 import napari
 from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton
 from napari.layers import Image, Labels
-from napari.utils.notifications import show_error
+from napari.utils.notifications import show_error, show_info
 from qtpy.QtCore import Qt, QTimer
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QFileDialog
 
 from volseg.errors import InputError, VolsegError
@@ -58,6 +60,7 @@ class Panel(Container):
         self.native.layout().addStretch()
         self.brush.native.activated.connect(lambda _: self._take_brush(self.brush.value))
         self.naming.native.editingFinished.connect(self._guarded(self._rename))
+        viewer.layers.events.removing.connect(self._on_removing)
         viewer.layers.events.removed.connect(self._on_removed)
         # Other threads leave their calls here. Touching Qt from them can deadlock with Python's own lock.
         self._inbox = SimpleQueue[Callable[[], Any]]()
@@ -97,9 +100,11 @@ class Panel(Container):
 
         def finish(future: Future[Any]) -> None:
             self._waiting -= 1
-            told = filter(None, [then(future.result()), *observer.notes])
+            text = then(future.result())
+            for told in observer.notes:
+                show_info(told)
             self._refresh()
-            if text := " ".join(told):
+            if text:
                 self._say(text)
 
         self._waiting += 1
@@ -148,7 +153,16 @@ class Panel(Container):
                 return Canvas(volume, None)
             if mends and isinstance(labels, Seeds):
                 raise InputError("These are strokes. Press Segment, or choose finished labels to mend.")
-            return Canvas(volume, labels if mends else Seeds.of(labels))
+            if mends or isinstance(labels, Seeds):
+                return Canvas(volume, labels)
+            background = 255 if 255 in labels.counts and len(labels.counts) > 1 else None
+            try:
+                return Canvas(volume, replace(Seeds.of(labels), background=background))
+            except InputError as error:
+                raise InputError(
+                    "If these are finished labels, press Mend. If they are strokes, it is unclear which are "
+                    "the background: give those the label 255."
+                ) from error
 
         def begin(canvas: Canvas, place: layers.Place, name: str, given: Any) -> None:
             for layer in filter(None, [given, *self._stop()]):
@@ -169,7 +183,13 @@ class Panel(Container):
             return []
         live.close()
         self.brush.reset_choices()
+        self.naming.value = ""
         return [live.strokes, live.result, live.surface]
+
+    def _on_removing(self) -> None:
+        """napari frees a layer in whichever OpenGL context is current. In Qt's own, that ends in a crash."""
+        for canvas in self.native.window().findChildren(QOpenGLWidget):
+            canvas.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
         if self.live and event.value in (self.live.strokes, self.live.result):

@@ -122,8 +122,10 @@ def test_painting_an_oblique_scan_through_to_saving(user, oblique, monkeypatch):
     assert np.mean(red > blue + 30) > 0.03, "the result is on the screen"
 
     first = result.data.copy()
+    user.wait(lambda: user.panel.live.surface)
     user.undo(strokes)
     assert not result.data.any()
+    user.wait(lambda: not len(user.panel.live.surface.faces))
     user.undo(strokes, "ctrl+shift+z")
     assert np.array_equal(result.data, first)
 
@@ -139,7 +141,8 @@ def test_painting_an_oblique_scan_through_to_saving(user, oblique, monkeypatch):
     again = vs.segment_volume(oblique[0], vs.read_seeds("strokes.nrrd", oblique[0]))
     assert np.array_equal(again.labels.array, saved.array)
 
-    user.wait(lambda: user.panel.live.surface)
+    user.wait(lambda: len(user.panel.live.surface.faces))
+    assert user.viewer.dims.nsteps == ball.shape
     user.viewer.dims.ndisplay = 3
     assert user.panel.live.surface.visible
     for layer in (result, user.panel.live.surface):
@@ -161,6 +164,7 @@ def test_mending_spares_what_was_painted_on_the_result(user):
     given.data[:, y + 3 :] = 0
     assert "choose the layer" in user.press("Mend")
     user.panel.given.value = given
+    assert "press Mend" in user.press("Segment")
     user.press("Mend")
     strokes, result = user.panel.live.strokes, user.panel.live.result
     user.drag(strokes, 1, (z, y + 7, x - 1), (z, y + 7, x + 1))
