@@ -4,6 +4,7 @@ Needs `medical/unlabelled/microct_iguana.nii.gz`, which is enlarged and given no
 
 - stack: the threshold of 260 million voxels, from a folder of slices and from NIfTI.
 - agreement: each job in blocks against the same job on the whole, on 384^3 voxels.
+- organs: the same for seeds on the real scans of `benchmarks.tasks`, which have a truth.
 - growth: threshold, seeds and mesh on cubes of 512, 1024 and 2048 voxels a side. It takes about half an hour
   and 20 GB of disk. `SIDES=512,1024` chooses others.
 
@@ -26,6 +27,7 @@ import tifffile
 
 import volseg as vs
 from benchmarks.measure import DATA, print_table, print_target, run_parts, run_volseg
+from benchmarks.tasks import tasks
 from volseg.blocks.lazy import Part, whole_box
 from volseg.blocks.options import BlockOptions, block_options
 from volseg.volume import revised
@@ -189,5 +191,38 @@ def agreement() -> None:
         print_target(f"{row['Job']}: Dice with the whole", float(row["Dice with the whole"]), at_least=0.999)
 
 
+def organs() -> None:
+    """Real scans, with limits so low that each is reduced by 2 and then outlined in blocks of 32."""
+    rows = []
+    for task in tasks():
+        seeds, size = task.seeds(task.marks()), task.volume.grid.size
+        lazy = revised(task.volume, array=Part(task.volume.array, whole_box(task.truth.shape)))
+        whole, found = task.segment(task.marks()), []
+        for options in ({"side": 32}, {"side": 2048}, {"whole": size}):
+            block_options.set(BlockOptions(**{"whole": 0, "reduced": size // 7} | options))
+            found.append(vs.segment_volume(lazy, seeds).labels.array)
+        blocks, one_block, part = found
+        rows.append(
+            {
+                "Task": task.name,
+                "Whole, with the truth": task.dice(whole),
+                "Blocks, with the truth": task.dice(blocks),
+                "Blocks, with the whole": vs.dice(blocks, whole),
+                "Blocks, with one block": f"{vs.dice(blocks, one_block):.5f}",
+                "A part that fits, with the whole": vs.dice(part, whole),
+            }
+        )
+    rows.append(
+        {"Task": "Mean"}
+        | {key: f"{np.mean([float(row[key]) for row in rows]):.4f}" for key in [*rows[0]][1:]}
+    )
+    print_table("Seeds on real scans", rows)
+    print_target(
+        "the least Dice of blocks with one block",
+        min(float(row["Blocks, with one block"]) for row in rows),
+        at_least=0.999,
+    )
+
+
 if __name__ == "__main__":
-    run_parts(stack=stack, agreement=agreement, growth=growth)
+    run_parts(stack=stack, agreement=agreement, organs=organs, growth=growth)

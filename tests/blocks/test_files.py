@@ -190,6 +190,17 @@ def test_one_of_several_datasets_is_named_like_a_file_in_a_folder(tmp_path, vols
     assert np.array_equal(mask.array, VOXELS > 5) and np.allclose(mask.grid.spacing, [0.004, 0.003, 0.002])
 
 
+def test_a_virtual_dataset_needs_its_parts(tmp_path, volseg_cli):
+    write_hdf5(tmp_path / "part.h5")
+    layout = h5py.VirtualLayout(VOXELS.shape, "u2")
+    layout[:] = h5py.VirtualSource("part.h5", "exchange/data", VOXELS.shape)
+    with h5py.File(tmp_path / "all.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
+    assert np.array_equal(vs.read_volume(tmp_path / "all.h5").voxels[BOX], VOXELS[BOX])
+    (tmp_path / "part.h5").unlink()
+    assert "part.h5 does not exist" in volseg_cli("info", tmp_path / "all.h5").stderr
+
+
 def test_untidy_files_are_refused_with_the_cause(tmp_path, volseg_cli, monkeypatch):
     for name, cause in [("scan.raw", "does not state its shape"), ("scan_41x37x31_u16.raw", "91,020 bytes")]:
         VOXELS.tofile(tmp_path / name)

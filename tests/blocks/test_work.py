@@ -76,6 +76,16 @@ def test_a_threshold_in_blocks_is_that_of_the_whole(level, options):
         assert result.energy_parts == pytest.approx(whole.energy_parts, rel=1e-4)
 
 
+def test_strokes_pick_pieces_of_a_threshold_across_blocks():
+    volume, seeds, truth = two_balls()
+    volume.array[30:39, 2:20, 2:40] = 140
+    seeds = vs.Seeds(np.array([0, 1, 700, 0])[seeds.array], GRID, {700: "right"})
+    whole = on_the_whole(vs.methods.threshold, volume, 100, seeds=seeds).labels
+    labels = vs.methods.threshold(lazily(volume), 100, seeds=seeds).labels
+    assert labels.is_lazy and labels.names == {700: "right"} and np.array_equal(labels.voxels[:], whole.array)
+    assert set(whole.counts) == {1, 700} and not whole.array[35, 10].any()
+
+
 def test_a_threshold_in_blocks_leaves_out_what_has_no_data():
     array = np.stack([noisy(ball(20, 14))] * 2, axis=3).astype(np.float32)
     array[:, :17] = np.nan

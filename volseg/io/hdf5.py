@@ -11,7 +11,7 @@ import numpy as np
 
 from volseg.errors import InputError, import_extra
 from volseg.io.in_file import InFile, Key
-from volseg.io.inputs import decoding, hdf5_file_of
+from volseg.io.inputs import decoding, hdf5_file_of, input_path, unsupported
 from volseg.io.stored import Extent, Layout, Stored
 
 _MAX_CHANNELS = 4
@@ -66,6 +66,10 @@ def _dataset(path: Path) -> Iterator[tuple[Any, Layout]]:
             found = found[only_image(path, shapes)]
         tags = json.loads(found.attrs.get("axistags", '{"axes": []}'))["axes"]  # As ilastik writes them.
         names = "".join(axis["key"] for axis in tags) or "".join(axis.label for axis in found.dims)
+        plist = found.id.get_create_plist()
+        for code, *_ in map(plist.get_filter, range(plist.get_nfilters())):
+            if not h5py.h5z.filter_avail(code):
+                raise unsupported(path, f"values packed by HDF5's filter {code}", "Save them with gzip.")
         yield found, usual_layout(path, found.shape, names)
 
 
@@ -86,7 +90,10 @@ def read(path: Path, frame: int | None) -> Stored:
         flat = [size if axis in "YX" else 1 for axis, size in zip(*layout, strict=True)]
         fetch = partial(_fetch, file, dataset.name)
         voxels = InFile(str(path), "HDF5", fetch, layout, chosen, dataset.dtype, dataset.chunks or flat)
+        # HDF5 would take a virtual dataset's missing file for zeros.
+        parts = {each.file_name for each in dataset.virtual_sources()} - {"."} if dataset.is_virtual else ()
+        files = [input_path(each) for each in (file, *(file.parent / name for name in parts))]
         microns = np.ravel(dataset.attrs.get("element_size_um", []))  # As Fiji and ilastik write it: z, y, x.
         return Stored.bare(
-            voxels.or_whole([file]), spacing=list(microns / 1000) if len(microns) == 3 else None
+            voxels.or_whole(files), spacing=list(microns / 1000) if len(microns) == 3 else None
         )

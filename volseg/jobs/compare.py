@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from volseg.blocks.lazy import require_whole
 from volseg.errors import InputError
 from volseg.grid import Grid
 from volseg.io.atomic import PathLike
@@ -17,6 +18,8 @@ from volseg.progress import Observer, note, observed_by
 from volseg.volume import LabelMap
 
 Pairs = Mapping[int, Sequence[int]]
+
+_BYTES_TO_COMPARE = 6
 
 
 def _has_contours(path: PathLike) -> bool:
@@ -32,6 +35,7 @@ def read_to_score(
     """
     with observed_by(Observer()) as observer:
         layers = read_layers(path, grid if _has_contours(path) else None, spacing=spacing)
+        require_whole(layers[0].voxels, "Comparing labels", _BYTES_TO_COMPARE)
     for text in observer.notes if layers[0].source.measured else ():
         note(text)
     return layers

@@ -59,6 +59,7 @@ _IMPLIED_METHODS = {
     "level": "threshold",
     "points": "live-wire",
 }
+_IN_BLOCKS = (DEFAULT_METHOD, "threshold", "outlines")
 _BYTES_TO_CUT_WHOLE = 20  # For each voxel, in the leanest method.
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
@@ -106,15 +107,6 @@ def _choose_method(method: str | None, options: dict[str, Any]) -> str:
         )
         raise InputError(f"The {method} method needs {_flag(option)}.{others}")
     return method
-
-
-def _whole_job(method: str, options: dict[str, Any]) -> str | None:
-    """The name of a job that cannot be done block by block."""
-    if method != "threshold":
-        return None if method in (DEFAULT_METHOD, "outlines") else f"The {method} method"
-    if "seeds" in options:
-        return "--threshold with --seeds"
-    return "--threshold lung" if str(options.get("level")) == "lung" else None
 
 
 def _refuse_without(needed: str, given: object, **dependants: object) -> None:
@@ -339,8 +331,8 @@ def segment_files(
             else:
                 options["class_axis"] = 3
             outputs.check(volume)
-            if job := _whole_job(method, options):
-                require_whole(volume.voxels, job, _BYTES_TO_CUT_WHOLE)
+            if method not in _IN_BLOCKS:
+                require_whole(volume.voxels, f"The {method} method", _BYTES_TO_CUT_WHOLE)
             if seeds is not None:
                 options["seeds"] = read_seeds(seeds, volume, background=background, label_file=label_file)
             if "within" in options:

@@ -114,15 +114,18 @@ class LargePieces:
     def _numbers_in(self, block: Box) -> np.ndarray:
         return self.numbers[self.spans.get(tuple(corner_of(block).tolist()), slice(0))]
 
-    def at(self, voxels: Any) -> np.ndarray:
-        found = np.zeros(len(self), bool)
-        for voxel in voxels:
-            if self.search.labels[tuple(voxel)] == self.search.value:
-                (block,) = (each for each in tiles(self.search.box) if holds(each, voxel[None])[0])
-                found[
-                    self._numbers_in(block)[self.search.local(block)[1].at(voxel[None] - corner_of(block))]
-                ] = True
+    def under(self, voxels: np.ndarray) -> np.ndarray:
+        """The piece that holds each of the voxels (n, 3), or -1."""
+        found = np.full(len(voxels), -1)
+        for block in tiles(self.search.box):
+            if len(self._numbers_in(block)) and len(own := np.flatnonzero(holds(block, voxels))):
+                (labels, pieces), local = self.search.local(block), voxels[own] - corner_of(block)
+                is_in = labels[*local.T] == self.search.value
+                found[own[is_in]] = self._numbers_in(block)[_numbers_at(pieces, local[is_in], labels.shape)]
         return found
+
+    def at(self, voxels: Any) -> np.ndarray:
+        return np.isin(np.arange(len(self)), self.under(voxels) if len(voxels) else [])
 
     def only(self, chosen: np.ndarray) -> "LargePieces":
         numbers = np.r_[np.where(chosen, chosen.cumsum() - 1, -1), -1][self.numbers]

@@ -99,6 +99,17 @@ def _background_of(seeds: Seeds, volume: Image, mask: np.ndarray) -> tuple[int |
     return None, None
 
 
+def objects_among(seeds: Seeds, in_range: list[int], background: int | None) -> list[int]:
+    """The objects, of the labels that have a stroke within the threshold."""
+    if not (objects := [value for value in in_range if value != background]):
+        raise InputError(
+            "No object's stroke lies within the threshold. Draw on the object, or widen the range."
+        )
+    for value in sorted(seeds.counts.keys() - {background, *objects}):
+        note(f"No stroke of {seeds.name_of(value)} lies within the threshold, so it is left out.")
+    return objects
+
+
 def _picked(
     seeds: Seeds,
     background: int | None,
@@ -113,13 +124,7 @@ def _picked(
     marks = np.zeros(mask.shape, np.uint8)
     marked = (seeds.array != 0) & mask
     marks[marked] = np.searchsorted(values, seeds.array[marked])
-    objects = [value for value in values[np.unique(marks[marked])].tolist() if value != background]
-    if not objects:
-        raise InputError(
-            "No object's stroke lies within the threshold. Draw on the object, or widen the range."
-        )
-    for value in sorted(seeds.counts.keys() - {background, *objects}):
-        note(f"No stroke of {seeds.name_of(value)} lies within the threshold, so it is left out.")
+    objects = objects_among(seeds, values[np.unique(marks[marked])].tolist(), background)
     pieces = pick_pieces(margins, mask, marks, seeds.grid.spacing, solver, tuning)
     return seeds.as_labels((values * (values != background))[pieces], seeds.grid, objects)
 
@@ -170,11 +175,13 @@ def threshold(
         the `noise`. The energy is that of the range, before any piece is picked.
     """
     given = image_of(image, spacing, seeds, within)
-    is_local = seeds is None and not (isinstance(level, str) and level == "lung")
-    if is_local and (given.is_lazy or given.grid.size > block_options.get().one_cut):
+    if given.is_lazy or (seeds is None and given.grid.size > block_options.get().one_cut):
         from volseg.methods._threshold_blocks import threshold_in_blocks
 
-        return threshold_in_blocks(given, level, smoothness, within, connectivity, solver, tuning)
+        if found := threshold_in_blocks(
+            given, level, seeds, smoothness, within, connectivity, solver, tuning
+        ):
+            return found
     with stage("threshold"):
         volume = Image.read(given)
         grid, values = volume.grid, volume.array.mean(axis=3)

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from volseg.blocks.lazy import holds, relative, uniform, with_margin
+from volseg.blocks.lazy import holds, mapped, relative, require_whole, uniform, with_margin
 from volseg.blocks.store import Facts, at_hand, facts_of, labels_of, slab_sides
 from volseg.energy.boundary import Boundary
 from volseg.energy.inputs import finite_channels, placed
 from volseg.energy.result import Result
 from volseg.errors import InputError
 from volseg.grid import Box, Grid
-from volseg.methods._threshold import _HOUNSFIELD, Level, ThresholdTuning, _limits
+from volseg.methods._threshold import _HOUNSFIELD, Level, ThresholdTuning, _limits, objects_among
 from volseg.methods.inputs import _NOISE_PAIRS, noise_of, sample_indices, spread_of
 from volseg.methods.votes import _FLAT_NEIGHBOURS, _HISTOGRAM_SAMPLES, cut_by_votes, range_votes
+from volseg.seeds import Seeds
 from volseg.volume import LabelMap, Volume
 
+_BYTES_WHOLE = 50
 _MOST_STRAYS = 0.01  # Share of a block. With more, a cut is quicker than a look at each.
 
 
@@ -110,17 +112,54 @@ class _Cut:
         return label, {"energy": [against[holds(core, strays)].sum(), 0]}
 
 
+def _picked(result: Result, seeds: Seeds, volume: Volume) -> Result | None:
+    """The pieces that the objects' strokes touch. No block can tell where to split one among labels."""
+    from volseg.labels.large_pieces import LargePieces, repainted
+
+    indices, values = seeds.marks
+    mask = mapped(result.labels.voxels, partial(np.asarray, dtype=values.dtype))
+    pieces = LargePieces.of(mask, 1)
+    under, background, reason = pieces.under(indices), None, None
+    if seeds.background is not None or seeds.stated_background in seeds.counts:
+        background, reason = seeds.choose_background()
+    elif len(seeds.counts) > 1 and (under[values == (highest := max(seeds.counts))] < 0).mean() > 0.5:
+        background, reason = highest, "it is the highest value, and lies mostly outside the range"
+    numbers, owners = np.unique([under[under >= 0], values[under >= 0]], axis=1)
+    if len(np.unique(numbers)) < len(numbers):
+        require_whole(volume.voxels, "Splitting a piece that several labels touch", _BYTES_WHOLE)
+        return None
+    objects = objects_among(seeds, np.unique(owners).tolist(), background)
+    owner_of = np.zeros(len(pieces), int)
+    owner_of[numbers] = np.where(owners == background, 0, owners)
+    labels = repainted(
+        mask, [(pieces.only(owner_of == value), 1, value) for value in (0, *objects) if value != 1]
+    )
+    return replace(
+        result,
+        labels=seeds.as_labels(labels, seeds.grid, objects),
+        background=background,
+        background_reason=reason,
+    )
+
+
 def threshold_in_blocks(
     volume: Volume,
     level: Level,
+    seeds: Any,
     smoothness: float,
     within: Any,
     connectivity: int | None,
     solver: str,
     tuning: ThresholdTuning,
-) -> Result:
-    """As `threshold`, without seeds or lungs. The samples are those that it would draw from the whole."""
+) -> Result | None:
+    """As `threshold`, from the same samples; or `None` if the job needs the whole, and that fits."""
     grid, named = volume.grid, isinstance(level, str)
+    if named and (level == "lung" or (level == "bone" and seeds is not None)):
+        require_whole(
+            volume.voxels, f"--threshold {level}" + " with --seeds" * (level == "bone"), _BYTES_WHOLE
+        )
+        return None
+    strokes = None if seeds is None else placed(Seeds, seeds, grid)
     # These refuse a bad option before the long work.
     Boundary.of(grid.crop(np.s_[:3, :3, :3]), smoothness, connectivity)
     _limits(level, np.array([-1.0, 1.0]))
@@ -150,8 +189,6 @@ def threshold_in_blocks(
     regions, boundary = np.sum([(0, 0), *(facts["energy"] for facts in found)], axis=0, dtype=float).tolist()
     details = {name: limit for name, limit in zip(("low", "high"), limits, strict=True) if np.isfinite(limit)}
     names = {1: level} if isinstance(level, str) and level in _HOUNSFIELD else {}
-    return Result(
-        LabelMap(labels, grid, names),
-        {"regions": regions, "boundary": boundary},
-        details=details | {"noise": noise},
-    )
+    parts = {"regions": regions, "boundary": boundary}
+    result = Result(LabelMap(labels, grid, names), parts, details=details | {"noise": noise})
+    return result if strokes is None else _picked(result, strokes, volume)
