@@ -19,7 +19,7 @@ import SimpleITK as sitk
 
 import volseg as vs
 from benchmarks.measure import print_table, print_target, run_parts, timed
-from benchmarks.mistakes import another_visit, cap, leak, line_along, straight_line
+from benchmarks.mistakes import another_visit, cap, leak, next_line, straight_line
 from benchmarks.strokes import largest_error, mark_at
 from benchmarks.tasks import Task, tasks
 from volseg.grid import bounding_box, box_shape, widened
@@ -35,12 +35,15 @@ TRIALS = 3
 ITK_CACHE = Path(tempfile.gettempdir()) / "volseg-itk-fill"
 
 
+def cropped(task: Task, margin: float = 0.3) -> Task:
+    """The task in its objects' box, with this share more on each side."""
+    tight = bounding_box(task.truth)
+    box = widened(tight, np.maximum(margin * np.array(box_shape(tight)), 6), task.truth.shape)
+    return replace(task, volume=task.volume.crop(box), truth=task.truth[box].copy())
+
+
 def cropped_tasks(margin: float = 0.3) -> Iterator[Task]:
-    """Each task in its objects' box, with this share more on each side."""
-    for task in tasks():
-        tight = bounding_box(task.truth)
-        box = widened(tight, np.maximum(margin * np.array(box_shape(tight)), 6), task.truth.shape)
-        yield replace(task, volume=task.volume.crop(box), truth=task.truth[box].copy())
+    return (cropped(task, margin) for task in tasks())
 
 
 def summed_up(title: str, rows: list[dict]) -> dict:
@@ -234,14 +237,10 @@ def lines(habit: str | None = None) -> None:
         segmenter, seeds, scores = vs.Segmenter(task.volume), task.seeds(task.marks(habit)), []
         for turn in range(LINES + 1):
             labels = segmenter.update(seeds).labels.array
-            box = bounding_box(task.truth | labels)
-            truth, labels = task.truth[box], labels[box]
-            scores.append(replace(task, truth=truth).dice(labels))
+            scores.append(task.dice(labels))
             if turn < LINES:
-                index = largest_error(truth, labels, task.spacing)
-                line = line_along((truth == truth[index]) & (labels != truth), task.spacing, index)
-                line += [part.start for part in box]
-                seeds = seeds.corrected(tuple(line.T), int(truth[index]) or seeds.background)
+                line, value = next_line(task.truth, labels, task.spacing)
+                seeds = seeds.corrected(tuple(line.T), value or seeds.background)
         falls.append(-np.diff(scores).min())
         rows.append({"task": task.name} | {str(turn): scores[turn] for turn in (0, 1, 5, LINES)})
     means = summed_up(

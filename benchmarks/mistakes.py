@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.interpolate import CubicSpline
 from skimage.morphology import skeletonize
 
+from benchmarks.strokes import largest_error
 from volseg.grid import bounding_box
 from volseg.segment.geodesic import Metric
 
@@ -17,10 +18,20 @@ def _first(candidates: np.ndarray, order: np.ndarray, count: int, shape: tuple) 
     return chosen
 
 
-def cap(mask: np.ndarray, spacing: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The largest piece of what a plane cuts off the object, at a random slant."""
+def cap(
+    mask: np.ndarray,
+    spacing: np.ndarray,
+    random: np.random.Generator,
+    share: float = SHARE,
+    bite: bool = False,
+) -> np.ndarray:
+    """The largest piece of what a plane cuts off the object at a random slant, or a ball bites out of it."""
     voxels = np.argwhere(mask)
-    cut = _first(voxels, voxels * spacing @ random.normal(size=3), int(SHARE * len(voxels)), mask.shape)
+    order = (points := voxels * spacing) @ random.normal(size=3)
+    if bite:
+        tip = points[order.argmin()]
+        order = np.linalg.norm(points - tip - random.uniform(0, 0.7) * (tip - points.mean(axis=0)), axis=1)
+    cut = _first(voxels, order, int(share * len(voxels)), mask.shape)
     box = bounding_box(cut)
     pieces, _ = ndimage.label(cut[box], np.ones((3, 3, 3)))
     cut[box] = pieces == np.bincount(pieces[pieces > 0]).argmax()
@@ -33,10 +44,11 @@ def leak(
     spacing: np.ndarray,
     random: np.random.Generator,
     image: np.ndarray | None = None,
+    share: float = SHARE,
 ) -> np.ndarray:
     """`free` voxels around a point of the outline: a ball, or given the image, a flood along its tissues."""
     voxels = np.argwhere(mask)
-    count, axes = int(SHARE * len(voxels)), np.array(mask.shape) > 1
+    count, axes = int(share * len(voxels)), np.array(mask.shape) > 1
     reach = np.ceil(1.5 * (count * spacing[axes].prod()) ** (1 / axes.sum()) / spacing).astype(int)
     while True:
         start = voxels[(voxels * spacing @ random.normal(size=3)).argmax()]
@@ -86,14 +98,28 @@ def line_along(error: np.ndarray, spacing: np.ndarray, index: tuple) -> np.ndarr
     return np.insert(line, axis, index[axis], axis=1)
 
 
+def next_line(truth: np.ndarray, labels: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, int]:
+    """A line along the largest error, and its true value."""
+    box = bounding_box(truth | labels)
+    truth, labels = truth[box], labels[box]
+    index = largest_error(truth, labels, spacing)
+    line = line_along((truth == truth[index]) & (labels != truth), spacing, index)
+    return line + [part.start for part in box], int(truth[index])
+
+
 def another_visit(
     image: np.ndarray,
     truth: np.ndarray,
     spacing: np.ndarray,
     random: np.random.Generator,
     most_mm: float = 15,
+    growth: float = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The scan and its labels, bent smoothly by up to `most_mm`, with a new contrast, shading and noise."""
+    """The scan and its labels, bent smoothly by up to `most_mm`, with a new contrast, shading and noise.
+
+    With `growth`, the objects also swell and shrink from place to place, typically by that many voxels,
+    while the tissue a few voxels away stays. No smooth motion explains that.
+    """
     shape = np.array(truth.shape)
 
     def smooth_field(knot_mm: float) -> np.ndarray:
@@ -111,6 +137,14 @@ def another_visit(
     def bent(array: np.ndarray) -> np.ndarray:
         return ndimage.map_coordinates(array.astype(np.float32), places, order=1, mode="nearest")
 
+    if growth:
+        side = spacing.prod() ** (1 / 3)
+        blurred = ndimage.gaussian_filter((truth > 0).astype(np.float32), 3 * side / spacing)
+        normals = np.array(np.gradient(blurred, *spacing)) * (3 * side * np.sqrt(2 * np.pi))
+        swelling = growth * side * smooth_field(12 * side)
+        places += np.stack(
+            [bent(swelling * normal) / step for normal, step in zip(normals, spacing, strict=True)]
+        )
     shares = np.stack([bent(truth == value) for value in range(truth.max() + 1)])
     low, high = np.quantile(image, [0.005, 0.995])
     scan = np.clip((bent(image) - low) / (high - low), 0, None) ** random.choice([0.7, 1.4])

@@ -46,7 +46,7 @@ def _marked(indices: np.ndarray, box: Box, block: ArrayLike = 1) -> np.ndarray:
     return mask
 
 
-class _Mend:
+class Mend:
     """One stroke's `wrong` voxels (n, 3), which have not its `value` yet. No array is read as a whole."""
 
     def __init__(
@@ -64,27 +64,28 @@ class _Mend:
         self._look_at(widened(_box_of(wrong), np.maximum(reach / self._spacing, 2), labels.shape))
 
     def _block_for(self, box: Box) -> np.ndarray:
-        return block_shape(Grid.regular(box_shape(box), self._spacing), OPTIONS.cells)
+        block = block_shape(Grid.regular(box_shape(box), self._spacing), OPTIONS.cells)
+        return np.maximum(block, -(-np.array(box_shape(box)) // OPTIONS.longest_side))
 
     def _look_at(self, box: Box) -> None:
-        self._block = self._block_for(box)
+        self.block = self._block_for(box)
         self._box = tuple(
-            slice(a.start // n * n, a.stop) for a, n in zip(box, self._block.tolist(), strict=True)
+            slice(a.start // n * n, a.stop) for a, n in zip(box, self.block.tolist(), strict=True)
         )
         self.around = self._surroundings(*self._scales)
 
     def _voxels_of(self, cells: Box) -> Box:
         return tuple(
             slice(whole.start + part.start * n, min(whole.stop, whole.start + part.stop * n))
-            for whole, part, n in zip(self._box, cells, self._block.tolist(), strict=True)
+            for whole, part, n in zip(self._box, cells, self.block.tolist(), strict=True)
         )
 
     def _chosen_cells(self) -> np.ndarray:
         """A region that turns out to be small is found again, on finer cells."""
         chosen = pointed_at(self.around)
-        margin = np.maximum(OPTIONS.closer_margin * self.around.size / self._spacing, 2 * self._block)
+        margin = np.maximum(OPTIONS.closer_margin * self.around.size / self._spacing, 2 * self.block)
         closer = widened(self._voxels_of(_box_of(np.argwhere(chosen))), margin, self._labels.shape)
-        if 2 * self._block_for(closer).prod() > self._block.prod():
+        if 2 * self._block_for(closer).prod() > self.block.prod():
             return chosen
         self._look_at(closer)
         return pointed_at(self.around)
@@ -107,23 +108,23 @@ class _Mend:
         volume = np.count_nonzero(self._labels[every(np.full(3, step))] == value) * self._spacing.prod()
         return float(step * (volume / (np.pi * (4 / 3 if axes == 3 else 1))) ** (1 / axes))
 
-    def _sampled(self, array: np.ndarray, shares: list[float]) -> np.ndarray:
+    def sampled(self, array: np.ndarray, shares: list[float]) -> np.ndarray:
         """The voxels at these shares of the way through each cell, along every axis."""
         places = [
             np.minimum(np.arange(part.start, part.stop, n)[:, None] + np.multiply(shares, n), part.stop - 1)
-            for part, n in zip(self._box, self._block, strict=True)
+            for part, n in zip(self._box, self.block, strict=True)
         ]
         return array[np.ix_(*(along.astype(int).ravel() for along in places))]
 
     def _surroundings(self, half_length: float, depth: float, reach: float) -> Surroundings:
-        labels, stroke = self._sampled(self._labels, [0.5]), _marked(self._wrong, self._box, self._block)
+        labels, stroke = self.sampled(self._labels, [0.5]), _marked(self._wrong, self._box, self.block)
         # Eight voxels stand for a cell, so that a large box takes no longer than a small one.
-        image, _ = finite_channels(self._sampled(self._image.channels, [0.25, 0.75]))
+        image, _ = finite_channels(self.sampled(self._image.channels, [0.25, 0.75]))
         image = image[::2] + image[1::2]
         image = image[:, ::2] + image[:, 1::2]
         image = (image[:, :, ::2] + image[:, :, 1::2]) / 8
-        give = stroke | (np.isin(labels, self._givers) & ~_marked(self._keep, self._box, self._block))
-        own, spacing = (labels == self._value) & ~stroke, self._spacing * self._block
+        give = stroke | (np.isin(labels, self._givers) & ~_marked(self._keep, self._box, self.block))
+        own, spacing = (labels == self._value) & ~stroke, self._spacing * self.block
         rim = np.zeros_like(give)
         for axis, (part, size) in enumerate(zip(self._box, self._labels.shape, strict=True)):
             np.moveaxis(rim, axis, 0)[0] |= part.start > 0
@@ -136,7 +137,7 @@ class _Mend:
         """A box, and the voxels in it that take the stroke's value."""
         chosen = self._chosen_cells()
         cells = widened(_box_of(np.argwhere(chosen)), np.full(3, 2), chosen.shape)
-        box, block = self._voxels_of(cells), self._block
+        box, block = self._voxels_of(cells), self.block
         chosen, labels, corner = chosen[cells], self._labels[box], [part.start for part in box]
         (image, missing), stroke = finite_channels(self._image.channels[box]), self._wrong - corner
         may_change = reduce(np.logical_or, (labels == giver for giver in self._givers))
@@ -155,7 +156,7 @@ class _Mend:
     ) -> np.ndarray:
         """The last step of a segmentation from seeds, with the `chosen` cells as the sketch."""
         around, options = self.around, SegmentOptions()
-        lattice, zeros = Lattice(box, tuple(self._block.tolist())), np.zeros(chosen.shape, np.float32)
+        lattice, zeros = Lattice(box, tuple(self.block.tolist())), np.zeros(chosen.shape, np.float32)
         coarse = Cells(lattice, np.moveaxis(around.image[cells], 3, 0), zeros > 0, around.spacing, options)
         strokes = Strokes(around.stroke[cells], around.spacing, options)
         prior = SketchPrior(Sketch(coarse, strokes, chosen | around.own[cells], zeros, zeros), box)
@@ -203,7 +204,7 @@ def mend_stroke(
     wrong, keep = (
         transform_points(to_upright, each).astype(int) for each in (wrong, _NOWHERE if keep is None else keep)
     )
-    box, region = _Mend(upright, turn.apply(labels), np.unique(wrong, axis=0), value, keep).region()
+    box, region = Mend(upright, turn.apply(labels), np.unique(wrong, axis=0), value, keep).region()
     corners = [[part.start for part in box], [part.stop - 1 for part in box]]
     box = _box_of(np.rint(transform_points(np.linalg.inv(to_upright), corners)).astype(int))
     stored = np.empty(box_shape(box), bool)
