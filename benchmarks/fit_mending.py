@@ -35,7 +35,8 @@ STRUCTURES = {
 }
 PHOTOGRAPHS = "banana1", "book", "cross", "fullmoon", "llama"
 CELLS, SUMS, STEPS, BATCH = 400, 24, 6000, 64
-Mistake = tuple[np.ndarray, np.ndarray, int, float]  # Labels, a line, its value, and the voxels at stake.
+# The truth, the labels, a line, its value, and the voxels at stake.
+Mistake = tuple[np.ndarray, np.ndarray, np.ndarray, int, float]
 
 
 def blobs(random: np.random.Generator) -> Task:
@@ -65,8 +66,13 @@ def objects(random: np.random.Generator) -> Iterator[tuple[Task, int]]:
 
 
 def made_mistakes(task: Task, count: int, random: np.random.Generator) -> Iterator[Mistake]:
-    truth, spacing, grey = task.truth, task.spacing, task.volume.channels.mean(axis=3)
+    spacing, grey = task.spacing, task.volume.channels.mean(axis=3)
     for turn in range(count):
+        truth = task.truth
+        if len(truth) > 1 and truth.max() == 1 and random.random() < 0.25:
+            # Many objects end by convention, on a slice, where the image goes on.
+            truth, last = truth.copy(), int(np.quantile(np.nonzero(truth)[0], random.uniform(0.1, 0.9)))
+            truth[np.s_[:last] if truth[:last].sum() < truth[last + 1 :].sum() else np.s_[last + 1 :]] = 0
         value, share = random.integers(truth.max()) + 1, np.exp(random.uniform(np.log(0.04), np.log(0.45)))
         mask, kind = truth == value, ("cap", "ball", "bite", "cap", "flood", "other")[turn % 6]
         wrong, right = (value, 0) if kind in ("ball", "flood") else (0, value)
@@ -86,7 +92,7 @@ def made_mistakes(task: Task, count: int, random: np.random.Generator) -> Iterat
         elif habit < 0.35:
             corner = [part.start for part in bounding_box(error)]
             line = line_along(error[bounding_box(error)], spacing, tuple(line[0] - corner)) + corner
-        yield np.where(error, np.uint8(wrong), truth), line, int(right), error.sum()
+        yield truth, np.where(error, np.uint8(wrong), truth), line, int(right), error.sum()
 
 
 def real_mistakes(task: Task, count: int) -> Iterator[Mistake]:
@@ -94,20 +100,20 @@ def real_mistakes(task: Task, count: int) -> Iterator[Mistake]:
     labels = task.segment(task.marks("usual")) if task.case else None
     for _ in range(count if task.case else 0):
         stake = 0.05 * np.count_nonzero(task.truth) / task.truth.max()
-        yield labels, *next_line(task.truth, labels, task.spacing), stake
+        yield task.truth, labels, *next_line(task.truth, labels, task.spacing), stake
 
 
 def examples(random: np.random.Generator) -> Iterator[dict]:
     """For each mistake, some cells: their cues, whether they are `wrong`, and their `shares` of the stake."""
     for task, count in objects(random):
-        for labels, line, value, stake in chain(
+        for truth, labels, line, value, stake in chain(
             made_mistakes(task, count, random), real_mistakes(task, 2 * count // 3)
         ):
             mend = Mend(task.volume, labels, line, value, line[:0])
             box, region = mend.region()
             cues = Cues(mend.around)
             if cues.open.any():
-                table, wrong = cues.table(), mend.sampled(task.truth, [0.5])[cues.open] == value
+                table, wrong = cues.table(), mend.sampled(truth, [0.5])[cues.open] == value
                 chances = 1 / (1 + (2 * cues.to_stroke[cues.open] / mend.around.size).astype(float) ** 3)
                 chances *= 0.1 + table["loose lobe"] + table["label nearby"]
                 chosen = random.choice(len(wrong), CELLS, p=(chances := chances / chances.sum()))

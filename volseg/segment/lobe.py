@@ -32,9 +32,10 @@ class MendOptions:
     reach: tuple[float, float] = (1.4, 4.0)  # Spans, between which the reach is...
     reach_of_radius: float = 1.4  # ...this many radii of the object.
     reach_from_label: float = 0.7  # Reaches, beyond which from its label nothing changes.
-    cells: int = 50_000  # Cells around a stroke...
+    first_cells: int = 10_000  # Cells around a stroke in a first look...
+    cells: int = 30_000  # ...in the second...
     longest_side: int = 500  # ...and along one axis.
-    closer_margin: float = 0.5  # Sizes around a small region, in a second look at it.
+    closer_margin: float = 0.4  # Sizes around the first look's region, that the second takes in.
     denoising: float = 0.3  # Cells.
     stroke_share: float = 0.3  # The stroke's weight in its label's histogram, where the mask has 1.
     # A lobe: what the cheapest surface around the stroke encloses. Costs are areas, or volumes over spans.
@@ -49,7 +50,7 @@ class MendOptions:
     path_length: float = 0.5  # Geodesic distance for each size travelled.
     least_chance: float = 0.88  # The mean chance of the cells that change, or the doubtful ones stay.
     sure_odds: float = 3.0  # Log odds, beyond which a cell is left out of the cut.
-    smoothness: float = 0.04  # Log odds times sizes, for each unit of area.
+    smoothness: float = 0.06  # Log odds times sizes, for each unit of area.
     fine_smoothness: float = 0.6  # Shape priors times voxels, for each unit of area, at full resolution.
 
 
@@ -191,7 +192,12 @@ class Cues:
         stroke, label, rest = (
             _log(_from(start, metric)) for start in (around.stroke, around.own, around.give & beyond)
         )
+        # A stroke speaks of the side of the label that it lies on, and not of one around a corner.
+        long_axes = [axis for axis, side in enumerate(away.shape) if side > 1]
+        normals = [np.gradient(self.to_label, around.spacing[axis], axis=axis) for axis in long_axes]
+        facing = sum((normal * normal[around.stroke].mean() for normal in normals), 0 * away)
         return {
+            "facing as the stroke does": facing,
             "distance to the stroke": _log(away),
             "distance to the label": _log(self.to_label / around.depth),
             "path to the stroke": stroke,

@@ -1,5 +1,6 @@
 """Mending a mask with strokes: each moves one region that touches it to its own label, and nothing else."""
 
+import math
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -61,14 +62,11 @@ class Mend:
         span, radius = half_length + 1.5 * depth, self._radius(value or under[counts.argmax()])
         reach = float(np.clip(OPTIONS.reach_of_radius * radius, *np.multiply(OPTIONS.reach, span)))
         self._scales = half_length, depth, reach
-        self._look_at(widened(_box_of(wrong), np.maximum(reach / self._spacing, 2), labels.shape))
+        self._box = widened(_box_of(wrong), np.maximum(reach / self._spacing, 2), labels.shape)
 
-    def _block_for(self, box: Box) -> np.ndarray:
-        block = block_shape(Grid.regular(box_shape(box), self._spacing), OPTIONS.cells)
-        return np.maximum(block, -(-np.array(box_shape(box)) // OPTIONS.longest_side))
-
-    def _look_at(self, box: Box) -> None:
-        self.block = self._block_for(box)
+    def _look_at(self, box: Box, cells: int) -> None:
+        block = block_shape(Grid.regular(box_shape(box), self._spacing), cells)
+        self.block = np.maximum(block, -(-np.array(box_shape(box)) // OPTIONS.longest_side))
         self._box = tuple(
             slice(a.start // n * n, a.stop) for a, n in zip(box, self.block.tolist(), strict=True)
         )
@@ -81,13 +79,14 @@ class Mend:
         )
 
     def _chosen_cells(self) -> np.ndarray:
-        """A region that turns out to be small is found again, on finer cells."""
-        chosen = pointed_at(self.around)
-        margin = np.maximum(OPTIONS.closer_margin * self.around.size / self._spacing, 2 * self.block)
-        closer = widened(self._voxels_of(_box_of(np.argwhere(chosen))), margin, self._labels.shape)
-        if 2 * self._block_for(closer).prod() > self.block.prod():
-            return chosen
-        self._look_at(closer)
+        """A first look, on few cells, finds how far the region goes. The second spends its cells there."""
+        box = self._box
+        if math.prod(box_shape(box)) > OPTIONS.cells:
+            self._look_at(box, OPTIONS.first_cells)
+            found = self._voxels_of(_box_of(np.argwhere(pointed_at(self.around))))
+            margin = np.maximum(OPTIONS.closer_margin * self.around.size / self._spacing, 2 * self.block)
+            box = widened(found, margin, self._labels.shape)
+        self._look_at(box, OPTIONS.cells)
         return pointed_at(self.around)
 
     def _depth(self, half_length: float) -> float:
