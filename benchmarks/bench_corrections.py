@@ -1,14 +1,15 @@
 """Starting from labels that exist: mending, filling between slices, carrying over, and correcting seeds.
 
-`python -m benchmarks.bench_corrections [PART...]`; the parts are mend, fill, carry, lines, clicks,
-suggestions and speed, which alone is timed. Needs the scans, seeds and tasks.tsv of the medical data
-(see benchmarks/tasks.py). Every third task was kept out of fitting the weights.
+`python -m benchmarks.bench_corrections [PART...]`; the parts are mend, fill, carry, growth, failures, lines,
+clicks, suggestions and speed, which alone is timed. Needs the scans, seeds and tasks.tsv of the medical
+data (see benchmarks/tasks.py). Every third task was kept out of fitting the weights.
 """
 
 import hashlib
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 import volseg as vs
 from benchmarks.measure import print_table, print_target, run_parts, timed
@@ -24,11 +26,12 @@ from benchmarks.strokes import largest_error, mark_at
 from benchmarks.tasks import Task, tasks
 from volseg.grid import bounding_box, box_shape, widened
 from volseg.metrics import dice
-from volseg.segment.carrying import carry_labels, moved
+from volseg.segment.alignment import align
+from volseg.segment.carrying import carry_labels
 from volseg.segment.mending import mend_labels, mend_stroke
 from volseg.segment.outlines import fill_slices
 from volseg.segment.recut import signed_distance
-from volseg.segment.registration import align, register
+from volseg.segment.registration import covered, register, sampled
 
 LINES = 10
 TRIALS = 3
@@ -183,8 +186,8 @@ def fill() -> None:
     print_target("the least lead over the better peer", lead, at_least=-0.005)
 
 
-def by_demons(target: vs.Volume, source: vs.Volume) -> sitk.Transform:
-    """SimpleITK's usual recipe: matched histograms, then symmetric demons on three levels."""
+def by_demons(target: vs.Volume, source: vs.Volume) -> np.ndarray:
+    """SimpleITK's usual recipe, on one grid: matched histograms, then symmetric demons on three levels."""
     fixed, moving = (sitk.Cast(each.to_sitk(), sitk.sitkFloat32) for each in (target, source))
     moving, field = sitk.HistogramMatching(moving, fixed, 256, 15, False), None
     spacing, finest = (
@@ -204,31 +207,77 @@ def by_demons(target: vs.Volume, source: vs.Volume) -> sitk.Transform:
         demons.SetStandardDeviations(1.3)
         start = [] if field is None else [sitk.Resample(field, small[0], useNearestNeighborExtrapolator=True)]
         field = demons.Execute(*small, *start)
-    return sitk.DisplacementFieldTransform(field)
+    moves = sitk.GetArrayFromImage(sitk.Resample(field, fixed, useNearestNeighborExtrapolator=True))
+    return np.indices(target.grid.shape) + np.moveaxis(moves @ target.grid.index_from_world[:3, :3].T, 3, 0)
 
 
-def carry() -> None:
+def moved(labels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Each label is interpolated linearly, as in making the truth. Taking the nearest voxel is worse."""
+    shares = [sampled(labels == value, places) for value in range(labels.max() + 1)]
+    return np.argmax(shares, axis=0) * covered(places, labels.shape)
+
+
+def carry(growth: float = 0) -> None:
     rows = []
     for task in cropped_tasks(0.2):
-        source, grid = task.volume, task.volume.grid
-        scan, truth = another_visit(source.array, task.truth, task.spacing, np.random.default_rng(0))
+        source, grid, random = task.volume, task.volume.grid, np.random.default_rng(0)
+        scan, truth, places = another_visit(source.array, task.truth, task.spacing, random, growth=growth)
         target = vs.Volume(scan, grid)
+        match = register(target, source, task.truth, align(target, source))
         found = {
             "unmoved": task.truth,
-            "SimpleITK's demons": moved(task.truth, grid, grid, by_demons(target, source)),
-            "volseg's registration": moved(
-                task.truth, grid, grid, register(target, source, task.truth, align(target, source)).transform
-            ),
+            "SimpleITK's demons": moved(task.truth, by_demons(target, source)),
+            "volseg's registration": moved(task.truth, match.places(grid, grid)),
             "volseg": carry_labels(target, task.truth, source).labels.array,
+            "true motion": moved(task.truth, places),
+            "true motion, nearest voxel": moved(task.truth, np.rint(places)),
         }
-        rows.append(
-            {"task": task.name} | {key: replace(task, truth=truth).dice(each) for key, each in found.items()}
-        )
-    means = summed_up("Dice on a scan bent by up to 15 mm, with new contrast and noise", rows)
+        scores = {key: replace(task, truth=truth).dice(each) for key, each in found.items()}
+        rows.append({"task": task.name} | scores | {"agreement": match.agreement})
+    means = summed_up(f"Dice on a scan bent by up to 15 mm, whose objects change by {growth} voxels", rows)
     for peer in ("SimpleITK's demons", "volseg's registration"):
         print_target(
             f"1 - Dice, over that of {peer} alone,", (1 - means["volseg"]) / (1 - means[peer]), at_most=0.5
         )
+
+
+def failures() -> None:
+    """Pairs that should be carried, and pairs that cannot be. A wrong result should be refused."""
+    names = "liver_ct_3mm", "spleen_kidneys_ct", "heart_1_mr", "heart_99_mr", "glioma_5_mr", "glioma_6_mr"
+    chosen, rows = [cropped(task, 0.6) for task in tasks(*names, "lung_tumour_ct", "tumour_thick_mr")], []
+    for task, other in zip(chosen, chosen[1:] + chosen[:1], strict=True):
+        random, grid = np.random.default_rng(0), task.volume.grid
+        pair = np.array(another_visit(task.volume.array, task.truth, task.spacing, random)[:2])
+        half, noise = len(task.truth) // 2, pair[0][pair[1] > 0].std() * random.normal(size=grid.shape)
+        changes = {
+            "a metre away": pair,
+            "half in view": pair[:, half:],
+            "inverted and noisy": (noise - pair[0], pair[1]),
+            "turned by 20 degrees": ndimage.rotate(pair, 20, (2, 3), False, order=0),
+            "turned by 90 degrees": np.rot90(pair, 1, (2, 3)),
+            "mirrored": pair[..., ::-1],
+        }
+        targets = {
+            name: (
+                vs.Volume(scan, vs.Grid.regular(scan.shape, grid.spacing, (1000, 0, 0), grid.direction)),
+                truth,
+            )
+            for name, (scan, truth) in changes.items()
+        }
+        if other.case != task.case:
+            targets["another patient"] = other.volume, other.truth
+        for name, (target, truth) in targets.items():
+            try:
+                found = carry_labels(target, task.truth, task.volume).labels.array
+                outcome = "right" if dice(found > 0, truth > 0) > 0.85 else "wrong"
+            except vs.InputError:
+                outcome = "refused"
+            rows.append((name, outcome))
+    counts = Counter(rows)
+    outcomes = "right", "refused", "wrong"
+    table = [{"new scan": name} | {each: counts[name, each] for each in outcomes} for name in dict(rows)]
+    print_table("Carrying to scans that differ more; right is a Dice over 0.85", table)
+    print_target("the wrong results that were not refused", sum(row["wrong"] for row in table), at_most=0)
 
 
 def lines(habit: str | None = None) -> None:
@@ -284,5 +333,13 @@ def suggestions() -> None:
 if __name__ == "__main__":
     clicks = partial(lines, "a few clicks")
     run_parts(
-        mend=mend, fill=fill, carry=carry, lines=lines, clicks=clicks, suggestions=suggestions, speed=speed
+        mend=mend,
+        fill=fill,
+        carry=carry,
+        growth=partial(carry, 2),
+        failures=failures,
+        lines=lines,
+        clicks=clicks,
+        suggestions=suggestions,
+        speed=speed,
     )

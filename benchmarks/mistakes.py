@@ -114,8 +114,8 @@ def another_visit(
     random: np.random.Generator,
     most_mm: float = 15,
     growth: float = 0,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The scan and its labels, bent smoothly by up to `most_mm`, with a new contrast, shading and noise.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scan bent by up to `most_mm`, with new contrast, shading and noise; its labels; and the motion.
 
     With `growth`, the objects also swell and shrink from place to place, typically by that many voxels,
     while the tissue a few voxels away stays. No smooth motion explains that.
@@ -151,4 +151,4 @@ def another_visit(
     spread = scan[ndimage.maximum_filter(shares[0] < 0.5, 5)].std()
     scan += np.tensordot(random.uniform(-0.3, 0.3, len(shares)) * spread, shares, 1)
     scan += spread * (0.1 * smooth_field(120) + 0.15 * random.normal(size=shape))
-    return (1000 * scan).astype(np.float32), shares.argmax(axis=0).astype(np.uint8)
+    return (1000 * scan).astype(np.float32), shares.argmax(axis=0).astype(np.uint8), places

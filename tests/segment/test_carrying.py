@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import volseg as vs
 from tests.segment.scenes import ball, dice, noise
@@ -46,3 +47,19 @@ def test_empty_labels_are_refused():
     image, labels = visit(GRID)
     with pytest.raises(vs.InputError, match="no labels to carry"):
         carry_labels(image, 0 * labels.array, image)
+
+
+def test_another_field_of_view_far_away_is_found():
+    source, labels = visit(vs.Grid.regular((20, 52, 110), (2, 1, 1)))
+    grid = vs.Grid.regular((20, 52, 100), (2, 1, 1), (300, 0, 0))
+    target, truth = visit(grid, (345, 0, 0), random_seed=1)
+    assert dice(carry_labels(target, labels, source).labels.array == 3, truth.array == 3) > 0.95
+
+
+def test_a_scan_of_something_else_is_refused():
+    source, labels = visit(GRID)
+    other = vs.Volume(ndimage.gaussian_filter(noise(GRID.shape, 100, 1), 2), GRID)
+    with pytest.raises(vs.InputError, match="registration failed"):
+        carry_labels(other, labels, source)
+    with pytest.raises(vs.InputError, match="frame 1"):
+        carry_through([source, other], labels)

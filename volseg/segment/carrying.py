@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.special import logit
@@ -14,11 +13,12 @@ from scipy.special import logit
 from volseg.energy.inputs import finite_channels, image_of, placed
 from volseg.energy.result import Result
 from volseg.errors import InputError
-from volseg.grid import Grid, box_shape, widened
+from volseg.grid import Box, bounding_box, box_shape, widened
 from volseg.memory import require_memory
 from volseg.progress import note, stage
+from volseg.segment.alignment import align
 from volseg.segment.recut import Claims, Contrast, Samples, appearance, even_spacing
-from volseg.segment.registration import Match, align, register
+from volseg.segment.registration import Match, covered, register, sampled
 from volseg.volume import LabelMap, Volume
 
 
@@ -26,27 +26,20 @@ from volseg.volume import LabelMap, Volume
 class CarryOptions:
     """The constants of the cut after registration. Each one's unit stands first in its comment."""
 
-    band: float = 5.0  # Voxels, by which the registered outline may be off.
-    side: float = 4.7  # Log odds between a voxel that the registered label covers, and one that it does not.
-    shape: float = 0.75  # Log odds for each of the blurred label's.
+    least_agreement: float = 0.4  # The correlation of the scans' edges, below which registration has failed.
+    band: float = 3.0  # Voxels, by which the registered outline may be off.
+    side: float = 8.0  # Log odds between a voxel that the registered label covers, and one that it does not.
+    shape: float = 1.1  # Log odds for each of the blurred label's.
     denoising: float = 0.5  # Voxels.
     reach: float = 10.0  # Voxels, over which appearance is learnt.
-    appearance: float = 1.6  # Log odds for each of the new image's local histograms...
-    old_appearance: float = 1.05  # ...less this for each of the old image's.
-    smoothness: float = 0.5  # Log odds times voxels, for each unit of area.
+    appearance: float = 1.2  # Log odds for each of the new image's local histograms...
+    old_appearance: float = 0.95  # ...less this for each of the old image's.
+    smoothness: float = 0.2  # Log odds times voxels, for each unit of area.
 
 
 _OPTIONS = CarryOptions()
 _SURE = 1e-3
-_BYTES_PER_VOXEL = 40
-
-
-def moved(array: np.ndarray, source: Grid, target: Grid, transform: sitk.Transform) -> np.ndarray:
-    """Labels, or floats, on `source` as seen from `target`; 0 where they do not reach."""
-    how = sitk.sitkLinear if array.dtype.kind == "f" else sitk.sitkNearestNeighbor
-    array = array[..., 0] if array.shape[3:] == (1,) else array
-    onto = target.to_sitk(np.zeros(target.shape, np.uint8))
-    return sitk.GetArrayFromImage(sitk.Resample(source.to_sitk(array), onto, transform, how))
+_BYTES_PER_VOXEL = 64
 
 
 def _odds(new: np.ndarray, old: np.ndarray, share: np.ndarray, spacing: np.ndarray) -> np.ndarray:
@@ -71,33 +64,54 @@ def _odds(new: np.ndarray, old: np.ndarray, share: np.ndarray, spacing: np.ndarr
     return odds
 
 
-def _cut(image: Volume, source: Volume, labels: LabelMap, match: Match) -> Result:
-    require_memory(
-        _BYTES_PER_VOXEL * math.prod(box_shape(match.box)), "Carrying the labels", "Crop the image."
-    )
-    part, transform, spacing = image.crop(match.box), match.transform, even_spacing(image.grid)
-    registered = moved(labels.array, labels.grid, part.grid, transform)
-    old = moved(finite_channels(source.channels)[0], source.grid, part.grid, transform)
-    old = old.reshape(*registered.shape, -1)
-    sources, claims = ndimage.find_objects(labels.array), Claims(np.zeros_like(registered))
-    for value, tight in enumerate(ndimage.find_objects(registered), 1):
+def _terms(
+    image: Volume, source: Volume, labels: np.ndarray, value: int, match: Match, box: Box
+) -> tuple | None:
+    """What `Claims.cut` takes for one of the source's `labels`, in the part of `box` that it has moved to."""
+    require_memory(_BYTES_PER_VOXEL * math.prod(box_shape(box)), "Carrying a label", "Crop the image.")
+    grid, spacing = image.grid.crop(box), even_spacing(image.grid)
+    places = match.places(grid, source.grid)
+    share = sampled(labels == value, places) * covered(places, labels.shape)
+    if (others := (labels != value) & (labels != 0)).any():  # Where three meet, less than half can win.
+        taken = sampled(others, places)
+        share /= share + np.maximum(taken, 1 - share - taken)
+    if (tight := bounding_box(share > 0.5)) is None:
+        return None
+    near = widened(tight, _OPTIONS.band / spacing + 1, grid.shape)
+    box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(box, near, strict=True))
+    before = np.moveaxis(finite_channels(source.channels)[0], 3, 0)
+    places, share = np.ascontiguousarray(places[:, near[0], near[1], near[2]]), share[near]
+    old = np.stack([sampled(channel, places) for channel in before], axis=3)
+    channels, missing = finite_channels(image.channels[box])
+    odds = _odds(channels, old, share, spacing)
+    if missing is not None:
+        odds[missing] = -np.inf
+    return box, Contrast.between(channels[share > 0.5], channels[share <= 0.5])(channels), odds, spacing
+
+
+def _cut(
+    image: Volume, source: Volume, labels: LabelMap, match: Match, name: str = "the new image"
+) -> Result:
+    if match.agreement < _OPTIONS.least_agreement:
+        raise InputError(
+            f"The registration failed: along the outline, the edges of {name} and the labelled image "
+            f"correlate by {match.agreement:.2f}, and {_OPTIONS.least_agreement} is needed. Check that both "
+            "show the same region of one subject, in much the same pose. If they do, segment from seeds."
+        )
+    claims = Claims(np.zeros(image.grid.shape, labels.array.dtype))
+    for value, tight in enumerate(ndimage.find_objects(labels.array), 1):
         if tight is None:
             continue
-        box = widened(tight, _OPTIONS.band / spacing + 1, registered.shape)
-        own = labels.crop(widened(sources[value - 1], np.ones(3), labels.grid.shape))
-        share = moved((own.array == value).astype(np.float32), own.grid, part.grid.crop(box), transform)
-        (channels, missing), inside = finite_channels(part.channels[box]), registered[box] == value
-        values = Contrast.between(channels[inside], channels[~inside])(channels)
-        odds = _odds(channels, old[box], share, spacing)
-        if missing is not None:
-            odds[missing] = -np.inf
-        claims.cut(value, box, values, odds, spacing, _OPTIONS.smoothness)
-    array = np.zeros(image.grid.shape, labels.array.dtype)
-    array[match.box] = claims.labels()
-    carried = LabelMap(array, image.grid, labels.names, labels.colours)
+        around = widened(tight, 2 * _OPTIONS.band / even_spacing(source.grid) + 2, source.grid.shape)
+        box = match.reaching(tight, source.grid, image.grid, _OPTIONS.band + 1)
+        if box and (terms := _terms(image, source.crop(around), labels.array[around], value, match, box)):
+            claims.cut(value, *terms, _OPTIONS.smoothness)
+    carried = LabelMap(claims.labels(), image.grid, labels.names, labels.colours)
+    if not carried.counts:
+        raise InputError(f"The labelled region is not in {name}. Check that both show the same region.")
     if lost := sorted(set(labels.counts) - set(carried.counts)):
-        note(f"Not found in the new image: {', '.join(map(labels.name_of, lost))}.")
-    return Result(carried, claims.energy_parts)
+        note(f"Not found in {name}: {', '.join(map(labels.name_of, lost))}.")
+    return Result(carried, claims.energy_parts, details={"agreement": round(match.agreement, 3)})
 
 
 def _labels_on(labels: Any, image: Volume) -> LabelMap:
@@ -123,12 +137,13 @@ def carry_labels(volume: Any, labels: Any, from_volume: Any, *, spacing: ArrayLi
     Returns
     -------
     Result
-        `labels` (z, y, x) on the grid of `volume`, with their names and colours.
+        `labels` (z, y, x) on the grid of `volume`, with their names and colours. `details["agreement"]`
+        is the correlation of the registered images' edges along the outline, at most 1.
 
     Raises
     ------
     InputError
-        If there are no labels, or the images do not show the same region.
+        If there are no labels, or the registered images do not agree.
     """
     image, source = image_of(volume, spacing), image_of(from_volume, spacing, labels)
     mask = _labels_on(labels, source)
@@ -169,7 +184,7 @@ def carry_through(
             for other in others:
                 # Each starts from its neighbour's motion but is matched with the source, so no drift adds up.
                 image = image_of(frames[other], spacing, labels)
-                match = register(image, source, mask.array, sitk.Euler3DTransform(), match)
-                found[other] = _cut(image, source, mask, match).labels
+                match = register(image, source, mask.array, np.eye(4), match)
+                found[other] = _cut(image, source, mask, match, f"frame {other}").labels
                 advance()
     return [found[other] for other in range(len(frames))]

@@ -1,230 +1,272 @@
-"""Where each point of one scan lies in another: rigidly by SimpleITK, then by local steps."""
+"""Where each point of one scan lies in another: the motion of least bending that makes them look alike."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
-import SimpleITK as sitk
-from scipy import ndimage
+from numpy.typing import ArrayLike
+from scipy import fft, ndimage
+from scipy.sparse.linalg import LinearOperator, cg
 
-from volseg.energy.blocks import block_means, block_shape
-from volseg.energy.inputs import finite_channels
+from volseg.compiled import kernel
 from volseg.errors import InputError
-from volseg.grid import Box, Grid, bounding_box, widened
+from volseg.grid import Box, Grid, bounding_box, box_shape, transform_points, widened
+from volseg.parallel import map_ranges
 from volseg.progress import checkpoint
+from volseg.segment.alignment import coarse, edge_directions, gradient
 from volseg.volume import Volume
 
 
 @dataclass(frozen=True)
 class RegistrationOptions:
-    """The constants of registration. Each one's unit stands first in its comment."""
+    """The constants of deforming. Each one's unit stands first in its comment."""
 
-    rigid_cells: int = 60_000  # Cells of each whole scan.
-    rigid_steps: int = 60  # Steps of the descent, on each of two levels.
-    bins: int = 32  # Bins of intensity, in mutual information and in the map between the contrasts.
     margin: float = 0.4  # Shares of the labels' longest side, around them, that deform too.
     # The cells and the steps of each round. The contrasts are matched anew before each.
     rounds: tuple[tuple[int, int], ...] = (
-        (2_000, 12),
-        (12_000, 12),
-        (12_000, 12),
-        (80_000, 8),
-        (80_000, 8),
-        (500_000, 5),
+        (2_000, 6),
+        (12_000, 6),
+        (12_000, 4),
+        (80_000, 4),
+        (80_000, 3),
+        (500_000, 2),
+        (500_000, 2),
     )
+    bins: int = 32  # Bins of intensity, in the map between the contrasts.
     rough_rounds: int = 3  # Rounds in which the overlap is too poor to learn more than a gain from, if...
     linear_share: float = 0.7  # ...that explains this share of what a free map between the contrasts does.
     shading: float = 6.0  # Cells, over which a difference in brightness is not taken for motion.
-    denoising: float = 0.5  # Cells.
-    faint_edge: float = 12  # Median squared gradients. Weaker ones count less and less.
-    window: float = 2.0  # Cells, over which a step is averaged.
-    stride: float = 1.5  # Times the step that would be right if the image were linear.
-    stiffness: float = 0.8  # Cells, over which the displacements are smoothed after each step.
+    denoising: float = 0.3  # Cells.
+    knots: float = 2.5  # Cells between the points whose motion is solved for.
+    stiffness: float = 8.0  # Squared misfits, in median variances, for a squared curvature.
+    least_misfit: float = 1.5  # Median variances of the misfit, added to each local one.
+    tolerance: float = 0.6  # Powers of the local variance, by which a misfit counts less.
+    longest_step: float = 1.5  # Cells.
+    solver_steps: int = 12  # Conjugate gradients in each step.
+    checked_cells: int = 80_000  # Cells on which the result is checked.
 
 
 _OPTIONS = RegistrationOptions()
-_TINY = 1e-30
-_LEAST_TRUST = 0.02
-_LEAST_SIDE = 8  # Cells. ITK's filters need several along each axis.
+_DCT, _INVERSE_DCT = (partial(each, axes=(1, 2, 3), norm="ortho") for each in (fft.dctn, fft.idctn))
 
 
-def _coarse(volume: Volume, block: np.ndarray) -> sitk.Image:
-    """The mean of the channels in blocks of voxels, without the extremes that metal and padding bring."""
-    edges = [np.arange(0.0, size + 0.5, step) for size, step in zip(volume.grid.shape, block, strict=True)]
-    cells = block_means(finite_channels(volume.channels)[0], edges).mean(axis=3)
-    cells = np.clip(cells, *np.quantile(cells, [0.001, 0.999]).astype(np.float32))
-    extra = -(-np.maximum(_LEAST_SIDE - np.array(cells.shape), 0) // 2)
-    cells = np.pad(cells, np.column_stack([extra, extra]), "edge")
-    origin = volume.grid.to_world((block - 1) / 2 - extra * block)
-    return Grid.regular(cells.shape, volume.grid.spacing * block, origin, volume.grid.direction).to_sitk(
-        cells
-    )
+@kernel(fastmath=True)
+def _interpolate(start: int, stop: int, array: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    depth, height, width = array.shape
+    for i in range(start, stop):
+        z, y = min(max(places[0, i], 0), depth - 1), min(max(places[1, i], 0), height - 1)
+        x, total = min(max(places[2, i], 0), width - 1), 0.0
+        left, right, along = int(x), min(int(x) + 1, width - 1), x - int(x)
+        for dz in range(2):
+            for dy in range(2):
+                row = array[min(int(z) + dz, depth - 1), min(int(y) + dy, height - 1)]
+                share = abs(1 - dz - z + int(z)) * abs(1 - dy - y + int(y))
+                total += share * (row[left] + along * (row[right] - row[left]))
+        values[i] = total
 
 
-def _middle(grid: Grid) -> np.ndarray:
-    return grid.to_world((np.array(grid.shape) - 1) / 2)
+def sampled(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`array` (z, y, x) at the fractional indices `places` (3, ...). Its faces go on for ever."""
+    array, flat = (np.ascontiguousarray(each, np.float32) for each in (array, places.reshape(3, -1)))
+    map_ranges(_interpolate, flat.shape[1], array, flat, values := np.empty(flat.shape[1], np.float32))
+    return values.reshape(places.shape[1:])
 
 
-def _warped(
-    image: sitk.Image, onto: sitk.Image, transform: sitk.Transform, how: int = sitk.sitkLinear
-) -> sitk.Image:
-    return sitk.Resample(image, onto, transform, how, useNearestNeighborExtrapolator=True)
+def _moved(matrix: np.ndarray, places: np.ndarray) -> np.ndarray:
+    matrix = matrix.astype(np.float32)
+    return np.tensordot(matrix[:3, :3], places, 1) + matrix[:3, 3, None, None, None]
 
 
-def align(target: Volume, source: Volume) -> sitk.Transform:
-    """The rigid motion from `target` to `source`. Tried from their stated places, and their middles."""
-    fixed, moving = (_coarse(each, block_shape(each.grid, _OPTIONS.rigid_cells)) for each in (target, source))
-    middle, found = _middle(target.grid), []
-    shifts = sorted({(0.0, 0.0, 0.0), tuple((_middle(source.grid) - middle).round(1).tolist())})
-    # A coarse level reaches farther, but on a small scan it can run away. So staying put competes too.
-    for shift, levels in product(shifts, ([2, 1], [1], [])):
-        motion = sitk.Euler3DTransform(middle.tolist(), 0, 0, 0, shift)
-        method = sitk.ImageRegistrationMethod()
-        method.SetNumberOfWorkUnits(1)  # Its sums would depend on the number of threads.
-        method.SetMetricAsMattesMutualInformation(_OPTIONS.bins)
-        method.SetInterpolator(sitk.sitkLinear)
-        step = min(fixed.GetSpacing()) * (2 if levels else 1e-6)
-        steps = _OPTIONS.rigid_steps if levels else 1
-        method.SetOptimizerAsRegularStepGradientDescent(step, step / 40, steps, 0.6, 1e-9)
-        method.SetOptimizerScalesFromPhysicalShift()
-        method.SetShrinkFactorsPerLevel(levels or [1])
-        method.SetSmoothingSigmasPerLevel([level - 1 for level in levels or [1]])
-        method.SmoothingSigmasAreSpecifiedInPhysicalUnitsOff()
-        method.SetInitialTransform(motion)
-        if target.grid.is_picture:
-            method.SetOptimizerWeights([0, 0, 1, 1, 1, 0])
-        try:
-            method.Execute(fixed, moving)
-        except RuntimeError:  # They do not overlap from this start.
-            continue
-        # Little overlap can look like a good match, so the overlap counts too.
-        found.append((method.GetMetricValue() * method.GetMetricNumberOfValidPoints() ** 0.5, motion))
-    if not found:
-        raise InputError("The two images could not be registered. Check that they show the same region.")
-    return min(found, key=lambda each: each[0])[1]
+def _along(fields: np.ndarray, matrices: Iterable[np.ndarray]) -> np.ndarray:
+    """`fields` (n, z, y, x), times a matrix (old, new) along each of z, y and x."""
+    for matrix in matrices:
+        fields = np.tensordot(fields, matrix, (1, 0))
+    return fields
 
 
-def _bent(array: np.ndarray, shifts: np.ndarray, order: int = 1) -> np.ndarray:
-    return ndimage.map_coordinates(
-        array, np.indices(array.shape, np.float32) + shifts, order=order, mode="nearest"
-    )
-
-
-def _in_one_contrast(
-    target: np.ndarray,
-    source: np.ndarray,
-    organs: np.ndarray,
-    shifts: np.ndarray,
-    spacing: np.ndarray,
-    is_rough: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The target less its shading, and the source in its intensities, as they overlap by `shifts`."""
-    bins = np.arange(_OPTIONS.bins)
-    levels = (source - source.min()) * (bins[-1] / (np.ptp(source) or 1))
-    warped = _bent(levels, shifts)
-    slots = np.rint(warped).astype(int).ravel()
-    sums, counts = (
-        ndimage.gaussian_filter1d(np.bincount(slots, by, len(bins)).astype(float), 0.7)
-        for by in (target.ravel(), None)
-    )
-    table = np.interp(bins, bins[counts > 0], sums[counts > 0] / counts[counts > 0])
-    lifts, moved_organs = np.zeros(int(organs.max()) + 1), _bent(organs, shifts, 0)
-    if is_rough:
-        covariance = np.mean((warped - warped.mean()) * (target - target.mean()))
-        if covariance**2 > _OPTIONS.linear_share * table[slots].var() * warped.var():
-            table = target.mean() + np.sign(covariance) * (bins - warped.mean()) * target.std() / warped.std()
-    misfit = target - np.interp(warped, bins, table)
-    if not is_rough:  # A contrast agent brightens each organ by its own amount.
-        present = np.unique(moved_organs)
-        lifts[present] = ndimage.median(misfit, moved_organs, present)
-    shading = ndimage.gaussian_filter(misfit - lifts[moved_organs], _OPTIONS.shading / spacing)
-    return (target - shading).astype(np.float32), (np.interp(levels, bins, table) + lifts[organs]).astype(
-        np.float32
-    )
-
-
-def _deform(
-    target: np.ndarray, source: np.ndarray, shifts: np.ndarray, spacing: np.ndarray, steps: int
-) -> np.ndarray:
-    """Improve `shifts` (3, z, y, x), in cells, by demons' steps, averaged by the strength of the edges.
-
-    So an outline moves the flat tissue beside it, where plain demons would let the noise there hold it back.
-    """
-    sides = spacing.astype(np.float32)[:, None, None, None]
-
-    def blurred(values: np.ndarray, cells: float) -> np.ndarray:
-        return ndimage.gaussian_filter(
-            values, cells / spacing, axes=(-3, -2, -1), truncate=2.5, mode="nearest"
-        )
-
-    target, source = blurred(target, _OPTIONS.denoising), blurred(source, _OPTIONS.denoising)
-    for _ in range(steps):
-        checkpoint()
-        warped = _bent(source, shifts)
-        misfit, gradient = target - warped, np.array(np.gradient(target + warped)) / (2 * sides)
-        strength = np.square(gradient).sum(axis=0) + np.square(misfit)
-        weight = 1 / (strength + _OPTIONS.faint_edge * np.median(strength) + 1e-4 * strength.mean() + _TINY)
-        trust = blurred(weight * strength, _OPTIONS.window) + _LEAST_TRUST
-        step = _OPTIONS.stride * blurred(gradient * (misfit * weight), _OPTIONS.window) / sides
-        shifts = blurred(shifts * trust + step, _OPTIONS.stiffness) / blurred(trust, _OPTIONS.stiffness)
-    return shifts
+def _hats(count: int, places: np.ndarray) -> np.ndarray:
+    """The matrix that interpolates `count` values at these fractional indices."""
+    gaps = np.abs(np.clip(places, 0, count - 1) - np.arange(count)[:, None])
+    return np.maximum(1 - gaps, 0).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Match:
-    """Points in the `box` of the target move by `field`, and then by `rigid`, to the source."""
+    """Points in the `box` of the target move by `shifts` (3, z, y, x) on the `cells`, and then by `rigid`.
+
+    `agreement` is the correlation of the two scans' edges along the outline: 0 by chance, and at most 1.
+    """
 
     box: Box
-    rigid: sitk.Transform
-    field: sitk.Image
+    rigid: np.ndarray
+    cells: Grid
+    shifts: np.ndarray
+    agreement: float = 0.0
 
-    @property
-    def transform(self) -> sitk.Transform:
-        return sitk.CompositeTransform([self.rigid, sitk.DisplacementFieldTransform(sitk.Image(self.field))])
+    def shifts_on(self, grid: Grid) -> np.ndarray:
+        """In the voxels of `grid`, whose axes are the target's."""
+        first, scale = self.cells.to_index(grid.origin), grid.spacing / self.cells.spacing
+        places = (a + step * np.arange(n) for a, step, n in zip(first, scale, grid.shape, strict=True))
+        shifts = self.shifts / scale.astype(np.float32)[:, None, None, None]
+        return _along(shifts, map(_hats, self.cells.shape, places))
+
+    def places(self, grid: Grid, source: Grid) -> np.ndarray:
+        """Where each voxel of `grid` lies in `source`, as fractional indices (3, z, y, x)."""
+        places = self.shifts_on(grid) + np.indices(grid.shape, np.float32)
+        return _moved(source.index_from_world @ self.rigid @ grid.world_from_index, places)
+
+    def reaching(self, box: Box, source: Grid, target: Grid, margin: float) -> Box | None:
+        """The box of `target` that moves into a `box` of `source`, with `margin` voxels around it."""
+        part, spare = source.crop(box), self.cells.spacing.max() / source.spacing
+        found = bounding_box(covered(self.places(self.cells, part), part.shape, spare))
+        side = (margin + 1) * target.spacing.min() + self.cells.spacing
+        return found and _box_around(found, self.cells, target, np.eye(4), side)
 
 
-def _box_around(box: Box, source: Grid, target: Grid, transform: sitk.Transform, margin: float) -> Box:
-    """The box of `target` that holds a box of `source` and `margin` mm around it."""
-    corners = source.to_world(np.array(list(product(*((part.start, part.stop - 1) for part in box)))))
-    indices = target.to_index([transform.TransformPoint(corner) for corner in corners.tolist()])
-    first, last = np.rint([indices.min(axis=0), indices.max(axis=0)]).astype(int).tolist()
-    around = widened(
-        tuple(slice(a, b + 1) for a, b in zip(first, last, strict=True)),
-        margin / target.spacing,
-        target.shape,
+def covered(places: np.ndarray, shape: tuple[int, ...], spare: Iterable[float] = (0, 0, 0)) -> np.ndarray:
+    """Whether `places` (3, ...) lie in an array of this shape, or within `spare` voxels of it."""
+    axes = zip(places, shape, spare, strict=True)
+    return np.logical_and.reduce([np.abs(along - (n - 1) / 2) <= n / 2 + more for along, n, more in axes])
+
+
+def _nearest(labels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return labels.take(np.ravel_multi_index(tuple(np.rint(places).astype(int)), labels.shape, mode="clip"))
+
+
+def _in_one_contrast(
+    target: Volume, source: np.ndarray, organs: np.ndarray, places: np.ndarray, is_rough: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The target less its shading, and the source in its intensities, as they overlap at `places`."""
+    bins, seen = np.arange(_OPTIONS.bins), covered(places, source.shape)
+    levels = (source - source.min()) * (bins[-1] / (np.ptp(source) or 1))
+    old, new, organ = sampled(levels, places)[seen], target.array[seen], _nearest(organs, places)[seen]
+    slots = np.rint(old).astype(int)
+    sums, counts = (
+        ndimage.gaussian_filter1d(np.bincount(slots, by, len(bins)).astype(float), 0.7) for by in (new, None)
     )
+    table = np.interp(bins, bins[counts > 0], sums[counts > 0] / counts[counts > 0])
+    covariance, lifts = np.mean((old - old.mean()) * (new - new.mean())), np.zeros(int(organs.max()) + 1)
+    if is_rough and covariance**2 > _OPTIONS.linear_share * table[slots].var() * old.var():
+        table = new.mean() + np.sign(covariance) * (bins - old.mean()) * new.std() / old.std()
+    misfit, shading = new - np.interp(old, bins, table), np.zeros(seen.shape, np.float32)
+    if not is_rough:  # A contrast agent brightens each organ by its own amount.
+        present = np.flatnonzero(np.bincount(organ))
+        lifts[present] = [np.median(misfit[organ == value]) for value in present]
+    shading[seen], spacing = misfit - lifts[organ], target.grid.spacing
+    shading = ndimage.gaussian_filter(shading, _OPTIONS.shading * spacing.min() / spacing, truncate=2.5)
+    return target.array - shading, (np.interp(levels, bins, table) + lifts[organs]).astype(np.float32)
+
+
+class _Knots:
+    """A smooth field on `cells`, given at every few of them. Lengths are in mean sides of a cell."""
+
+    def __init__(self, cells: Grid) -> None:
+        shape, long_axes = np.array(cells.shape), np.array(cells.shape) > 1
+        sides = np.where(long_axes, cells.spacing / np.exp(np.log(cells.spacing[long_axes]).mean()), 1)
+        counts = np.minimum(np.ceil(shape * sides / _OPTIONS.knots).astype(int) + 1, shape)
+        self.sides = sides.astype(np.float32)[:, None, None, None]
+        self.up = [_hats(few, np.linspace(0, few - 1, many)) for few, many in zip(counts, shape, strict=True)]
+        self.down = [each.T for each in self.up]
+        self.means = [each / each.sum(axis=0) for each in self.down]
+        gaps = np.where(long_axes, sides * (shape - 1) / np.maximum(counts - 1, 1), 1)
+        waves = (2 * np.sin(np.pi / 2 * np.arange(n) / n) / gap for n, gap in zip(counts, gaps, strict=True))
+        # Cosines are the eigenvectors of bending, so in them it is one factor each.
+        curvatures = sum(np.ix_(*map(np.square, waves)))
+        self._bending = (_OPTIONS.stiffness * gaps.prod() * np.square(curvatures)).astype(np.float32)
+
+    def step(
+        self, field: np.ndarray, misfit: np.ndarray, slopes: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Gauss and Newton's change to `field`, that best trades the weighted `misfit` for bending."""
+        products = np.array([slopes[a] * weights * slopes[b] for a in range(3) for b in range(a + 1)])
+        grip = _along(products, self.down)[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
+        force = _DCT(_along(slopes * (misfit * weights), self.down)) - self._bending * _DCT(field)
+        bending = self._bending + np.float32(1e-4)
+        typical = (bending + np.einsum("ii...->i...", grip).mean(axis=(1, 2, 3), keepdims=True)).ravel()
+
+        def resistance(flat: np.ndarray) -> np.ndarray:
+            waves = flat.reshape(force.shape)
+            return (_DCT(np.einsum("ij...,j...->i...", grip, _INVERSE_DCT(waves))) + bending * waves).ravel()
+
+        system, guess = (
+            LinearOperator((force.size,) * 2, each, dtype=np.float32)
+            for each in (resistance, lambda flat: flat / typical)
+        )
+        waves = cg(system, force.ravel(), maxiter=_OPTIONS.solver_steps, M=guess)[0].reshape(force.shape)
+        return np.clip(_INVERSE_DCT(waves), -_OPTIONS.longest_step, _OPTIONS.longest_step)
+
+
+def _deform(
+    match: Match, target: Volume, source: Volume, labels: Volume, steps: int, is_rough: bool
+) -> Match:
+    """One round, on the cells of `target`."""
+    cells, knots = target.grid, _Knots(target.grid)
+    onto = labels.grid.index_from_world @ source.grid.world_from_index
+    organs = _nearest(labels.array, _moved(onto, np.indices(source.grid.shape, np.float32)))
+    if not covered(places := match.places(cells, source.grid), source.grid.shape).any():
+        return match
+    pair = _in_one_contrast(target, source.array, organs, places, is_rough)
+    new, old = (ndimage.gaussian_filter(each, _OPTIONS.denoising) for each in pair)
+    field = _along(match.shifts_on(cells) * knots.sides, map(np.linalg.pinv, knots.up))
+    for _ in range(steps):
+        checkpoint()
+        warped, seen = sampled(old, places), covered(places, old.shape)
+        # Where the scans differ for good, as in a lesion, they pull less.
+        variance = _along(np.square(new - warped)[None], knots.means)
+        variance += _OPTIONS.least_misfit * np.median(variance) + 1e-4 * new.var() + np.float32(1e-30)
+        usual = np.median(variance)
+        weights = seen * _along((usual / variance) ** _OPTIONS.tolerance / usual, knots.up)[0]
+        field += knots.step(field, new - warped, gradient(warped) / knots.sides, weights)
+        match = Match(match.box, match.rigid, cells, _along(field, knots.up) / knots.sides)
+        places = match.places(cells, source.grid)
+    return match
+
+
+def _box_around(box: Box, source: Grid, target: Grid, motion: np.ndarray, margin: ArrayLike) -> Box:
+    """The box of `target` that holds a box of `source` and `margin` mm around it."""
+    corners = np.array(list(product(*((part.start, part.stop - 1) for part in box))))
+    indices = transform_points(target.index_from_world @ motion @ source.world_from_index, corners)
+    first, last = np.rint([indices.min(axis=0), indices.max(axis=0) + 1]).astype(int).tolist()
+    around = widened(tuple(map(slice, first, last)), margin / target.spacing, target.shape)
     if any(part.start >= part.stop for part in around):
         raise InputError("The labelled region is not in the new image. Check that both show the same region.")
     return around
 
 
+def _agreement(match: Match, target: Volume, source: Volume, labels: Volume) -> float:
+    places = match.places(target.grid, labels.grid)
+    organs, seen = _nearest(labels.array, places), covered(places, labels.grid.shape)
+    outline = seen & (ndimage.maximum_filter(organs, 3) > ndimage.minimum_filter(organs, 3))
+    warped = sampled(source.array, match.places(target.grid, source.grid))
+    new, old = (
+        edge_directions(each)[:, outline if outline.any() else seen] for each in (target.array, warped)
+    )
+    return float(np.sum(new * old) / (np.sqrt(np.sum(new * new) * np.sum(old * old)) + 1e-30))
+
+
 def register(
-    target: Volume, source: Volume, labels: np.ndarray, rigid: sitk.Transform, start: Match | None = None
+    target: Volume, source: Volume, labels: np.ndarray, rigid: np.ndarray, start: Match | None = None
 ) -> Match:
     """Deform the surroundings of the source's `labels`, from coarse to fine, after `rigid`."""
     tight = bounding_box(labels)
     assert tight is not None
-    margin = _OPTIONS.margin * max(
-        (part.stop - part.start) * step for part, step in zip(tight, source.grid.spacing, strict=True)
-    )
-    box = _box_around(tight, source.grid, target.grid, rigid.GetInverse(), margin)
-    source_box = _box_around(box, target.grid, source.grid, rigid, 0)
+    margin = _OPTIONS.margin * max(box_shape(tight) * source.grid.spacing)
+    box = _box_around(tight, source.grid, target.grid, np.linalg.inv(rigid), margin)
+    source_box = _box_around(box, target.grid, source.grid, rigid, margin / 4)
     target, source = target.crop(box), source.crop(source_box)
-    field, labelled = start and start.field, source.grid.to_sitk(labels[source_box])
+    labelled = Volume(np.ascontiguousarray(labels[source_box]), source.grid)
+    sizes = {_OPTIONS.checked_cells, *(cells for cells, _ in _OPTIONS.rounds)}
+    # The source's box is the larger, and its cells should be no coarser for that.
+    more = source.grid.size * source.grid.voxel_volume / (target.grid.size * target.grid.voxel_volume)
+    levels = {
+        cells: (coarse(target, cells), coarse(source, int(min(more, 4) * cells) + 1)) for cells in sizes
+    }
+    match = start or Match(
+        box, rigid, target.grid.crop((slice(0, 1),) * 3), np.zeros((3, 1, 1, 1), np.float32)
+    )
     for turn, (cells, steps) in enumerate(_OPTIONS.rounds):
-        fixed = _coarse(target, block_shape(target.grid, cells))
-        moving = _warped(_coarse(source, block_shape(source.grid, cells)), fixed, rigid)
-        grid, new, old = Grid.from_sitk(fixed), sitk.GetArrayFromImage(fixed), sitk.GetArrayFromImage(moving)
-        organs = sitk.GetArrayFromImage(_warped(labelled, fixed, rigid, sitk.sitkNearestNeighbor))
-        moves = (
-            np.zeros((*grid.shape, 3))
-            if field is None
-            else sitk.GetArrayFromImage(_warped(field, fixed, sitk.Transform()))
-        )
-        shifts = np.moveaxis(moves @ grid.index_from_world[:3, :3].T, 3, 0).astype(np.float32)
-        spacing = grid.spacing / grid.spacing.min()
-        new, old = _in_one_contrast(new, old, organs, shifts, spacing, turn < _OPTIONS.rough_rounds)
-        shifts = _deform(new, old, shifts, spacing, steps)
-        field = grid.to_sitk(np.moveaxis(shifts, 0, 3) @ grid.world_from_index[:3, :3].T)
-    assert field is not None
-    return Match(box, rigid, field)
+        match = _deform(match, *levels[cells], labelled, steps, turn < _OPTIONS.rough_rounds)
+    agreement = _agreement(match, *levels[_OPTIONS.checked_cells], labelled)
+    return Match(box, rigid, match.cells, match.shifts, agreement)
