@@ -209,7 +209,7 @@ def organs() -> None:
                 "Blocks, with the truth": task.dice(blocks),
                 "Blocks, with the whole": vs.dice(blocks, whole),
                 "Blocks, with one block": f"{vs.dice(blocks, one_block):.5f}",
-                "A part that fits, with the whole": vs.dice(part, whole),
+                "Boxes that fit, with the whole": vs.dice(part, whole),
             }
         )
     rows.append(

@@ -9,7 +9,7 @@ import trimesh
 from scipy import ndimage
 
 import volseg as vs
-from volseg.blocks.lazy import Lazy, Part, whole_box
+from volseg.blocks.lazy import Lazy, Part, Sparse, whole_box
 from volseg.blocks.options import BlockOptions, block_options
 from volseg.blocks.store import Blocks
 
@@ -77,7 +77,7 @@ def test_a_threshold_in_blocks_is_that_of_the_whole(level, options):
 
 
 def test_strokes_pick_pieces_of_a_threshold_across_blocks():
-    volume, seeds, truth = two_balls()
+    volume, seeds, _ = two_balls()
     volume.array[30:39, 2:20, 2:40] = 140
     seeds = vs.Seeds(np.array([0, 1, 700, 0])[seeds.array], GRID, {700: "right"})
     whole = on_the_whole(vs.methods.threshold, volume, 100, seeds=seeds).labels
@@ -167,6 +167,31 @@ def test_seeds_give_objects_at_full_resolution():
     for value in (1, 2):
         assert vs.dice(labels == value, whole == value) > 0.97
         assert vs.dice(labels == value, (truth == value) & within) > 0.95
+
+
+def test_objects_whose_surroundings_fit_are_those_of_the_whole(small_blocks):
+    block_options.set(replace(small_blocks, whole=GRID.size))
+    volume, seeds, _ = two_balls()
+    grid = vs.Grid.regular(SHAPE, (1.2, 1, 1), direction=[[0, -1, 0], [0, 0, 1], [-1, 0, 0]])
+    volume, within = vs.Volume(volume.array, grid), ~ball((14, 15, 3), 5)
+    whole, result = (vs.segment_volume(each, seeds.array, within=within) for each in (volume, lazily(volume)))
+    assert result.labels.is_lazy and np.array_equal(result.labels.voxels[:], whole.labels.array)
+    assert (result.energy, result.background_reason) == (whole.energy, whole.background_reason)
+
+
+def test_a_small_object_in_a_huge_volume_needs_no_pass_over_it(tmp_path, monkeypatch):
+    block_options.set(BlockOptions())
+    volume, seeds, truth = two_balls()
+    huge, box = (
+        np.memmap(tmp_path / "a_2000x2000x2000.raw", mode="w+", shape=(2000,) * 3),
+        np.s_[-40:, -49:, -45:],
+    )
+    huge[box] = volume.array
+    scan = vs.read_volume(huge.filename)
+    monkeypatch.setattr(Blocks, "make", None)
+    marks = Sparse(huge.shape, seeds.marks[0] + np.subtract(huge.shape, SHAPE), seeds.marks[1])
+    labels = vs.segment_volume(scan, vs.Seeds(marks, scan.grid, background=3)).labels
+    assert vs.dice(labels.voxels[box] == 2, truth == 2) > 0.9
 
 
 def test_labels_of_a_reduced_copy_are_refined():

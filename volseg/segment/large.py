@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,18 +21,20 @@ from volseg.blocks.lazy import (
 )
 from volseg.blocks.options import block_options
 from volseg.blocks.pyramid import finer_box, reduced
-from volseg.blocks.store import Facts, at_hand, map_blocks
+from volseg.blocks.store import Facts, at_hand, map_blocks, natural_sides
 from volseg.cut import PottsCut
 from volseg.energy.blocks import block_shape
 from volseg.energy.inputs import finite_channels, placed
 from volseg.energy.neighbours import edge_areas, neighbour_offsets
 from volseg.energy.result import Result, Suggestion
+from volseg.errors import TooLargeError
 from volseg.grid import Box, Grid, Source, bounding_box, box_shape, widened
 from volseg.progress import Observer, note, observed_by
 from volseg.resample import resample_labels
 from volseg.resample_large import covering
 from volseg.seeds import Seeds
 from volseg.segment.band import Band, _sigmas
+from volseg.segment.large_scan import LargeSegmenter
 from volseg.segment.lattice import Cells, Lattice
 from volseg.segment.options import SegmentOptions
 from volseg.segment.prior import SketchPrior
@@ -243,46 +246,55 @@ def _suggested(result: Result, grid: Grid, count: int) -> list[Suggestion]:
     ]
 
 
+def _reaches_side(labels: LabelMap, box: Box, shape: tuple[int, ...]) -> bool:
+    """Whether labels that fill `box` come to a side of it that is not the edge of the image."""
+    return any(
+        (part.start > 0 and labels.array.take(0, axis).any())
+        or (part.stop < size and labels.array.take(-1, axis).any())
+        for axis, (part, size) in enumerate(zip(box, shape, strict=True))
+    )
+
+
 def segment_in_blocks(
     volume: Volume, seeds: Any, connectivity: int | None, solver: str, within: Any
 ) -> Result:
     """As `segment_volume`."""
-    grid, options = volume.grid, block_options.get()
-    seeds, box = placed(Seeds, seeds, grid), whole_box(grid.shape)
-    seeds = _sparse_in(seeds, box)
-    if len(seeds.counts) < 2 or seeds.background is not None:
-        seeds.choose_background()  # It refuses such seeds before the long work.
+    grid, limit, box = volume.grid, block_options.get().reduced, whole_box(volume.grid.shape)
+    seeds = _sparse_in(placed(Seeds, seeds, grid), box)
     mask = None if within is None else placed(LabelMap, within, grid)
+    if natural_sides(volume.voxels)[0] < min(block_options.get().side, grid.shape[0]):
+        volume = revised(volume, array=at_hand(volume.voxels))  # Or each box would unpack whole slices again.
+    if len(seeds.counts) < 2 or seeds.stated_background is not None or seeds.background is not None:
+        background, reason = seeds.choose_background()
+    else:
+        small = shrunk_to(volume, block_shape(grid, limit))
+        background, reason = moved_to(seeds, small.grid).choose_background(small)
+    seeds = revised(seeds, background=background)
+    if not seeds.corrections:
+        with suppress(TooLargeError):
+            result = LargeSegmenter(volume, mask and mask.voxels, connectivity, solver).update(seeds)
+            return replace(result, background_reason=reason)
     volume = revised(volume, array=at_hand(volume.voxels))
 
-    def segment(part: Volume, marks: Seeds, max_voxels: int) -> tuple[Volume, Result]:
-        small = shrunk_to(part, block_shape(part.grid, max_voxels))
-        allowed = None if mask is None else moved_to(mask, small.grid)
-        return small, segment_volume(
-            small, moved_to(marks, small.grid), connectivity=connectivity, solver=solver, within=allowed
-        )
+    def segment(box: Box) -> tuple[Volume, Result]:
+        small = shrunk_to(part := part_of(volume, box), block_shape(part.grid, limit))
+        marks, allowed = moved_to(_sparse_in(seeds, box), small.grid), mask and moved_to(mask, small.grid)
+        return small, segment_volume(small, marks, connectivity=connectivity, solver=solver, within=allowed)
 
-    small, first = segment(volume, seeds, options.reduced)
-    assert first.background is not None
-    result, room = first, _room_for(first.labels, seeds, first.background)
-    fits = math.prod(box_shape(room)) <= options.whole
-    if fits or 2 * math.prod(box_shape(room)) < grid.size:
-        box, volume = room, part_of(volume, room)
-        seeds = revised(_sparse_in(seeds, box), background=first.background)
-        small, result = segment(volume, seeds, options.whole if fits else options.reduced)
-    labels = result.labels
-    if not fits:
-        note(
-            f"The objects are found at {small.grid.spacing.min() / grid.spacing.min():.0f} times the voxel "
-            "size, and outlined at full resolution. For finer parts, crop the volume."
-        )
-        allowed = None if mask is None else Part(at_hand(mask.voxels), box)
-        keep = partial(_keep_seeds, seeds.voxels, first.background, allowed)
-        labels = outlined(volume, small, labels, keep, connectivity, solver)
-    suggester = partial(_suggested, result, grid)
+    small, result = segment(box)
+    if 2 * math.prod(box_shape(room := _room_for(result.labels, seeds, background))) < grid.size:
+        finer, again = segment(room)
+        if not _reaches_side(again.labels, room, grid.shape):
+            box, small, result = room, finer, again
+    note(
+        f"The objects are found at {small.grid.spacing.min() / grid.spacing.min():.0f} times the voxel size, "
+        "and outlined at full resolution. For finer parts, crop the volume."
+    )
+    allowed = None if mask is None else Part(at_hand(mask.voxels), box)
+    keep = partial(_keep_seeds, _sparse_in(seeds, box).voxels, background, allowed)
+    labels = pasted(
+        outlined(part_of(volume, box), small, result.labels, keep, connectivity, solver), box, grid
+    )
     return replace(
-        result,
-        labels=pasted(labels, box, grid),
-        background_reason=first.background_reason,
-        suggester=suggester,
+        result, labels=labels, background_reason=reason, suggester=partial(_suggested, result, grid)
     )
