@@ -16,7 +16,7 @@ from volseg.progress import note
 from volseg.resample import locate
 from volseg.seeds import Seeds
 from volseg.views import View, Views
-from volseg.volume import Colour, LabelMap, Volume
+from volseg.volume import Colour, LabelMap, Volume, revised
 
 _PHOTOGRAPH_PIXELS = 1600
 
@@ -94,10 +94,21 @@ def _placed(value: Any, name: str, grid: Grid | None) -> Any:
         return value
     is_alike = value.grid.shape == grid.shape
     if is_alike and value.grid.matches(Grid.regular(grid.shape)):
-        return replace(value, grid=grid)
+        return revised(value, grid=grid)
     if isinstance(value, LabelMap) or (is_alike and not value.source.placed):
-        return replace(value, grid=locate(value.grid, grid, name))
+        return revised(value, grid=locate(value.grid, grid, name))
     return value
+
+
+def _in_memory(value: Any, name: str) -> Any:
+    if not getattr(value, "is_lazy", False):
+        return value
+    from volseg.jobs.edit import marks_on
+    from volseg.segment.reduced import reduce_volume
+
+    small = reduce_volume(value)
+    note(f"{name} is shown as a copy of {small.grid}.")
+    return marks_on(value, small.grid) if isinstance(value, Seeds) else small
 
 
 def _recoloured(labels: LabelMap, taken: set[Colour]) -> LabelMap:
@@ -141,6 +152,6 @@ def load(sources: Sequence[Any], reading: dict[str, Any]) -> list[Item]:
     grid, has_image = _leading_grid(values), any(isinstance(value, Volume) for value in values)
     taken: set[Colour] = set()
     return [
-        _item(name, _placed(value, name, grid), has_image, taken)
+        _item(name, _in_memory(_placed(value, name, grid), name), has_image, taken)
         for name, value in zip(names, values, strict=True)
     ]

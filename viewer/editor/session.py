@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from volseg.errors import InputError, TooLargeError
+from volseg.errors import InputError, TooLargeError, import_extra
 from volseg.io.atomic import output_group
 from volseg.io.labels import check_labels_path
 from volseg.io.meshes import check_mesh_path
@@ -65,6 +65,7 @@ def _read_to_edit(
             require_room(volume.grid, image)
             is_whole = was_edited_whole(image, output)
         if not is_whole:
+            import_extra("zarr", "large")  # Save will need it.
             copy = reduce_volume(volume)
             note(f"You edit a copy of {copy.grid}. Save cuts its outlines again at full resolution.")
             return copy, volume

@@ -63,9 +63,7 @@ def _read(path: Path, scan: Place | None) -> list[LayerData]:
     holds, grid, name = format_of(path).holds, scan.scan if scan else None, path.resolve().name
     if holds == "mesh":
         mesh = read_mesh(path, anatomy=bool(grid and grid.is_oriented))
-        return [
-            layers.surface_layer(mesh, scan or Place.for_mesh(mesh), name, grid.spacing.max() if grid else 1)
-        ]
+        return [layers.surface_layer(mesh, scan or Place.for_mesh(mesh), name, grid)]
     if holds == "seeds":
         if grid is None:
             raise InputError(f"{path} holds points or strokes. Open their image with volseg first.")

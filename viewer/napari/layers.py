@@ -12,7 +12,7 @@ from napari.layers import Image, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from volseg.blocks.options import block_options, is_large
-from volseg.grid import Grid, Source
+from volseg.grid import Grid, Source, transform_points
 from volseg.mesh import Mesh, Texture, split_at_seams
 from volseg.seeds import Seeds
 from volseg.viewer.planes import Planes
@@ -188,7 +188,7 @@ def mesh_of_layer(layer: Layer, place: Place) -> Mesh:
         mesh = replace(
             mesh, texture=Texture(layer.texture[..., :3], (layer.texcoords * (1, -1) + (0, 1))[layer.faces])
         )
-    return mesh.transformed(_world_from_data(layer, place))
+    return mesh.select(slice(None)).transformed(_world_from_data(layer, place))
 
 
 def _layer_voxels(value: Volume | LabelMap) -> list[Any]:
@@ -235,13 +235,24 @@ def labels_layer(labels: LabelMap, place: Place, name: str) -> LayerData:
     )
 
 
-def surface_layer(mesh: Mesh, place: Place, name: str, scale: float) -> LayerData:
-    """`scale` should be no finer than the scan's, as napari's sliders take the finest step of any layer."""
-    mesh = mesh.transformed(np.diag([1 / scale] * 3 + [1]) @ place.napari_from_world)
-    keywords = place.keywords(name) | {"shading": "smooth", "scale": [scale] * 3}
+def surface_layer(mesh: Mesh, place: Place, name: str, grid: Grid | None) -> LayerData:
+    """napari's sliders take their step and start from all layers, and must stay on the slices of `grid`.
+
+    So the layer has a scale no finer than that, and two loose vertices on voxels beyond its ends.
+    """
+    scale, keywords, loose = 1, place.keywords(name), np.zeros((0, 3))
+    if grid is not None and len(mesh.faces):
+        indices, scale = grid.to_index(mesh.vertices), grid.spacing.max()
+        loose = grid.to_world([np.floor(indices.min(axis=0)), np.ceil(indices.max(axis=0))])
+    matrix = np.diag([1 / scale] * 3 + [1]) @ place.napari_from_world
+    mesh, spare = mesh.transformed(matrix), ((0, len(loose)), (0, 0))
+    vertices, faces = mesh.vertices, mesh.faces
     if mesh.texture is not None:
-        kept, places, faces = split_at_seams(mesh.faces, mesh.texture)
-        keywords |= {"texture": mesh.texture.image, "texcoords": places * (1, -1) + (0, 1)}
-        return (mesh.vertices[kept], faces), keywords, "surface"
-    colours = np.full(mesh.vertices.shape, 200) if mesh.colours is None else mesh.colours
-    return (mesh.vertices, mesh.faces), keywords | {"vertex_colors": colours / 255}, "surface"
+        kept, places, faces = split_at_seams(faces, mesh.texture)
+        keywords |= {"texture": mesh.texture.image, "texcoords": np.pad(places * (1, -1) + (0, 1), spare)}
+        vertices = vertices[kept]
+    else:
+        colours = np.full(vertices.shape, 200) if mesh.colours is None else mesh.colours
+        keywords["vertex_colors"] = np.pad(colours / 255, spare)
+    data = np.vstack([vertices, transform_points(matrix, loose)]), faces
+    return data, keywords | {"shading": "smooth", "scale": [scale] * 3}, "surface"

@@ -120,14 +120,9 @@ class LiveLayers:
         mesh = mesh or Mesh(np.zeros((0, 3)), np.zeros((0, 3), int), labels=np.zeros(0, int))
         values = np.zeros(len(mesh.vertices), self.result.data.dtype)
         values[mesh.faces] = mesh.labels[:, None]
-        # Past the outermost voxels' centres, it would move napari's sliders off the slices.
-        grid, colours = self.canvas.volume.grid, np.rint(255 * self.result.colormap.map(values)[:, :3])
-        within = grid.to_world(grid.to_index(mesh.vertices).clip(0, np.subtract(grid.shape, 1)))
-        mesh = replace(mesh, vertices=within, colours=colours)
-        place = layers.place_of(self.result, shown)
-        data, keywords, _ = layers.surface_layer(
-            mesh, place, f"{self._name} surface", self.result.scale.max()
-        )
+        mesh = replace(mesh, colours=np.rint(255 * self.result.colormap.map(values)[:, :3]))
+        place, name = layers.place_of(self.result, shown), f"{self._name} surface"
+        data, keywords, _ = layers.surface_layer(mesh, place, name, self.canvas.volume.grid)
         if self.surface is None:
             selected = list(shown.selection)
             self.surface = self._viewer.add_surface(data, **keywords, visible=False)
@@ -137,4 +132,5 @@ class LiveLayers:
             # Hidden, it is not drawn between the change of its vertices and that of their colours.
             was_visible, self.surface.visible = self.surface.visible, False
             self.surface.data, self.surface.vertex_colors = data, keywords["vertex_colors"]
-            self.surface.affine, self.surface.visible = np.eye(4), was_visible
+            self.surface.scale, self.surface.affine = keywords["scale"], np.eye(4)
+            self.surface.visible = was_visible

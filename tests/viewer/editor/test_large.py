@@ -13,18 +13,24 @@ import volseg as vs
 from tests.blocks.conftest import SMALL
 from volseg.blocks.options import block_options
 from volseg.metrics import dice
+from volseg.viewer.contents import load
 from volseg.viewer.editor.api import Api
 from volseg.viewer.editor.session import Session
 
 
 @contextmanager
-def opened_as_large(name, **options):
+def small_blocks():
     token = block_options.set(SMALL)
     try:
-        with closing(Session.open(Path(name), **options)) as session:
-            yield session
+        yield
     finally:
         block_options.reset(token)
+
+
+@contextmanager
+def opened_as_large(name, **options):
+    with small_blocks(), closing(Session.open(Path(name), **options)) as session:
+        yield session
 
 
 @pytest.fixture(params=["ct.ome.zarr", "ct.tif"])
@@ -78,3 +84,12 @@ def test_the_finer_picture_lies_on_the_coarse_one(name, axis):
     assert fine.size > 1.5 * ball.take(index, axis).size
     middle = low + (np.argwhere(fine > 128).mean(axis=0) + 0.5) / fine.shape * (high - low)
     assert middle == pytest.approx(np.argwhere(ball.take(index, axis)).mean(axis=0), abs=0.35)
+
+
+def test_the_viewer_takes_reduced_copies(name, oblique):
+    vs.write_labels("ball" + name[2:], oblique[1])
+    with small_blocks():
+        scan, ball = load([name, "ball" + name[2:]], {})
+    assert scan.value.array.size <= SMALL.reduced
+    bright = scan.value.grid.to_world(np.argwhere(scan.value.array > 100).mean(axis=0))
+    assert ball.mesh.vertices.mean(axis=0) == pytest.approx(bright, abs=1)

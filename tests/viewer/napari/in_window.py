@@ -190,6 +190,11 @@ def test_filling_on_a_layer_that_napari_made(user, oblique):
     drawn.data[::5] = ball[::5]
     assert "least certain" in user.press("Fill between slices")
     assert dice(user.viewer.layers[-1].data, ball) > 0.93
+    vs.write_mesh("all.stl", vs.extract_surface(vs.LabelMap(oblique[0].array > -99, oblique[0].grid)))
+    user.open("all.stl")
+    assert drawn.world_to_data([each.start for each in user.viewer.dims.range]) == pytest.approx(
+        [-1] * 3, abs=1e-3
+    )
     drawn.save("drawn.nrrd")
     saved = vs.read_labels("drawn.nrrd")
     assert saved.grid.matches(oblique[0].grid) and not saved.array[oblique[1].array == 0].any()
