@@ -8,6 +8,8 @@ It is an SQLite file, so an edit is stored whole or not at all, and only one edi
 Version 2 adds `mask_edits`, with a row for each edit after which the labels are held as a mask, and `notes`.
 A note is JSON: an edit "replaces" everything with "seeds" (which ends a mask) or a "mask", has "filled"
 a label between slices, or adds "corrections", each a list of voxels.
+
+The voxels of a large volume's journal are those of its reduced copy, and its "image" starts with "reduced".
 """
 
 import json

@@ -11,7 +11,7 @@ from PIL import Image
 
 import volseg as vs
 from tests.blocks.conftest import SMALL
-from volseg.blocks.options import block_options
+from volseg.blocks.options import BlockOptions, block_options
 from volseg.metrics import dice
 from volseg.viewer.contents import load
 from volseg.viewer.editor.api import Api
@@ -93,3 +93,12 @@ def test_the_viewer_takes_reduced_copies(name, oblique):
     assert scan.value.array.size <= SMALL.reduced
     bright = scan.value.grid.to_world(np.argwhere(scan.value.array > 100).mean(axis=0))
     assert ball.mesh.vertices.mean(axis=0) == pytest.approx(bright, abs=1)
+
+
+def test_the_copy_by_which_stored_journals_know_a_volume_stays_the_same(tmp_path, monkeypatch):
+    """If the reduction changes, the editor must still make the old copy for the journals that name it."""
+    monkeypatch.chdir(tmp_path)
+    vs.write_volume("ramp.tif", (np.arange(30 * 40 * 50) % 251).astype(np.uint8).reshape(30, 40, 50))
+    with opened_as_large("ramp.tif") as session:
+        assert session.document.journal.image.startswith("reduced 940dac58bd9bee88")
+    assert BlockOptions().reduced == 2**25
