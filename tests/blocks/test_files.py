@@ -109,7 +109,7 @@ def test_ome_zarr_gives_its_axes_units_position_and_pyramid(version, tmp_path):
     assert np.allclose(volume.grid.spacing, [0.004, 0.003, 0.002]) and np.allclose(
         volume.grid.origin, [0.3, 0.2, 0.1]
     )
-    assert np.array_equal(volume.voxels[BOX][..., 1], VOXELS[BOX] // 4)
+    assert np.array_equal(volume.voxels[2::9, ..., 1], VOXELS[2::9] // 4)
     small = vs.reduce_volume(volume, 10_000)
     level = ngff_zarr.from_ngff_zarr(tmp_path / "a.zarr").images[1]
     assert np.array_equal(small.array[..., 0], level.data[1, 0].compute())

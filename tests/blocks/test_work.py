@@ -53,6 +53,13 @@ def on_the_whole(function, *arguments, **options):
 
 
 @pytest.fixture(autouse=True)
+def small_blocks(small_blocks):
+    """Twelve blocks."""
+    block_options.set(options := replace(small_blocks, side=24))
+    return options
+
+
+@pytest.fixture(autouse=True)
 def never_whole(monkeypatch):
     def refuse(voxels, *_, **__):
         assert voxels.shape[:3] != SHAPE, "the volume was read whole"
@@ -125,7 +132,8 @@ def test_measures_in_blocks_are_those_of_the_whole(dtype):
 
 def test_the_surface_has_no_seam():
     labels = blobs()
-    whole, mesh = on_the_whole(vs.extract_surface, labels), vs.extract_surface(lazily(labels))
+    with vs.use_threads(2):
+        whole, mesh = on_the_whole(vs.extract_surface, labels), vs.extract_surface(lazily(labels))
     assert mesh.is_closed and len(mesh.faces) == len(whole.faces) and mesh.names == whole.names
     one_block = on_the_whole(vs.extract_surface, lazily(labels))
     assert (np.quantile(vs.distance_to_mesh(mesh.vertices, one_block), [0.99, 1]) < [0.1, 0.5]).all()
@@ -140,7 +148,7 @@ def test_the_surface_has_no_seam():
 
 
 def test_a_surface_past_the_limit_is_simplified_and_stays_closed(small_blocks):
-    block_options.set(replace(small_blocks, side=8, most_faces=1500))
+    block_options.set(replace(small_blocks, side=12, most_faces=1500))
     mask = ball((20, 24, 30), 19) & ~ball((20, 24, 26), 9)
     mesh = vs.extract_surface(lazily(vs.LabelMap(mask, GRID)))
     theirs = trimesh.Trimesh(mesh.vertices, mesh.faces)
@@ -275,8 +283,8 @@ def test_an_interrupted_run_resumes_unless_its_input_or_options_changed(
         return volseg_cli("segment", scan, "--threshold", level, "-o", tmp_path / "out.zarr", "--threads", 1)
 
     monkeypatch.setattr(Blocks, "make", counted)
-    for change, level, expected in [(None, 100, 36 - 20), (None, 101, 36), (np.s_[:9], 100, 36)]:
-        limit = 20
+    for change, level, expected in [(None, 100, 12 - 5), (None, 101, 12), (np.s_[:9], 100, 12)]:
+        limit = 5
         assert run(100).status == 130
         volume, limit = two_balls()[0], None
         if change:
@@ -296,7 +304,7 @@ def test_blocks_are_made_on_a_cluster(scan, tmp_path, volseg_cli):
     with LocalCluster(n_workers=1, processes=False, **settings) as cluster, Client(cluster) as client:
         arguments = "segment", scan, "--threshold", 100, "--json", "--mesh"
         report = volseg_cli(*arguments, tmp_path / "a.stl", "--scheduler", cluster.scheduler_address).report
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 6
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 3
     assert report["labels"] == volseg_cli(*arguments, tmp_path / "b.stl").report["labels"]
     assert (tmp_path / "a.stl").read_bytes() == (tmp_path / "b.stl").read_bytes()
 

@@ -99,14 +99,18 @@ class Lazy:
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        parts = (*(key if isinstance(key, tuple) else (key,)), *[slice(None)] * 3)[:3]
-        spans = [range(size)[part] for part, size in zip(parts, self.shape, strict=False)]
+        parts = list(key) if isinstance(key, tuple) else [key]
+        at = next((turn for turn, part in enumerate(parts) if part is ...), len(parts))
+        parts[at : at + 1] = [slice(None)] * (self.ndim - len(parts) + (at < len(parts)))
+        spans = [range(size)[part] for part, size in zip(parts, self.shape[:3], strict=False)]
+        if isinstance(spans[0], range) and abs(spans[0].step) > 1:
+            return np.stack([self[z, *parts[1:]].copy() for z in spans[0]])
         ends = [sorted((span[0], span[-1]) if isinstance(span, range) else (span, span)) for span in spans]
         box = tuple(slice(first, last + 1) for first, last in ends)
         needed = math.prod(box_shape(box) + self.shape[3:]) * self.dtype.itemsize
         require_memory(needed, "Holding this much of a large volume at once", REMEDY)
         steps = tuple(slice(None, None, span.step) if isinstance(span, range) else 0 for span in spans)
-        return self.read(box)[steps]
+        return self.read(box)[*steps, *parts[3:]]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)

@@ -1,4 +1,4 @@
-"""Does a function of each block, on threads or on a cluster, and keeps each result as soon as it is made."""
+"""Keeps what a function makes of each block as soon as it is made, so that a second run resumes."""
 
 import hashlib
 import math
@@ -14,8 +14,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -23,19 +21,16 @@ from typing import Any
 import numpy as np
 
 from volseg.blocks.lazy import Lazy, overlap, relative, tiles, whole_box
-from volseg.blocks.options import BlockOptions, block_options
-from volseg.errors import InputError, TooLargeError
+from volseg.blocks.options import block_options
+from volseg.blocks.running import on_cluster, on_threads
+from volseg.errors import TooLargeError
 from volseg.grid import Box, box_shape
-from volseg.memory import available_bytes
-from volseg.parallel import map_threads, thread_count, use_threads
-from volseg.progress import Observer, note, observed_by, stage
+from volseg.progress import note
 
 Facts = dict[str, Any]  # Arrays and numbers, by name.
 # It gives a block's voxels or the one value that fills it, or None if it makes none; and perhaps some facts.
 Task = Callable[[Box], tuple[Any, Facts]]
 
-_BLOCKS_PER_TASK = 32  # On a cluster, where each task carries a copy of the function.
-_BYTES_PER_THREAD = 400e6
 _FOLDER_PREFIX = "blocks-"
 
 
@@ -143,65 +138,13 @@ class Blocks(Lazy):
 
 def _digest(*described: Any) -> str:
     """Equal for the same function of the same voxels, with the same options, in the same volseg."""
+    from importlib.metadata import version
+
     digest = hashlib.sha256()
     pickler = pickle.Pickler(SimpleNamespace(write=digest.update), 5)
     pickler.fast = True  # Or the bytes would depend on which equal objects are the same one.
     pickler.dump((version("volseg"), block_options.get(), described))
     return digest.hexdigest()[:32]
-
-
-def _quietly(options: BlockOptions, function: Callable[[Box], Any], box: Box) -> Any:
-    """One block, on one thread. Its own stages and notes would mislead."""
-    token = block_options.set(options)
-    try:
-        with use_threads(1), observed_by(Observer()):
-            return function(box)
-    finally:
-        block_options.reset(token)
-
-
-def _threads() -> int:
-    return max(1, min(thread_count(), int(available_bytes() / _BYTES_PER_THREAD)))
-
-
-def on_threads(name: str, function: Callable[[Box], Any], boxes: list[Box], dask: bool = False) -> list[Any]:
-    """`function` of each box, on this machine, as a stage of that name. Nothing is kept."""
-    run = partial(_quietly, block_options.get(), function)
-    with stage(name, len(boxes)) as advance, use_threads(_threads()):
-        if not (dask and find_spec("dask")):
-            return map_threads(lambda box: (run(box), advance())[0], boxes)
-        from concurrent.futures import ThreadPoolExecutor
-
-        from dask.callbacks import Callback
-        from dask.threaded import get
-
-        graph = {f"{name}-{turn:09}": (partial(run, box),) for turn, box in enumerate(boxes)}
-        # Leaving the pool waits for its blocks, so that none is written after the job has stopped.
-        with ThreadPoolExecutor(thread_count()) as pool:
-            counter = Callback(posttask=lambda *_: advance())._callback
-            return list(get(graph, list(graph), pool=pool, callbacks=[counter]))
-
-
-def _make_on_worker(run: Callable[[Box], None], boxes: list[Box], threads: int) -> None:
-    with use_threads(threads):
-        map_threads(run, boxes)
-
-
-def _on_cluster(name: str, function: Callable[[Box], None], boxes: list[Box], scheduler: str) -> None:
-    from volseg.blocks.cluster import existing_cluster
-
-    batches = [boxes[first : first + _BLOCKS_PER_TASK] for first in range(0, len(boxes), _BLOCKS_PER_TASK)]
-    run = partial(_make_on_worker, partial(_quietly, block_options.get(), function))
-    with existing_cluster(scheduler) as cluster, stage(name, len(batches)) as advance:
-        for _, outcome in cluster.map(run, batches, [0] * len(batches)):
-            if isinstance(outcome, FileNotFoundError):
-                raise InputError(
-                    f"A worker cannot see {outcome.filename}. "
-                    "Put the inputs and the output where every worker finds them under the same paths."
-                )
-            if isinstance(outcome, Exception):
-                raise outcome
-            advance()
 
 
 def map_blocks(
@@ -234,7 +177,7 @@ def map_blocks(
             note("Blocks that an earlier run finished are used again.")
         place.used.add(folder)
     if missing and place and place.scheduler and not here:
-        _on_cluster(name, partial(blocks.make, task), missing, place.scheduler)
+        on_cluster(name, partial(blocks.make, task), missing, place.scheduler)
     elif missing:
         on_threads(name, partial(blocks.make, task), missing, dask=True)
     return blocks

@@ -11,7 +11,8 @@ import numpy as np
 from volseg.blocks.lazy import Lazy, tiles, uniform, whole_box
 from volseg.blocks.options import block_options
 from volseg.blocks.pyramid import finer_box, shrunk
-from volseg.blocks.store import at_hand, on_threads
+from volseg.blocks.running import on_threads
+from volseg.blocks.store import at_hand
 from volseg.errors import InputError, import_extra
 from volseg.grid import Box, Grid, Source
 from volseg.io.atomic import ZARR_MARK, atomic_output
