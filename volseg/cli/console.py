@@ -111,13 +111,12 @@ def print_report(report: Mapping[str, Any], as_json: bool, observer: Observer | 
     if as_json:
         print(json.dumps(report, indent=2))
         return
-    console = Console()
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="bold")
-    facts.add_column(overflow="fold")
+    console, facts = Console(), []
     for key, value in report.items():
         if isinstance(value, list) and value and isinstance(value[0], Mapping):
             _print_table(console, key, value)
         elif key != "notes" and value not in (None, [], {}):  # Notes were shown as they came.
-            facts.add_row(_heading(key), Text(_cell(value)))
-    console.print(facts)
+            facts.append((str(_heading(key)), _cell(value)))
+    width = max((len(heading) for heading, _ in facts), default=0) + 2
+    for heading, text in facts:  # The terminal wraps these, so that paths and commands can be copied whole.
+        console.print(Text.assemble((heading.ljust(width), "bold"), text), soft_wrap=True)
