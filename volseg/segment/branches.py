@@ -12,7 +12,7 @@ from volseg.segment.flood import BARRED, OWN, RIVAL, flood
 from volseg.segment.memo import Memo
 from volseg.segment.options import PlainOptions
 from volseg.segment.scan import Scan
-from volseg.segment.shades import OBJECT, SURROUNDINGS, Shading, bulk, extreme
+from volseg.segment.shades import NEXT, OBJECT, SURROUNDINGS, Shading, bulk, extreme
 from volseg.segment.sketch import Sketch
 from volseg.segment.sketcher import widened
 from volseg.segment.strokes import TOUCHING
@@ -22,7 +22,6 @@ Branches = tuple[np.ndarray, np.ndarray]
 NO_BRANCHES: Branches = np.zeros((0, 3), int), np.zeros(0, np.float32)
 
 _BYTES_PER_VOXEL = 12
-_NEXT = np.ones(3, int)
 _SPARSE = np.s_[::2, ::2, ::2]
 
 
@@ -64,9 +63,9 @@ class _Search:
 
     def _too_bright(self, ceiling: int) -> np.ndarray:
         """What is above `ceiling`, with its edge, which passes through the object's shade on its way down."""
-        bright = extreme((self.shades > ceiling) & ~self.body, _NEXT, np.maximum)
+        bright = extreme((self.shades > ceiling) & ~self.body, NEXT, np.maximum)
         if bright.any():
-            bright |= extreme(bright, 2 * _NEXT, np.maximum) & (self.shades - self.branch_bulk < self.rise)
+            bright |= extreme(bright, 2 * NEXT, np.maximum) & (self.shades - self.branch_bulk < self.rise)
         return bright
 
     def _marked_doubt(self, clutter: int, others: tuple[np.ndarray, ...]) -> int:
@@ -80,7 +79,7 @@ class _Search:
     def _unmarked_doubt(self, ceiling: int) -> int:
         """The same for the scan's unmarked tissue: what is thick and even, and not the sketch."""
         tissue = self.tissue_bulk[_SPARSE]
-        is_even = np.maximum(extreme(tissue, _NEXT, np.maximum), self.shades[_SPARSE]) - tissue < self.flat
+        is_even = np.maximum(extreme(tissue, NEXT, np.maximum), self.shades[_SPARSE]) - tissue < self.flat
         counts = np.bincount(tissue[is_even & ~self.body[_SPARSE]], minlength=256)[:ceiling]
         brighter = np.cumsum(counts[::-1]) * (self.body.size / tissue.size)
         top = int(np.count_nonzero(brighter > self.options.tissue_volume * self.volume))
@@ -108,7 +107,7 @@ class _Search:
             return NO_BRANCHES
         peaks = extreme(self.shades * owned, rim, np.maximum)
         beyond[beyond] = self._counts(beyond, peaks[beyond])
-        kept = extreme(extreme(beyond, rim + 1, np.maximum) & owned, _NEXT, np.maximum)
+        kept = extreme(extreme(beyond, rim + 1, np.maximum) & owned, NEXT, np.maximum)
         at = np.unravel_index(np.flatnonzero(kept & (owners <= OWN)), kept.shape)
         scores = (self.shades[at] - self._outline(at, peaks[at])) / (self.options.softness * self.span)
         return np.column_stack(at)[scores > 0], np.minimum(scores[scores > 0], 1).astype(np.float32)

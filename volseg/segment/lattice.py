@@ -76,6 +76,16 @@ class Lattice:
         """For each cell, the value at its middle in an array as large as the scan."""
         return scan[np.ix_(*self._middles)]
 
+    def at(self, values: np.ndarray, voxels: tuple[np.ndarray, ...], outside: float = 0) -> np.ndarray:
+        """The cells' `values` at the scan's `voxels`, which are indices along each axis."""
+        axes = zip(self._edges, voxels, self.corner, strict=True)
+        cells = tuple(edges.searchsorted(along - start + 0.5) for edges, along, start in axes)
+        return np.pad(values, 1, constant_values=outside)[cells]
+
+    def read(self, values: np.ndarray, other: "Lattice") -> np.ndarray:
+        """`values` on the `other` lattice, at the middles of these cells."""
+        return other.at(values, np.ix_(*self._middles))
+
     def enlarged(self, values: np.ndarray) -> np.ndarray:
         """Each voxel of the box with its cell's value."""
         for axis, along in reversed(list(enumerate(self.positions()))):

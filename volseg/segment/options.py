@@ -45,6 +45,63 @@ class PlainOptions:
 
 
 @dataclass(frozen=True)
+class BoneOptions:
+    """The constants of a bone's sketch. Each one's unit stands first in its comment.
+
+    *Density* is 0 in soft tissue and 1 in cortex. *Firmness*, the cost of cutting, is about its square.
+    """
+
+    # What is a bone.
+    cortex: float = 225  # Shade that the sketch's rim reaches, at least...
+    core: float = 175  # ...and its core has, at most. A vessel is brightest in the middle.
+    explained: float = 0.75  # Share of the strokes that lie on bone or marrow, at least.
+    # Densities.
+    cortex_share: float = 0.85  # Quantile, among cells brighter than the object, whose density is 1.
+    faint: float = 0.18  # Density that may be bone.
+    outline: float = 0.2  # Density of a voxel on the outline.
+    clear: float = 0.25  # Density that is bone even outside the first sketch.
+    dense: float = 0.45  # Density that contrast in organs does not reach.
+    densest: float = 1.9  # Density. Metal counts as this.
+    softness: float = 0.1  # Density past the outline, at which the evidence is whole.
+    # Marrow.
+    marrow_reach: float = 1.4  # Sizes, within which it has bone in...
+    marrow: float = 0.88  # ...this share of all directions; or...
+    sketched_marrow: float = 0.75  # ...this, in the first sketch; or...
+    dark_marrow: float = 0.95  # ...this, if like a disc or the spinal canal it is darker than...
+    dark: float = 0.1  # ...this quantile of the strokes.
+    # Joints.
+    valley: float = 0.06  # Density. A valley this deep is half as firm.
+    least_firmness: float = 0.005  # Firmness.
+    least_speed: float = 0.1  # Share of the usual, for a path across a valley.
+    pull: float = 1  # Firmness over sizes, for each unit of volume beside a stroke...
+    pull_reach: float = 0.5  # ...and the sizes over which that falls e times.
+    toll: float = 0.01  # The same unit, against all bone. It pays for cutting off the neighbours.
+    out_of_view: float = 4  # Sizes, for which bone is taken to run on past the box.
+    most_cut: tuple[float, float] = (0.7, 0.25)  # Shares of its surface: in all, and through marrow.
+    # Where the cut finds no joint.
+    firm: float = 0.25  # Firmness of such a stump, in the mean over...
+    patch: float = 0.15  # ...sizes.
+    gap: float = 0.5  # Sizes. Bone that is this near, but...
+    way_round: float = 2.5  # ...this far along a path, is a neighbour's.
+    behind: float = 0.7  # Sizes from a stump, within which it is not.
+    quick: float = 0.55  # Density, above which paths from the stump and from neighbours get quicker.
+    stump_pull: float = 0.2  # As `pull`.
+    stump_reach: float = 2  # As `pull_reach`.
+    most_growth: float = 3  # Times its volume. More than that is not one bone.
+    # Cortex thinner than a voxel.
+    membrane_blur: float = 0.8  # Cells, after which it stands...
+    membrane_rise: float = 0.03  # ...this density above both its sides.
+    membrane_reach: float = 1  # Sizes, within which it meets solid bone in...
+    membrane_rim: float = 0.9  # ...this share of the directions along it.
+    membrane_crowding: float = 0.24  # Share of solid bone within two cells, at most.
+    # The skeleton.
+    several: int = 6  # Strokes on one slice, that mean all the bones.
+    long: float = 1.5  # Sizes, of an unmarked bone that touches none of them. Its peaks stand...
+    unmarked_cortex: float = 0.55  # ...this density above the tissue beside it, which has...
+    air: float = -0.5  # ...at least this.
+
+
+@dataclass(frozen=True)
 class SegmentOptions:
     """The constants of segmentation from seeds. Each one's unit stands first in its comment.
 
@@ -110,6 +167,7 @@ class SegmentOptions:
     least_step: float = 0.01  # Standard deviations of the image, for one with no noise.
     connectivity: int = 18  # Neighbours. As accurate as 26 on the benchmark, and faster.
     plain: PlainOptions = field(default_factory=PlainOptions)
+    bone: BoneOptions = field(default_factory=BoneOptions)
     # Suggested strokes.
     doubt_scale: float = 0.4  # Preference, that leaves a cell e times less in doubt than none.
     patch_radius: int = 8  # Cells.

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.grid import Box, bounding_box, box_shape
 from volseg.parallel import map_ranges
@@ -13,7 +12,7 @@ from volseg.segment.prior import SketchPrior
 from volseg.segment.scan import Scan
 from volseg.segment.shades import OBJECT, Shading
 from volseg.segment.sketch import Sketch
-from volseg.segment.strokes import TOUCHING
+from volseg.segment.strokes import pieces_at
 
 _SAMPLES = 4000
 
@@ -26,10 +25,9 @@ def _noise(scan: Scan, shading: Shading, voxels: np.ndarray) -> float:
     return float(np.median(np.abs(shading(scan.colours(here)) - shading(scan.colours(there)))))
 
 
-def _shading(sketch: Sketch, shell: np.ndarray, marked: np.ndarray) -> Shading | None:
+def _shading(sketch: Sketch, marked: np.ndarray) -> Shading | None:
     """The object's colour is the sketch's, unless that is mostly hollow. Then it is the `marked` colours'."""
-    inside, around = (np.median(sketch.cells.image[:, cells], axis=1) for cells in (sketch.inside, shell))
-    stroke = np.median(marked, axis=0)
+    (inside, around), stroke = sketch.colours, np.median(marked, axis=0)
     is_hollow = 2 * np.linalg.norm(inside - around) < np.linalg.norm(stroke - around)
     return Shading.between(stroke if is_hollow else inside, around, sketch.cells)
 
@@ -43,9 +41,9 @@ def _is_compact(sketch: Sketch) -> bool:
     )
 
 
-def _standing(scan: Scan, sketch: Sketch, shell: np.ndarray, shading: Shading) -> Standing | None:
+def _standing(scan: Scan, sketch: Sketch, shading: Shading) -> Standing | None:
     """`None` if the object does not stand out enough for anything to be plainly its own."""
-    image, options = sketch.cells.image, sketch.cells.options.plain
+    image, shell, options = sketch.cells.image, sketch.shell, sketch.cells.options.plain
     clutter, most = map(round, np.quantile(shading(image[:, shell].T), options.clutter))
     if clutter > options.most_clutter or (most > options.compact_clutter and _is_compact(sketch)):
         return None
@@ -56,10 +54,10 @@ def _standing(scan: Scan, sketch: Sketch, shell: np.ndarray, shading: Shading) -
 
 
 def plainly_joined(
-    scan: Scan, sketch: Sketch, shell: np.ndarray, shading: Shading, others: np.ndarray, finder: BranchFinder
+    scan: Scan, sketch: Sketch, shading: Shading, others: np.ndarray, finder: BranchFinder
 ) -> Branches:
     """The term for what looks like nothing but the object, and is joined to it."""
-    standing = _standing(scan, sketch, shell, shading)
+    standing = None if sketch.outline else _standing(scan, sketch, shading)
     return finder.find(sketch, standing, others) if standing else NO_BRANCHES
 
 
@@ -86,12 +84,10 @@ class PlainEvidence:
         cls, scan: Scan, sketch: Sketch, own: np.ndarray, others: np.ndarray, finder: BranchFinder
     ) -> "PlainEvidence":
         """`own` and `others` (n, 3) are the voxels that this object and all other labels mark."""
-        share, (least, most) = sketch.share_nearby, sketch.cells.options.plain.shell
-        shell = (share > least) & (share < most) & ~sketch.inside & ~sketch.cells.excluded
         marked = scan.colours(own)
-        if not shell.any() or not (shading := _shading(sketch, shell, marked)):
+        if not sketch.shell.any() or not (shading := _shading(sketch, marked)):
             return cls(sketch)
-        branches = plainly_joined(scan, sketch, shell, shading, others, finder)
+        branches = plainly_joined(scan, sketch, shading, others, finder)
         return cls(sketch, branches, shading, plainly_other(scan, sketch, shading, marked))
 
     @property
@@ -112,7 +108,8 @@ class PlainPrior(SketchPrior):
     def __init__(self, evidence: PlainEvidence, box: Box, areas: np.ndarray) -> None:
         super().__init__(evidence.sketch, box)
         voxels, self._scores = evidence.branches
-        self._branches = np.ravel_multi_index((voxels - [part.start for part in box]).T, box_shape(box))
+        self._corner = np.array([part.start for part in box])
+        self._branches = np.ravel_multi_index((voxels - self._corner).T, box_shape(box))
         self._evidence, self._weight = evidence, 1 + areas.sum() * (1 + self._options.edge_floor)
 
     @property
@@ -134,6 +131,12 @@ class PlainPrior(SketchPrior):
     def score(self, voxels: np.ndarray, image: np.ndarray, terms: np.ndarray) -> None:
         super().score(voxels, image, terms)
         scores, shading = terms[0], self._evidence.shading
+        sketch, corner = self._evidence.sketch, self._corner
+        if outline := sketch.outline:
+            at = np.unravel_index(voxels, image.shape[:3])
+            levels = sketch.cells.lattice.at(outline.levels, tuple(map(np.add, at, corner)), np.nan)
+            plain = np.clip((outline.shading(image[at]) - levels) / outline.softness, -1, 1)
+            np.copyto(scores, self._weight * plain, where=np.isfinite(levels))
         if shading and len(voxels):
             is_other = shading(image.reshape(-1, image.shape[3]).take(voxels, axis=0)) < self._evidence.other
             scores[is_other] = np.minimum(scores[is_other], -self._weight)
@@ -142,9 +145,10 @@ class PlainPrior(SketchPrior):
             np.maximum.at(scores, places[is_free], self._weight * self._scores[is_free])
 
     def drop_islands(self, labels: np.ndarray, value: int, marked: np.ndarray) -> None:
-        """Clear the ends of branches that the cut has parted from the seeds `marked` (n, 3)."""
-        if len(self._branches) and (box := bounding_box(labels == value)):
-            pieces, count = ndimage.label(labels[box] == value, TOUCHING)
-            is_island = np.ones(count + 1, bool)
-            is_island[0] = is_island[pieces[*(marked - [part.start for part in box]).T]] = False
-            labels[box][is_island.take(pieces)] = 0
+        """Clear the ends of branches, and crumbs of bone, that are parted from the seeds `marked` (n, 3)."""
+        sketch = self._evidence.sketch
+        if sketch.unmarked is not None:
+            marked = np.r_[marked, sketch.cells.lattice.middles(sketch.unmarked) - self._corner]
+        if (len(self._branches) or sketch.outline) and (box := bounding_box(labels == value)):
+            found, marked = labels[box] == value, marked[labels[*marked.T] == value]
+            labels[box][found & ~pieces_at(found, tuple((marked - [part.start for part in box]).T))] = 0

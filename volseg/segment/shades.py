@@ -9,6 +9,7 @@ from volseg.segment.lattice import Cells
 from volseg.segment.memo import round_log
 
 SURROUNDINGS, OBJECT = 50, 150  # The shades of the two.
+NEXT = np.ones(3, int)  # The radii that reach a voxel's neighbours.
 _MOST_VARIANCE = 0.6  # Of one pass of a filter three voxels wide.
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.cut import GridLabeller
 from volseg.energy.boundary import boundary_weights, whole_unit
@@ -14,8 +13,9 @@ from volseg.segment.intensity import Window
 from volseg.segment.lattice import Cells
 from volseg.segment.necks import beyond_necks
 from volseg.segment.options import SegmentOptions
+from volseg.segment.shades import Shading
 from volseg.segment.smoothing import smooth_between_edges
-from volseg.segment.strokes import TOUCHING, Strokes
+from volseg.segment.strokes import Strokes, pieces_at
 from volseg.segment.terms import TERMS, Cues, Features, nearness
 
 _BYTES_PER_CELL = 400
@@ -23,11 +23,23 @@ _HARD = 2**27
 
 
 @dataclass(frozen=True, eq=False)
+class Outline:
+    """For each cell, the shade in `levels` above which its voxels are the object's, or NaN if none is known.
+
+    The evidence is whole `softness` shades to either side.
+    """
+
+    shading: Shading
+    levels: np.ndarray
+    softness: float
+
+
+@dataclass(frozen=True, eq=False)
 class Sketch:
     """An object on a coarse lattice: the cells `inside` it, and each cell's `preference` for it.
 
     `between_objects` rises to 1 where this object's seeds and another's are both much nearer than the
-    background's.
+    background's. A bone has an `outline`, and may have `unmarked` cells, which need not be joined to a seed.
     """
 
     cells: Cells
@@ -35,10 +47,23 @@ class Sketch:
     inside: np.ndarray
     preference: np.ndarray
     between_objects: np.ndarray
+    outline: Outline | None = None
+    unmarked: np.ndarray | None = None
 
     @cached_property
     def share_nearby(self) -> np.ndarray:
         return self.cells.nearby(self.inside.astype(np.float32))
+
+    @cached_property
+    def shell(self) -> np.ndarray:
+        """The cells that show the object's surroundings."""
+        share, (least, most) = self.share_nearby, self.cells.options.plain.shell
+        return (share > least) & (share < most) & ~self.inside & ~self.cells.excluded
+
+    @cached_property
+    def colours(self) -> list[np.ndarray]:
+        """The median colours (channel,) inside the sketch and in its shell."""
+        return [np.median(self.cells.image[:, cells], axis=1) for cells in (self.inside, self.shell)]
 
 
 class SketchEnergy:
@@ -78,7 +103,4 @@ class SketchEnergy:
         costs = np.zeros((2, *own.shape), np.int32)
         costs[0], costs[1] = np.maximum(self._unit * preference, 0), np.maximum(-self._unit * preference, 0)
         costs[1][(others | self._cells.excluded) & ~own] = costs[0][own] = _HARD
-        pieces, count = ndimage.label(self._cut.minimise(costs), TOUCHING)
-        seeded = np.zeros(count + 1, bool)
-        seeded[pieces[own]] = True
-        return seeded.take(pieces)
+        return pieces_at(self._cut.minimise(costs), own)

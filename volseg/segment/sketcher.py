@@ -1,10 +1,11 @@
 """Chooses the box and lattice for one object's sketch, and widens them until the object fits."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
 from volseg.grid import Box, box_shape
+from volseg.segment.bones import Bone
 from volseg.segment.intensity import find_window
 from volseg.segment.lattice import Cells, Lattice
 from volseg.segment.memo import Memo, round_log
@@ -51,19 +52,44 @@ class Sketcher:
         size = round_log(np.sqrt(clearance * radius), options, spacing.min())
         margin = np.ceil((options.margin_clearances * clearance + options.margin_sizes * size) / spacing)
         box = self._box(own.min(axis=0) - margin, own.max(axis=0) + 1 + margin)
-        while True:
-            lattice = self._lattice(box, clearance, options.most_cells // len(objects))
-            cells = self._memo.call("cells", self._cells, lattice)
-            masks = [lattice.mask_of(indices) for indices in listed]
+        most_cells = max(options.cells, options.most_cells // len(objects))
+
+        def strokes_on(cells: Cells) -> list[Strokes]:
+            masks = [cells.lattice.mask_of(indices) for indices in listed]
             if marks.filled is not None:  # A cell on no region's rim is marked throughout, or not at all.
-                middles = lattice.sample(marks.filled) * ~cells.excluded
+                middles = cells.lattice.sample(marks.filled) * ~cells.excluded
                 masks = [mask | np.isin(middles, values) for mask, values in zip(masks, kinds, strict=True)]
-            own_cells = Strokes(masks[0], cells.spacing / size, options)
-            other_cells, background_cells = (replace(own_cells, mask=mask & ~masks[0]) for mask in masks[1:])
-            window = find_window(cells.image, own_cells, background_cells | other_cells)
+            masks[1:] = [mask & ~masks[0] for mask in masks[1:]]
+            return [Strokes(mask, cells.spacing / size, options) for mask in masks]
+
+        def as_anything(box: Box) -> Sketch:
+            cells = self._memo.call("cells", self._cells, self._lattice(box, clearance, most_cells))
+            own, other_objects, background = strokes_on(cells)
+            window = find_window(cells.image, own, background | other_objects)
             energy = self._memo.call("energy", SketchEnergy, cells, window, size, options, self._solver)
-            sketch = energy.minimise(own_cells, other_cells, background_cells)
-            if (wider := widened(box, sketch.inside, self._scan.grid.shape)) == box:
+            return energy.minimise(own, other_objects, background)
+
+        first = self._fitted(as_anything, box)
+        if not (bone := Bone.of(first)):
+            return first
+
+        def as_bone(box: Box) -> Sketch:
+            lattice = Lattice.within_budget(box, spacing, most_cells, options.steps_per_octave)
+            cells = self._memo.call("bone's cells", self._cells, lattice)
+            own, other_objects, background = strokes_on(cells)
+            return bone.sketch(cells, own, background | other_objects, self._solver) or first
+
+        return self._fitted(as_bone, box)
+
+    def _fitted(self, sketch_in: Callable[[Box], Sketch], box: Box) -> Sketch:
+        """The sketch in `box`, which is widened until it fits."""
+        shape = self._scan.grid.shape
+        while True:
+            sketch = sketch_in(box)
+            wider = widened(box, sketch.inside, shape)
+            if sketch.unmarked is not None:  # The rest of a skeleton may lie anywhere.
+                wider = tuple(slice(0, size) for size in shape)
+            if wider == box or sketch.cells.lattice.box != box:
                 return sketch
             box = wider
 
