@@ -304,7 +304,8 @@ def test_blocks_are_made_on_a_cluster(scan, tmp_path, volseg_cli):
     with LocalCluster(n_workers=1, processes=False, **settings) as cluster, Client(cluster) as client:
         arguments = "segment", scan, "--threshold", 100, "--json", "--mesh"
         report = volseg_cli(*arguments, tmp_path / "a.stl", "--scheduler", cluster.scheduler_address).report
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 3
+        # One task for each of unpacking, the threshold, the survey and the surface.
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 4
     assert report["labels"] == volseg_cli(*arguments, tmp_path / "b.stl").report["labels"]
     assert (tmp_path / "a.stl").read_bytes() == (tmp_path / "b.stl").read_bytes()
 

@@ -16,7 +16,7 @@ class BlockOptions:
     margin: int = 6  # Voxels around a block that its cut or its surface sees too.
     one_cut: int = 2**25  # Voxels. A threshold of more is cut in blocks, even in memory.
     whole: int = 2**27  # Voxels of an object's box, up to which it is segmented at full resolution at once.
-    reduced: int = 2**25  # Voxels of the copy on which a larger one is segmented first.
+    reduced: int = 2**25  # Voxels of the copy that stands in for more. Editors' journals are drawn on it.
     most_marks: int = 30_000_000  # Voxels that seeds may mark.
     most_faces: int = 5_000_000  # Triangles of a mesh.
 

@@ -153,7 +153,7 @@ def output_format(path: PathLike, grid: Grid | None, *contents: Content) -> Form
     """The format that a name's ending asks for. Refuses one that cannot hold `contents`, or `grid`."""
     rows = [row for row in FORMATS if row.holds in contents]
     if (found := next((row for row in rows if has_suffix(path, *row.writes)), None)) is None:
-        endings = ", ".join(suffix for row in rows for suffix in row.writes)
+        endings = ", ".join("." + suffix.lstrip(".") for row in rows for suffix in row.writes)
         raise InputError(f"Cannot write {path}. End the name in one of: {endings}.")
     if grid is not None and not grid.is_picture and has_suffix(path, *PICTURE_SUFFIXES):
         raise InputError(f"{path} can hold one slice, not {grid.shape[0]}. Use .nii.gz, .nrrd or .tif.")

@@ -94,7 +94,7 @@ def histogram(image: Any, channel: int, labels: Any, value: int, box: Box) -> tu
     task, (values, counts) = partial(_count_values, image, channel, labels, value), np.zeros((2, 0))
     for _, facts in map_blocks("measure", task, labels.shape, box=box).all_facts():
         values, places = np.unique(np.r_[values, facts["values"]], return_inverse=True)
-        counts = np.bincount(places, np.r_[counts, facts["counts"]])
+        counts = np.bincount(places, np.r_[counts, facts["counts"]]).astype(float)
     return values, counts
 
 

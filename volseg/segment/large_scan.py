@@ -59,7 +59,7 @@ class _LargeScan(Scan):
         views = {"array": self._voxels, "channels": _Upright(volume.voxels, turn, True)}
         vars(self).update(
             _volume=SimpleNamespace(**views),
-            _within=None if within is None else _Upright(Mapped(within, np.bool_), turn),
+            _within=None if within is None else _Upright(Mapped(within, lambda labels: labels != 0), turn),
             _orientation=SimpleNamespace(apply=lambda view: view),
         )
 

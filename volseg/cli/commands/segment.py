@@ -137,7 +137,7 @@ def command(
     label_cost: Annotated[float | None, _other("label-costs: the price of a region.", metavar="X")] = None,
     random_seed: Annotated[int | None, _other("Another random start.", metavar="N")] = None,
 ) -> None:
-    """Segment a scan or picture from a few seed strokes.
+    """Segment a scan or picture: from strokes, a threshold, a mask or outlines.
 
     volseg segment ct.nii.gz --seeds seeds.nii.gz -o liver.nii.gz --mesh liver.stl
     """
