@@ -63,10 +63,12 @@ def test_where_no_joint_shows_the_bone_is_shared_with_the_neighbours(monkeypatch
     assert segment(image, body_marks())[plate].mean() < 0.1
 
 
-def test_a_toll_far_too_high_does_not_shrink_a_bone_to_its_strokes():
-    segmenter = vs.Segmenter(scan(*SPINE), options=SegmentOptions(bone=BoneOptions(toll=0.5, pull=0.01)))
-    found = segmenter.update(vs.Seeds(body_marks(), vs.Grid.regular(X.shape), background=2)).labels.array
-    assert found[SPINE[2] & (Y < 28)].mean() > 0.9
+def test_a_toll_far_too_high_does_not_shrink_a_bone_to_its_strokes(monkeypatch):
+    segmenter = vs.Segmenter(scan(*SPINE), options=SegmentOptions(bone=BoneOptions(toll=0.7)))
+    seeds, body = vs.Seeds(body_marks(), vs.Grid.regular(X.shape), background=2), SPINE[2] & (Y < 28)
+    assert segmenter.update(seeds).labels.array[body].mean() > 0.9
+    monkeypatch.setattr(joints, "_TRIES", 1)
+    assert segmenter.update(seeds).labels.array[body].mean() < 0.5
 
 
 def test_cortex_too_thin_for_the_scan_leaves_no_hole(monkeypatch):

@@ -9,6 +9,7 @@ from benchmarks.phantoms import make_tree
 from tests.segment.scenes import dice, noise
 from volseg.segment import branches, plain, sketch
 from volseg.segment.flood import OWN, RIVAL, flood
+from volseg.segment.options import PlainOptions, SegmentOptions
 from volseg.segment.shades import bulk, extreme
 
 Z, Y, X = np.indices((64, 64, 96))
@@ -125,6 +126,16 @@ def test_updates_equal_fresh_runs_as_a_branch_is_cut_and_restored():
         assert np.array_equal(updated.labels.array, fresh.labels.array)
         assert updated.energy == fresh.energy
         assert updated.labels.array[40, 32, 55] == (strokes is marks)
+
+
+def test_halfway_places_a_noisy_vessels_outline_better():
+    volume, marks, truth, _ = make_tree(3, noise=50, size=110)
+    seeds = vs.Seeds(marks, volume.grid, background=2)
+    errors = [
+        np.count_nonzero(vs.Segmenter(volume, options=options).update(seeds).labels.array != truth)
+        for options in (None, SegmentOptions(plain=PlainOptions(halfway_weight=0)))
+    ]
+    assert errors[0] < 0.95 * errors[1]
 
 
 def test_the_flood_gives_up_a_claimed_basin_only():

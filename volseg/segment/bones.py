@@ -118,10 +118,10 @@ class Bone:
         span = float(np.quantile(near, options.cortex_share)) - self.tissue
         density = np.minimum((shades - self.tissue) / span, options.densest) * ~cells.excluded
         bright, clear = density > options.faint, density > options.clear
-        mask = bright | (enclosure(clear, steps, options.marrow_reach) > options.marrow)
-        if mask[own.mask].mean() < options.explained:
+        enclosed = np.where(bright, 1, enclosure(clear, steps, options.marrow_reach))
+        if np.mean(enclosed[own.mask] > options.sketched_marrow) < options.explained:
             return None
-        mask = pieces_at(mask & ~cells.excluded | own.mask, own.mask)
+        mask = pieces_at((enclosed > options.marrow) & ~cells.excluded | own.mask, own.mask)
         kept = Joints(density, mask, steps, options, solver).bone(own.mask, others.mask)
         refused = mask & ~kept
 
@@ -135,7 +135,7 @@ class Bone:
         marrow = (enclosure(solid | thin, steps, options.marrow_reach) > needed) & ~barred & (kept | ~bright)
         inside = pieces_at(solid | thin | marrow, own.mask)
         if (unmarked := _skeleton(density, inside, own, others.mask, options)) is not None:
-            inside |= unmarked
+            inside |= unmarked | pieces_at(refused & first & bright & ~barred | inside, own.mask)
 
         # Marrow and what lies deep keep the sketch's word. Elsewhere each voxel's own density decides.
         is_deep = ndimage.binary_erosion(inside, border_value=1) | (inside & ~bright)

@@ -10,7 +10,7 @@ from volseg.energy.paths import nearest_marks
 from volseg.segment.options import BoneOptions
 from volseg.segment.shades import NEXT, bulk, extreme
 
-_HALVINGS = 8
+_TRIES = 8
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -77,12 +77,13 @@ class Joints:
     def bone(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The cells of the bone that `own` marks."""
         options = self._options
-        pull = options.pull * self._pull(own, others, self._slowness, options.pull_reach)
         cells = np.argwhere(self._mask)
         volumes = 1 + options.out_of_view * ((cells == 0) | (cells + 1 == own.shape)) @ (1 / self._steps)
-        for halvings in range(_HALVINGS):
-            toll = options.toll / 2**halvings * volumes
-            kept = self._minimise(pull - toll, own, others)
+        for size in options.regrowth ** np.arange(_TRIES):  # A dab understates the bone's size.
+            toll, reach = options.toll / size * volumes, options.pull_reach * size
+            kept = self._minimise(
+                options.pull * self._pull(own, others, self._slowness, reach) - toll, own, others
+            )
             outline = ndimage.binary_dilation(kept) & ~kept
             face = outline & self._mask
             # A joint is lined with cortex. A cut that is not, or is all round, only carves out the strokes.

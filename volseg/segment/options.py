@@ -39,6 +39,10 @@ class PlainOptions:
     least_outline: float = 0.75  # Share of the way from the surroundings to the end of doubt, but...
     crest: float = 0.2  # ...spans below the nearby peak, so that a faint branch stays joined.
     softness: float = 0.1  # Spans past the outline, at which the evidence is whole.
+    # The outline of a slender object.
+    halfway: float = 105  # Shade at which it lies...
+    halfway_softness: float = 15  # ...and shades to either side, at which the evidence is whole.
+    halfway_weight: float = 1.25  # Cost.
     # What is plainly something else.
     other_spreads: float = 8  # Interquartile ranges from the object's strokes, and at least...
     other_shade: float = 80  # ...this dark a shade.
@@ -78,12 +82,13 @@ class BoneOptions:
     toll: float = 0.01  # The same unit, against all bone. It pays for cutting off the neighbours.
     out_of_view: float = 4  # Sizes, for which bone is taken to run on past the box.
     most_cut: tuple[float, float] = (0.7, 0.25)  # Shares of its surface: in all, and through marrow.
+    regrowth: float = 1.5  # Times the size, for a new try if the cut is more.
     # Where the cut finds no joint.
-    firm: float = 0.25  # Firmness of such a stump, in the mean over...
+    firm: float = 0.3  # Firmness of such a stump, in the mean over...
     patch: float = 0.15  # ...sizes.
     gap: float = 0.5  # Sizes. Bone that is this near, but...
     way_round: float = 2.5  # ...this far along a path, is a neighbour's.
-    behind: float = 0.7  # Sizes from a stump, within which it is not.
+    behind: float = 0.6  # Sizes from a stump, within which it is not.
     quick: float = 0.55  # Density, above which paths from the stump and from neighbours get quicker.
     stump_pull: float = 0.2  # As `pull`.
     stump_reach: float = 2  # As `pull_reach`.

@@ -54,10 +54,9 @@ def _standing(scan: Scan, sketch: Sketch, shading: Shading) -> Standing | None:
 
 
 def plainly_joined(
-    scan: Scan, sketch: Sketch, shading: Shading, others: np.ndarray, finder: BranchFinder
+    sketch: Sketch, standing: Standing | None, others: np.ndarray, finder: BranchFinder
 ) -> Branches:
     """The term for what looks like nothing but the object, and is joined to it."""
-    standing = None if sketch.outline else _standing(scan, sketch, shading)
     return finder.find(sketch, standing, others) if standing else NO_BRANCHES
 
 
@@ -72,12 +71,16 @@ def plainly_other(scan: Scan, sketch: Sketch, shading: Shading, marked: np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class PlainEvidence:
-    """A `sketch`, its `branches`, and the shade `other` below which a voxel is plainly not the object's."""
+    """A `sketch`, its `branches`, and the shade `other` below which a voxel is plainly not the object's.
+
+    An object that stands out and `is_slender` is all outline, so its sketch says little of how wide it is.
+    """
 
     sketch: Sketch
     branches: Branches = NO_BRANCHES
     shading: Shading | None = None
     other: float = -np.inf
+    is_slender: bool = False
 
     @classmethod
     def of(
@@ -87,8 +90,12 @@ class PlainEvidence:
         marked = scan.colours(own)
         if not sketch.shell.any() or not (shading := _shading(sketch, marked)):
             return cls(sketch)
-        branches = plainly_joined(scan, sketch, shading, others, finder)
-        return cls(sketch, branches, shading, plainly_other(scan, sketch, shading, marked))
+        standing = None if sketch.outline else _standing(scan, sketch, shading)
+        branches, other = (
+            plainly_joined(sketch, standing, others, finder),
+            plainly_other(scan, sketch, shading, marked),
+        )
+        return cls(sketch, branches, shading, other, bool(standing) and not _is_compact(sketch))
 
     @property
     def boxes(self) -> list[Box]:
@@ -138,7 +145,14 @@ class PlainPrior(SketchPrior):
             plain = np.clip((outline.shading(image[at]) - levels) / outline.softness, -1, 1)
             np.copyto(scores, self._weight * plain, where=np.isfinite(levels))
         if shading and len(voxels):
-            is_other = shading(image.reshape(-1, image.shape[3]).take(voxels, axis=0)) < self._evidence.other
+            shades, options = (
+                shading(image.reshape(-1, image.shape[3]).take(voxels, axis=0)),
+                self._options.plain,
+            )
+            if self._evidence.is_slender:
+                above = (shades - options.halfway) / options.halfway_softness
+                scores += options.halfway_weight * np.clip(above, -1, 1)
+            is_other = shades < self._evidence.other
             scores[is_other] = np.minimum(scores[is_other], -self._weight)
             places = np.searchsorted(voxels, self._branches).clip(max=len(voxels) - 1)
             is_free = voxels[places] == self._branches
