@@ -15,7 +15,6 @@ from PIL import Image
 
 import volseg as vs
 from tests.io.cameras import camera_files as files
-from volseg.io.cameras.colmap import read_colmap_points
 from volseg.io.cameras.formats import find_camera_files
 from volseg.io.pictures import read_picture
 from volseg.progress import Observer, observed_by
@@ -197,8 +196,6 @@ def test_a_typed_colmap_model_needs_no_lines_of_features(tmp_path):
 def test_a_real_colmap_model_reads_as_in_colmap(model, shared):
     path = shared / "data" / "multiview" / "colmap_crown" / model
     theirs = pytest.importorskip("pycolmap").Reconstruction(path.parent)
-    points = sorted(point.xyz.tolist() for point in theirs.points3D.values())
-    np.testing.assert_allclose(sorted(read_colmap_points(path).tolist()), points)
     poses = {
         frame.key: frame.camera.camera_from_world for frame in find_camera_files(path.parent)[0].read().frames
     }

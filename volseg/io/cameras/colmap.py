@@ -21,7 +21,6 @@ from volseg.reconstruct.poses.photographs import Poses
 
 _MAX_BYTES = 2**30  # The file of images lists every feature that was found in them.
 _FEATURE_BYTES = 24
-_POINT = struct.Struct("<8x3d11xQ")  # The number, colour and error are skipped.
 # Each lens model's number in binary files, and how many focal lengths and distortion terms it has.
 _LENSES = {
     "SIMPLE_PINHOLE": (0, 1, 0),
@@ -55,21 +54,6 @@ def read_colmap(path: Path) -> Calibration:
     with blaming(images), decoding(images, "COLMAP's list of images"):
         frames = list((_binary_frames if is_binary else _text_frames)(images, lenses))
     return Calibration(sorted(frames, key=lambda frame: frame.key))
-
-
-def read_colmap_points(path: Path) -> np.ndarray:
-    """The (n, 3) world points of a model's `points3D.bin` or `points3D.txt`."""
-    admit(path, _MAX_BYTES)
-    with decoding(path, "COLMAP's list of points"):
-        if path.suffix.lower() != ".bin":
-            rows = [line.split(maxsplit=4)[1:4] for _, line in _lines(path) if not line.startswith("#")]
-            return np.array(rows, float).reshape(len(rows), 3)
-        data, points, end = path.read_bytes(), [], 8
-        for _ in range(int.from_bytes(data[:8], "little")):
-            *point, sightings = _POINT.unpack_from(data, end)
-            points.append(point)
-            end += _POINT.size + 8 * sightings
-        return np.reshape(points, (-1, 3))
 
 
 def format_colmap(poses: Poses) -> dict[str, str]:
