@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 
-from volseg.reconstruct.fairing import fair
+from volseg.grid import Grid
+from volseg.reconstruct.fairing import RulingOptions, fair, ruling_equations
 from volseg.reconstruct.tangents import RelaxOptions, relax, surface_of
+from volseg.surface import isosurface
+from volseg.surface.rings import rings_of
 
 
 def faired(surface, targets, weights, rigidity=0.0):
@@ -58,3 +61,22 @@ def test_relaxing_evens_out_triangles_within_the_surface_and_removes_a_fold(exac
     )
     assert folded < 0
     assert unfolded > 0.9
+
+
+def test_ruling_takes_a_bulge_out_of_a_bore_and_leaves_it_round():
+    z, y, x = np.indices((48, 48, 48), np.float32) - 23.4
+    radius, bulge = np.hypot(y, x), 1.5 * np.exp(-((z / 6) ** 2)) * (y < 0) * y**2 / (x**2 + y**2)
+    field = np.minimum.reduce([radius - 12 + bulge, 21 - radius, 21 - np.abs(z)])
+    tube = isosurface(field, Grid.regular(field.shape, 1, -23.4))
+    rings, points = rings_of(tube.faces, len(tube.vertices)).sorted(), tube.vertices
+    bore = (np.hypot(*points[:, :2].T) < 13) & (np.abs(points[:, 2]) < 15)
+    for _ in range(10):
+        surface = surface_of(rings, relax(rings, points, RelaxOptions()))
+        system = np.zeros((len(points), 3, 4), np.float32)
+        system[:, 0, 0], system[:, 1:, 1:] = (
+            np.where(bore, 0.01, 10),
+            ruling_equations(surface, RulingOptions()),
+        )
+        moves = fair(surface, system, np.full(len(points), 1.0), np.zeros(len(points), np.float32), 50)
+        points = surface.points + surface.frames[:, 0] * moves[:, None]
+    assert np.abs(np.hypot(*points[bore, :2].T) - 12).max() < 0.5

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from volseg.reconstruct import refine
 from volseg.reconstruct.checks import check_result
 from volseg.reconstruct.depth import estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
+from volseg.reconstruct.gloss import body_colour
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.synthetic import make_scene
 
@@ -58,3 +61,18 @@ def test_a_matt_object_that_comes_out_pierced_is_cut_again_as_glossy(monkeypatch
     monkeypatch.setattr(refine, "cut_solid", drilled_unless_glossy)
     checks = check_result(vs.refine_hull(hull).mesh, hull)
     assert len(drilled) == 1 and checks.faults == [] and checks.figures["tunnels"] == 0
+
+
+def test_the_body_colour_is_blind_to_white_reflections_and_absent_from_a_grey_object(shiny):
+    def painted(glare):
+        lights = [(0.12, 0.05, 0.02) + glare * (view.image / 255) ** 2.2 for view in shiny.views]
+        images = [np.uint8(np.rint(255 * light.clip(0, 1) ** (1 / 2.2))) for light in lights]
+        return [replace(view, image=image) for view, image in zip(shiny.views, images, strict=True)]
+
+    def change(channel):
+        matt, glossy = (channel(painted(glare)) for glare in (0, 0.7))
+        return np.abs(glossy.grey / matt.grey.max() - 1)[matt.silhouettes == 255].max()
+
+    assert change(lambda views: Photos.of(views, shiny.grid)) > 0.5
+    assert change(lambda views: body_colour(views, shiny.grid)[0]) < 0.06
+    assert body_colour(shiny.views, shiny.grid) == []

@@ -14,7 +14,9 @@ def photos(exact_ball):
 
 
 def equations(photos, surface):
-    return rim_equations(photos, outline_distances(photos, OPTIONS), surface, OPTIONS).T
+    return rim_equations(
+        photos, outline_distances(photos, OPTIONS), surface, np.zeros(len(surface.points)), OPTIONS
+    ).T
 
 
 def test_distances_are_those_to_the_balls_circle(exact_ball, photos):

@@ -9,9 +9,12 @@ from volseg.camera import Camera, pinhole
 from volseg.metrics import distance_to_mesh
 from volseg.reconstruct.closeups import Closeup
 from volseg.reconstruct.pictures import overlap
-from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.raster import render_depth, render_faces
 from volseg.reconstruct.search import SearchOptions, find_object
 from volseg.reconstruct.silhouettes import with_silhouettes
+from volseg.reconstruct.skin import Skin
+from volseg.reconstruct.survey import Sight
+from volseg.reconstruct.synthetic import make_scene, mottling
 from volseg.reconstruct.synthetic_room import make_room
 
 QUICK = SearchOptions(rounds=tuple(step._replace(resolution=64) for step in SearchOptions().rounds))
@@ -84,6 +87,18 @@ def test_full_frame_masks_with_bounds_mean_that_region(front):
     assert min(np.mean(to_table < 2), np.mean(to_ball < 2)) > 0.25
 
 
+def test_a_walk_along_a_wall_gives_the_wall():
+    def photograph(x, z):
+        camera = Camera.looking_at((x, 0, z), (x, -500, z), pinhole(200, 200, 79.5, 59.5), 160, 120)
+        points = camera.centre + 500 * camera.rays(np.argwhere(np.ones((120, 160)))[:, ::-1])
+        return vs.View(f"{x} {z}", camera, np.uint8(150 + 200 * mottling(points, 2.5, 0)).reshape(120, 160))
+
+    views = [photograph(x, z) for x in range(-300, 301, 100) for z in (-50, 50)]
+    points = vs.refine_hull(vs.visual_hull(views, 64)).mesh.vertices
+    assert np.median(np.abs(points[:, 1])) < 4  # A voxel is 15.
+    assert np.ptp(points[:, 0]) > 650
+
+
 def test_photographs_that_match_nowhere_fall_back_on_colour(front):
     random = np.random.default_rng(0)
     views = [replace(view, image=random.integers(0, 255, (150, 200, 3), np.uint8)) for view in front.views]
@@ -96,3 +111,16 @@ def test_a_closeup_s_mask_returns_through_the_lens():
     corners = np.array([(0.05, -0.4, 1), (0.5, 0.05, 1)])
     closeup = Closeup.of(vs.View("", camera, disc), corners, 1 / 250)
     assert overlap(closeup.put_back(closeup.view.image[..., 0] > 127, camera), disc > 0) > 0.98
+
+
+def test_a_colour_that_one_view_alone_shows_is_foreign_unless_it_is_a_highlight():
+    scene = make_scene("ball", views=24, size=(160, 120), texture=0.2)
+    first = scene.views[0].image
+    first[45:55, 65:75], first[65:75, 85:95] = (30, 200, 30), 250
+    sights = [Sight(view, None, None, None) for view in scene.views]
+    shown = [render_faces(scene.truth, view.camera)[1] for view in scene.views]
+    gaps, foreign = Skin.of(scene.truth, sights, shown).compare(sights[0].tones, shown[0])
+    assert foreign[47:53, 67:73].all()
+    assert gaps[67:73, 87:93].min() > 3
+    assert not foreign[67:73, 87:93].any()
+    assert foreign[shown[0] >= 0].mean() < 0.03

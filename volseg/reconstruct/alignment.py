@@ -22,6 +22,7 @@ _WEIGHT, _GREY, _GRADIENT, _PARALLAX, _LIGHT, _FIELDS = 0, 1, 2, 4, 6, 8
 
 
 class AlignmentOptions(NamedTuple):
+    weight: float = 1.0
     noise: float = 0.05  # Grey levels squared, added to each view's variance in a patch.
     fewest_samples: int = 6  # Vertices of a patch that a view must see to count in it.
     # The views' relative deviation in a patch at which it counts a quarter as matt; 0 to assume nothing.
@@ -69,7 +70,7 @@ def _fill_patches(
             if options.texture:
                 _, contrast, discord = _moments(samples, count)
                 trust = max(trust, (contrast / (contrast + discord / options.texture + 1e-9)) ** 2)
-            _linearise(samples, count, members, trust, equations)
+            _linearise(samples, count, members, options.weight * trust, equations)
 
 
 @kernel(fastmath=True, no_cpython_wrapper=True)

@@ -1,6 +1,6 @@
 """Thin-plate fairing: the moves along a mesh's normals that meet given equations with the least bending."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,34 @@ from volseg.reconstruct.tangents import Surface, axis_of
 from volseg.surface.vectors import dot, minus, row
 
 _PART_SIZE, _MOST_PARTS = 40_000, 4  # Vertices, and parts of a mesh that threads share.
+
+
+class RulingOptions(NamedTuple):
+    weight: float = 150.0  # Of a squared radian of tilt along a direction in which the surface is straight.
+    straight: float = 0.027  # Radians: the normals' deviation along a direction at which that has halved.
+    passes: int = 20  # Of averaging over neighbours. They set the width of the window.
+
+
+def ruling_equations(surface: Surface, options: RulingOptions) -> np.ndarray:
+    """(n, 2, 3): normal equations in the slopes, which straighten what is nearly straight in some direction.
+
+    They lower the log determinant of the normals' second moments in a window. Unlike bending, that costs a
+    plane, a bore, an edge or a corner between two walls nothing, and a bulge on any of them much.
+    """
+    from scipy.sparse import csr_array
+
+    valence, frames = np.diff(surface.rings.starts).astype(int), surface.frames
+    shares = np.repeat(1 / valence, valence).astype(np.float32)
+    mean = csr_array((shares, surface.rings.neighbours, surface.rings.starts))
+
+    def averaged(matrices: np.ndarray, passes: int) -> np.ndarray:
+        for _ in range(passes):
+            matrices = mean @ matrices.reshape(-1, 9)
+        return matrices.reshape(-1, 3, 3)
+
+    moments = averaged(frames[:, 0, :, None] * frames[:, :1] / options.straight**2, options.passes)
+    straightness = averaged(np.linalg.inv(moments + np.eye(3, dtype=np.float32)), options.passes // 2)
+    return options.weight * frames[:, 1:] @ straightness @ frames[:, (1, 2, 0)].transpose(0, 2, 1)
 
 
 def fair(

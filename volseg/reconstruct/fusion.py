@@ -22,8 +22,8 @@ class FusionOptions(NamedTuple):
     confirmed_on_gloss: tuple[float, ...] = (0, 0, 0.5, 1)
     company: float = 1.5  # Planes: the sigma of the neighbourhood whose confidence vouches for a plane.
     vouched: tuple[float, float] = (0.2, 0.6)  # Its means at which a plane counts not at all, and fully.
-    most_scattered: float = 0.07  # The share of all confidence that a matt object loses by that,
-    scattered_views: float = 4.5  # or as much as this many views hold, since few views confirm less.
+    most_scattered: float = 0.055  # The share of all confidence that a matt object loses by that,
+    scattered_views: float = 3.5  # or as much as this many views hold, since few views confirm less.
     truncation: float = 2.0  # Pixels on either side of a plane in which it places the surface.
     solid_depth: float = 1.5  # Truncations behind a plane, as far as which it votes for the inside.
     total_votes: float = 40.0  # Shared among the views, however many there are.

@@ -16,13 +16,15 @@ from volseg.reconstruct.consensus import Solid, Testimony
 from volseg.reconstruct.grabcut import GrabCutOptions, cut_mask, sharpened
 from volseg.reconstruct.palettes import PaletteOptions, colour_odds
 from volseg.reconstruct.pictures import grown, signed_distance
-from volseg.reconstruct.raster import render_depth
+from volseg.reconstruct.raster import render_faces
+from volseg.reconstruct.skin import Skin
 from volseg.reconstruct.support import Support
 from volseg.reconstruct.survey import Sight
 from volseg.reconstruct.tabletop import Tabletop
 from volseg.views import View
 
 _CERTAIN = 20.0  # Nats.
+_BURNT = 250  # The brightness from which a pixel is overexposed.
 _VETO = 1000.0  # Votes.
 
 
@@ -51,10 +53,14 @@ class OutlineOptions(NamedTuple):
     plainly: float = 3.0  # Of background, for a pixel with the support's tones to be a clear sight of it.
     clear_vote: float = 2.5  # Of such a pixel. An opening may show in only two or three views.
     hole_vote: float = 0.4  # The share of its vote that any other has in a hole, which may be a reflection.
+    familiar: float = 0.8  # The most against a pixel, for each squared deviation from its place's tones.
+    opening: float = 0.1  # Of a hole in an outline. If as much is the support and not the object, it is real,
+    least_opening: float = 0.02  # provided that this part is so wide.
+    opening_vote: float = 8.0  # Of each pixel in it.
     inside_vote: float = 0.07  # Of a pixel within the outline, for the solid.
     unexplained_vote: float = 0.6  # Of a sure one that the last solid did not cover.
     band: float = 0.02  # From the solid's outline, where the last cut's prior has reached `band_prior`.
-    band_prior: float = 2.0
+    band_prior: float = 3.0
     unsure: float = 0.5  # Bands from that outline, within which no colours are learnt.
     farthest: float = 1.5  # Bands that the cut may move outwards. A deeper bite inwards is filled again.
     deepest: float = 2.5  # Bands that it may move inwards, unless the support shows.
@@ -66,12 +72,12 @@ class OutlineOptions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Guess:
-    """The object as far as it is known, what it stands on, and tones (n, 3) from all over it."""
+    """The object as far as it is known, what it stands on, and the colours of both."""
 
     solid: Solid
     support: Support | None
     tabletop: Tabletop | None = None
-    tones: np.ndarray | None = None
+    skin: Skin | None = None
 
     @cached_property
     def length(self) -> float:
@@ -91,8 +97,9 @@ class Guess:
         steps = np.vstack([np.eye(3), -np.eye(3)]) * margin * self.length
         return Closeup.of(view, (self._sample[:, None] + steps).reshape(-1, 3), self.length / pixels)
 
-    def cover(self, camera: Camera) -> np.ndarray:
-        return np.isfinite(render_depth(self.solid.mesh, camera, closed=True))
+    def shown(self, camera: Camera) -> np.ndarray:
+        """The solid's face at each pixel, or -1."""
+        return render_faces(self.solid.mesh, camera, closed=True)[1]
 
     def pixel(self, camera: Camera) -> np.float32:
         """A pixel's width at the object, as a share of its length."""
@@ -100,32 +107,38 @@ class Guess:
 
     def with_colours(self, sights: Sequence[Sight]) -> "Guess":
         """The guess with the tones that the views show on the object, and the support beside it."""
-        covers = map_threads(self.cover, [sight.view.camera for sight in sights])
-        inner = [sight.tones[~grown(~cover, 2)] for sight, cover in zip(sights, covers, strict=True)]
-        tones = np.concatenate(inner)
-        tones = np.random.default_rng(0).choice(tones, min(len(tones), 4096)).astype(np.float32)
+        shown = map_threads(self.shown, [sight.view.camera for sight in sights])
+        skin = Skin.of(self.solid.mesh, sights, shown)
         if self.support is None:
-            return replace(self, tones=tones)
-        tabletop = Tabletop.of(sights, [grown(cover, 1) for cover in covers], self.support, self.box(0))
-        return replace(self, tabletop=tabletop, tones=tones)
+            return replace(self, skin=skin)
+        tabletop = Tabletop.of(sights, [grown(faces >= 0, 1) for faces in shown], self.support, self.box(0))
+        return replace(self, tabletop=tabletop, skin=skin)
 
     def odds(
         self,
         closeup: Closeup,
+        shown: np.ndarray,
         sides: tuple[np.ndarray, np.ndarray],
         wanted: np.ndarray,
         options: OutlineOptions,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`colour_odds`, and the pixels that plainly show the support, so that nothing stands before it."""
-        assert self.tones is not None
-        (inside, outside), behind, alike = sides, None, np.zeros_like(wanted)
+        *,
+        final: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`colour_odds`, the pixels that plainly show the support, and those where it belies the solid."""
+        assert self.skin is not None
+        (inside, outside), behind, (alike, akin) = sides, None, np.zeros((2, *wanted.shape), bool)
         if self.tabletop is not None:
             behind = self.tabletop.behind(closeup.camera, closeup.tones, outside)
-            alike = self.tabletop.matches(closeup.tones, behind)
-        odds = colour_odds(
-            closeup.tones, (inside & ~alike, outside), wanted, self.tones, behind, options.palettes
-        )
-        return odds, alike & (cv2.blur(odds, (3, 3)) < -options.plainly)
+            alike, akin = self.tabletop.matches(closeup.tones, behind)
+        gaps, foreign = self.skin.compare(closeup.tones, shown)
+        sides = inside & ~alike & ~grown(foreign, 1), outside
+        odds = colour_odds(closeup.tones, sides, wanted, self.skin.palette, behind, options.palettes)
+        if final:  # In the rounds, a false part of the solid would vouch for itself.
+            odds = np.fmax(odds, -options.familiar * gaps**2)
+        clear = alike & (cv2.blur(odds, (3, 3)) < -options.plainly)
+        # A highlight and a white table are alike where both are burnt out.
+        unlike = (gaps > self.skin.options.foreign) & (closeup.tones[..., 0] < _BURNT)
+        return odds, clear, (clear & unlike) | (akin & foreign)
 
 
 def testify(
@@ -134,7 +147,8 @@ def testify(
     """One view's rough outline and depths, from its photograph, its survey and what it said before."""
     view, sight, earlier = witness
     closeup = guess.closeup(view, step.margin + step.outer, step.pixels)
-    cover, pixel = guess.cover(closeup.camera), guess.pixel(closeup.camera)
+    shown, pixel = guess.shown(closeup.camera), guess.pixel(closeup.camera)
+    cover = shown >= 0
     if earlier is None:  # The first guess is only a cloud of cells.
         cover = ~grown(~grown(cover, 2), 2)
     distance = signed_distance(cover) * pixel
@@ -142,12 +156,13 @@ def testify(
     outside &= ~without_holes(cover)  # A false hole would teach the object's colours as background.
     if earlier is not None:
         before = closeup.taken_from(earlier.votes, earlier.camera)
-        inside, outside = inside & (before > 0), outside & (before <= 0)
+        opened = before <= -options.opening_vote
+        inside, outside = inside & (before > 0), (outside & (before <= 0)) | (opened & ~grown(before > 0, 1))
     leaning, depth, trust = (
         closeup.taken_from(each, sight.view.camera)
         for each in (_depth_leaning(guess, sight, step.margin, options), sight.depth, sight.trust)
     )
-    odds, clear = guess.odds(closeup, (inside, outside), wanted, options)
+    odds, clear, through = guess.odds(closeup, shown, (inside, outside), wanted, options)
     clear &= earlier is not None  # The first round has not learnt the colours of thin parts yet.
     evidence = odds + step.depth * leaning
     evidence += options.prior * (distance / options.prior_width).clip(-1, 1)
@@ -168,7 +183,25 @@ def testify(
             evidence[beyond], against[beyond], trust[beyond] = -_CERTAIN, -_VETO, 0
     mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
     against[without_holes(mask) & ~clear & (against >= -1)] *= options.hole_vote
+    if earlier is not None:
+        opening = _openings(mask, through | opened, pixel, options)
+        against[opening] = np.minimum(against[opening], -options.opening_vote)
     return Testimony(closeup.camera, np.where(mask, favour, against), depth, trust)
+
+
+def _openings(
+    mask: np.ndarray, through: np.ndarray, pixel: np.float32, options: OutlineOptions
+) -> np.ndarray:
+    """The holes `through` which the support shows in part. The rest of each shows other things behind."""
+    holes = without_holes(mask) & ~mask
+    pieces = cv2.connectedComponents(holes.view(np.uint8))[1]
+    return (
+        holes
+        & (
+            np.bincount(pieces.ravel(), through.ravel() - options.opening)
+            > (options.least_opening / pixel) ** 2
+        )[pieces]
+    )
 
 
 def _depth_leaning(guess: Guess, sight: Sight, margin: float, options: OutlineOptions) -> np.ndarray:
@@ -183,13 +216,13 @@ def _depth_leaning(guess: Guess, sight: Sight, margin: float, options: OutlineOp
 def final_outline(guess: Guess, view: View, options: OutlineOptions) -> np.ndarray:
     """The view's mask: the solid's picture, with its outline moved to the edges that are near."""
     closeup = guess.closeup(replace(view, mask=None), 4 * options.band, options.final_pixels)
-    cover = guess.cover(closeup.camera)
+    cover = (shown := guess.shown(closeup.camera)) >= 0
     distance = signed_distance(cover) * (guess.pixel(closeup.camera) / options.band)
     # A hole in the solid may be false, so the background's colours are not learnt in it.
     np.maximum(distance, -options.unsure, out=distance, where=without_holes(cover))
     wanted = distance > -options.farthest
-    odds, clear = guess.odds(
-        closeup, (distance > options.unsure, distance < -options.unsure), wanted, options
+    odds, clear, _ = guess.odds(
+        closeup, shown, (distance > options.unsure, distance < -options.unsure), wanted, options, final=True
     )
     wanted &= grown(clear, 2) | (distance < options.deepest)
     evidence = np.where(

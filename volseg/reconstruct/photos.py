@@ -14,6 +14,12 @@ from volseg.parallel import map_threads
 from volseg.reconstruct.pictures import box_around, stack
 from volseg.views import View
 
+Shade = Callable[[np.ndarray], np.ndarray]  # From RGB (y, x, 3) to float32 grey levels.
+
+
+def brightness(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2GRAY)
+
 
 class PhotoOptions(NamedTuple):
     finest_pixel: float = 0.5  # Voxels. A mesh with a vertex a voxel cannot use finer detail.
@@ -35,14 +41,22 @@ class Photos:
     pixel: float
 
     @classmethod
-    def of(cls, views: Sequence[View], grid: Grid, options: PhotoOptions = PhotoOptions()) -> "Photos":
+    def of(
+        cls,
+        views: Sequence[View],
+        grid: Grid,
+        shade: Shade = brightness,
+        options: PhotoOptions = PhotoOptions(),
+    ) -> "Photos":
         """`views` are undistorted, and each has an image and a mask. The grid's voxels are cubes."""
         cameras = [in_voxels(view.camera, grid) for view in views]
         middle = (np.array(grid.shape) - 1) / 2
         footprints = np.array([np.linalg.norm(each.centre - middle) / each.focal_length for each in cameras])
         pixel = max(float(np.median(footprints)), options.finest_pixel)
         scales = np.minimum(footprints / pixel, 1)
-        cropped = map_threads(lambda at: _crop(views[at], scales[at], options.margin), range(len(views)))
+        cropped = map_threads(
+            lambda at: _crop(views[at], scales[at], options.margin, shade), range(len(views))
+        )
         greys, silhouettes, crops = zip(*cropped, strict=True)
         cameras = list(map(_resampled, cameras, crops, map(np.shape, greys)))
         return cls(stack(greys), stack(silhouettes), cameras, pixel)
@@ -95,11 +109,11 @@ def _resampled(camera: Camera, new_from_old: np.ndarray, shape: tuple[int, ...])
     return replace(camera, intrinsics=new_from_old @ camera.intrinsics, width=shape[-1], height=shape[-2])
 
 
-def _crop(view: View, scale: float, margin: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _crop(view: View, scale: float, margin: int, shade: Shade) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The grey picture and silhouette around the object, and the matrix from old pixels to new."""
     assert view.image is not None and view.mask is not None
     rows, columns = box_around(view.mask, round(margin / scale))
-    grey = cv2.cvtColor(view.image[rows, columns].astype(np.float32), cv2.COLOR_RGB2GRAY)
+    grey = shade(view.image[rows, columns])
     old_size = np.array(grey.shape[::-1])
     new_size = np.maximum(np.round(old_size * scale), 1).astype(int)
     new_from_old = np.diag([*(new_size / old_size), 1])

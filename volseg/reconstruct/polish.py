@@ -4,6 +4,7 @@ Each step is one least-squares problem in the vertices' moves along their normal
 say where a vertex belongs, shading says how it tilts, and the surface resists bending.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,13 @@ from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import stage
 from volseg.reconstruct.alignment import AlignmentOptions, photometric_equations
-from volseg.reconstruct.fairing import fair
+from volseg.reconstruct.fairing import RulingOptions, fair, ruling_equations
 from volseg.reconstruct.lighting import LightingOptions, fit_lights
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.pictures import stack
 from volseg.reconstruct.raster import render_depth
 from volseg.reconstruct.rims import RimOptions, outline_distances, rim_equations
-from volseg.reconstruct.tangents import RelaxOptions, Surface, relax, surface_of
+from volseg.reconstruct.tangents import RelaxOptions, relax, surface_of
 from volseg.reconstruct.visibility import visible_depths
 from volseg.surface.rings import rings_of
 
@@ -45,22 +46,29 @@ class PolishOptions(NamedTuple):
     first_relaxations: int = 3  # Passes that even out the triangles of the cut.
     narrowest_patch: float = 10.0  # Pixels.
     poor_lighting: float = 0.04  # The lighting's relative misfit at which patches are at their narrowest.
-    rigidity: float = 500.0  # The weight of bending.
+    rigidity: float = 300.0  # The weight of bending.
     crease: float = 0.03  # Curvature, as umbrella height times pixel width, past which its cost is linear.
-    anchor: float = 0.04  # The weight of a squared pixel of distance from the cut.
+    anchor: float = 0.02  # The weight of a squared pixel of distance from the cut.
     slack: float = 1.5  # Pixels from the cut at which that weight has halved.
     damping: float = 0.01  # The weight of a squared pixel of one step's move.
     confinement: float = 0.0  # The weight of a squared pixel of distance outside the hull.
-    hollow_passes: int = 0  # Of smoothing. Concavity that outlasts them is not resisted as bending.
+    pressure: float = 0.0  # The weight of a pixel of height where views see the surface. A hull is too fat.
+    ruling: RulingOptions | None = None
     longest_move: float = 3.0  # Pixels in one step.
-    alignment: AlignmentOptions = AlignmentOptions()
+    alignments: tuple[AlignmentOptions, ...] = (AlignmentOptions(),)  # For each channel.
     lighting: LightingOptions = LightingOptions()
     rims: RimOptions = RimOptions()
     relaxing: RelaxOptions = RelaxOptions()
 
 
-def polish(mesh: Mesh, photos: Photos, field: np.ndarray, options: PolishOptions = PolishOptions()) -> Mesh:
-    """`mesh` is closed, and in the array indices of the hull's `field`, like the cameras of `photos`."""
+def polish(
+    mesh: Mesh, channels: Sequence[Photos], field: np.ndarray, options: PolishOptions = PolishOptions()
+) -> Mesh:
+    """`mesh` is closed, and in the array indices of the hull's `field`, like the photographs' cameras.
+
+    `channels` holds their brightness, and then any other measure of the same pixels that is to agree.
+    """
+    photos = channels[0]
     with stage("polish", sum(level.steps for level in options.levels)) as advance:
         rings, points, pixel = rings_of(mesh.faces, len(mesh.vertices)).sorted(), mesh.vertices, photos.pixel
         for _ in range(options.first_relaxations):
@@ -69,26 +77,34 @@ def polish(mesh: Mesh, photos: Photos, field: np.ndarray, options: PolishOptions
         outlines, random = outline_distances(photos, options.rims), np.random.default_rng(0)
         narrowest, longest = options.narrowest_patch, options.longest_move * pixel
         for level in options.levels:
-            blurred = photos.blurred(level.blur)
+            blurred = [channel.blurred(level.blur) for channel in channels]
             depths = clear_depths(Mesh(points, mesh.faces), photos, level.margin)
-            lights = fit_lights(blurred, depths, surface_of(rings, points), options.lighting)
-            patch = np.clip(narrowest * (options.poor_lighting / lights.misfit) ** 2, narrowest, level.patch)
+            lights = [
+                fit_lights(each, depths, surface_of(rings, points), options.lighting) for each in blurred
+            ]
+            patch = narrowest * np.clip(
+                (options.poor_lighting / lights[0].misfit) ** 2, 1, level.patch / narrowest
+            )
             for _ in range(level.steps):
                 surface = surface_of(rings, points)
                 normals, curvatures = surface.frames[:, 0], surface.heights * pixel
                 # The patches shift at each step, or their borders would leave creases.
                 cells = np.floor(points / (patch * pixel) + random.random(3)).astype(np.int64)
                 patches = cells @ [2**40, 2**20, 1]
-                system = photometric_equations(blurred, lights, surface, patches, options.alignment)
+                system, *others = (
+                    photometric_equations(channel, light, surface, patches, alignment)
+                    for channel, light, alignment in zip(blurred, lights, options.alignments, strict=False)
+                )
+                system = sum(others, system)
+                system[:, 0, 3] -= options.pressure / pixel * (system[:, 0, 0] > 0)
                 system[:, 1:] *= level.shading
                 system[:, 0, 1:3] *= level.shading
-                system[:, 0, ::3] += rim_equations(photos, outlines, surface, options.rims)
+                room = _confine(system, points, field, options.confinement / pixel**2)
+                system[:, 0, ::3] += rim_equations(photos, outlines, surface, room, options.rims)
                 _add_anchor(system, np.einsum("ij,ij->i", normals, cut - points), pixel, options)
                 rigidity = options.rigidity * pixel**2 / np.sqrt(1 + (curvatures / options.crease) ** 2)
-                if options.confinement:
-                    _confine(system, points, field, options.confinement / pixel**2)
-                if options.hollow_passes:
-                    surface = _without_hollows(surface, options.hollow_passes)
+                if options.ruling:
+                    system[:, 1:, 1:] += ruling_equations(surface, options.ruling)
                 moves = fair(surface, system, rigidity, moves, level.iterations).clip(-longest, longest)
                 points = relax(rings, points + normals * moves[:, None], options.relaxing).clip(*limits)
                 advance()
@@ -108,24 +124,16 @@ def _add_anchor(system: np.ndarray, to_cut: np.ndarray, pixel: float, options: P
     system[:, 0, 3] += anchor * to_cut
 
 
-def _confine(system: np.ndarray, points: np.ndarray, field: np.ndarray, weight: float) -> None:
+def _confine(system: np.ndarray, points: np.ndarray, field: np.ndarray, weight: float) -> np.ndarray:
+    """Hold the vertices inside the hull, and return how far inside they are. With no weight, do neither."""
     from scipy.ndimage import map_coordinates
 
-    inside = map_coordinates(field, points.T, order=1, mode="nearest").clip(max=0)
+    if not weight:
+        return np.zeros(len(points))
+    inside = map_coordinates(field, points.T, order=1, mode="nearest")
     system[:, 0, 0] += weight * (inside < 0)
-    system[:, 0, 3] += weight * inside
-
-
-def _without_hollows(surface: Surface, passes: int) -> Surface:
-    """Less its broad concavity, or bending would fill in what only the hull's rims hold open."""
-    from scipy.sparse import csr_array
-
-    valence, broad = np.diff(surface.rings.starts).astype(int), surface.heights
-    shares = np.repeat(1 / valence, valence).astype(np.float32)
-    mean = csr_array((shares, surface.rings.neighbours, surface.rings.starts))
-    for _ in range(passes):
-        broad = mean @ broad
-    return surface._replace(heights=surface.heights - broad.clip(0))
+    system[:, 0, 3] += weight * inside.clip(max=0)
+    return inside.clip(0)
 
 
 def clear_depths(mesh: Mesh, photos: Photos, margin: int) -> np.ndarray:

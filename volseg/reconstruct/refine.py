@@ -11,11 +11,11 @@ from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
-from volseg.reconstruct.checks import unexplained_tunnels
+from volseg.reconstruct.checks import CheckOptions, unexplained_tunnels
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.depth import DepthMaps, DepthOptions, choose_neighbours, estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
-from volseg.reconstruct.gloss import GlossOptions, polish_glossy
+from volseg.reconstruct.gloss import GlossOptions, body_colour, polish_glossy
 from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.pieces import without_specks
@@ -112,15 +112,20 @@ def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> 
     with stage("depth"):
         photos = Photos.of(views, hull.grid)
     maps = estimate_depths(photos, hull.field)
-    mesh, glossy = _surface_from(photos, maps, hull, offsets)
+    mesh, glossy = _surface_from(views, photos, maps, hull, offsets)
     with stage("checks"):
-        pierced = not glossy and unexplained_tunnels(mesh, hull)
+        pierced = not glossy and unexplained_tunnels(mesh, hull, CheckOptions(extra_tunnels=0))
     # One highlight on an otherwise matt object scatters too few depths to show, but it digs tunnels.
-    return _surface_from(photos, maps, hull, offsets, glossy=True)[0] if pierced else mesh
+    return _surface_from(views, photos, maps, hull, offsets, glossy=True)[0] if pierced else mesh
 
 
 def _surface_from(
-    photos: Photos, maps: DepthMaps, hull: Hull, offsets: np.ndarray, glossy: bool = False
+    views: Sequence[View],
+    photos: Photos,
+    maps: DepthMaps,
+    hull: Hull,
+    offsets: np.ndarray,
+    glossy: bool = False,
 ) -> tuple[Mesh, bool]:
     """The cut and polished surface, and whether the object was taken for `glossy`."""
     with stage("cut"):
@@ -129,6 +134,9 @@ def _surface_from(
             hull.field, maps, trust, offsets, GlossOptions().solid if glossy else SolidOptions()
         )
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
-    mesh = polish_glossy(mesh, level, photos, hull.field) if glossy else polish(mesh, photos, hull.field)
+    if glossy:
+        mesh = polish_glossy(mesh, level, [photos, *body_colour(views, hull.grid)], hull.field)
+    else:
+        mesh = polish(mesh, [photos], hull.field)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
     return Mesh(hull.grid.to_world(mesh.vertices), mesh.faces[:, ::-1] if mirrored else mesh.faces), glossy

@@ -21,7 +21,7 @@ class RimOptions(NamedTuple):
     noise: float = 0.1  # Pixels: the least standard deviation of an outline.
     spread: float = 1.5  # The rest of that deviation, in medians of the view's gaps.
     outlier: float = 2.0  # The gap, in deviations, at which its Cauchy weight is a half.
-    weight: float = 0.6  # Below 1, because neighbouring pixels of an outline err together.
+    weight: float = 1.1
 
 
 def outline_distances(photos: Photos, options: RimOptions) -> list[np.ndarray]:
@@ -41,9 +41,12 @@ def outline_distances(photos: Photos, options: RimOptions) -> list[np.ndarray]:
 
 
 def rim_equations(
-    photos: Photos, distances: list[np.ndarray], surface: Surface, options: RimOptions
+    photos: Photos, distances: list[np.ndarray], surface: Surface, room: np.ndarray, options: RimOptions
 ) -> np.ndarray:
-    """(n, 2): each vertex's stiffness, and that times the move that takes it to the outlines."""
+    """(n, 2): each vertex's stiffness, and that times the move that takes it to the outlines.
+
+    An outline is doubted as far as it lies beyond the `room` (n,) that a vertex has for moving outwards.
+    """
     points, normals = surface.points, np.ascontiguousarray(surface.frames[:, 0])
 
     def of_view(view: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -53,7 +56,8 @@ def rim_equations(
         variance = options.noise**2 + (options.spread * np.median(np.abs(gaps)) if len(gaps) else 0) ** 2
         camera = photos.cameras[view]
         pixel = camera.depth(points[vertices]) / camera.focal_length
-        stiffness = options.weight / (variance + (gaps / options.outlier) ** 2) / pixel**2
+        excess = gaps - gaps.clip(0, room[vertices] / pixel)
+        stiffness = options.weight / (variance + (excess / options.outlier) ** 2) / pixel**2
         return vertices, stiffness, stiffness * gaps * pixel
 
     vertices, stiffness, force = map(

@@ -21,7 +21,7 @@ from volseg.reconstruct.outlines import Guess, OutlineOptions, Round, final_outl
 from volseg.reconstruct.pictures import overlap
 from volseg.reconstruct.subject import Subject, SubjectOptions, find_subject, is_one_sided
 from volseg.reconstruct.support import Support, SupportOptions, find_support
-from volseg.reconstruct.survey import Sight, SurveyOptions, looked_at, survey, trusted_share, well_spread
+from volseg.reconstruct.survey import Sight, SurveyOptions, scene_middle, survey, trusted_share, well_spread
 from volseg.views import View, Views
 
 
@@ -76,7 +76,7 @@ def find_object(
     """
     photographs = [replace(view, mask=None) if region else view for view in views if view.image is not None]
     cameras = [view.camera for view in photographs]
-    target = looked_at(cameras) if bounds is None else bounds.mean(axis=0)
+    target = scene_middle(photographs, options.survey) if bounds is None else bounds.mean(axis=0)
     marked = [at for at, view in enumerate(photographs) if view.mask is not None and view.mask.any()]
     first = marked[: options.survey.views // 4]
     chosen = [photographs[at] for at in well_spread(cameras, target, options.survey.views, first)]
@@ -150,7 +150,7 @@ def _masked(views: Views, guess: Guess, region: bool, options: SearchOptions) ->
             return view
         if region:
             closeup = guess.closeup(view, options.leeway, options.outlines.final_pixels)
-            return replace(view, mask=closeup.put_back(guess.cover(closeup.camera), view.camera))
+            return replace(view, mask=closeup.put_back(guess.shown(closeup.camera) >= 0, view.camera))
         mask, given = final_outline(guess, view, options.outlines), view.mask
         if given is not None and overlap(mask, given) >= options.exact_mark:
             return view

@@ -16,6 +16,7 @@ from volseg.surface.adjacency import edges_of, pieces_of
 class SeenOptions(NamedTuple):
     side: int = 640  # Pixels along the longest side of the pictures in which sight is tested.
     grazing: float = 0.3  # The least cosine between a ray and the normal of a surface that it shows.
+    edge: float = 0.03  # Of a picture's sides. Nearer its edge than this, nothing could be matched.
     witnesses: int = 2  # Views that must see a vertex.
     small: float = 0.01  # Of the seen vertices. Smaller islands are dropped, and smaller gaps stay closed.
 
@@ -29,7 +30,10 @@ def seen_part(mesh: Mesh, cameras: Sequence[Camera], options: SeenOptions = Seen
         camera = camera.resized(round(scale * camera.width), round(scale * camera.height))
         rays = camera.centre - points
         shown = np.einsum("ij,ij->i", rays, normals) > options.grazing * np.linalg.norm(rays, axis=1)
-        shown[shown.copy()] = camera.in_frame(points[shown])
+        shown[shown.copy()] = (
+            np.abs((camera.project(points[shown]) + 0.5) / (camera.width, camera.height) - 0.5)
+            < 0.5 - options.edge
+        ).all(axis=1)
         x, y = np.floor(camera.project(points[shown]) + 0.5).astype(int).T
         limits = visible_depths(render_depth(mesh, camera, closed=True), camera, 0)[0]
         shown[shown.copy()] = camera.depth(points[shown]) < limits[y, x]

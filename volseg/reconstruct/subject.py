@@ -24,7 +24,7 @@ class SubjectOptions(NamedTuple):
     aim: float = 0.2  # Of a picture's sides: the standard deviation of where photographers put the object.
     marked: float = 0.5  # A piece is chosen if this share of what marked photographs show of it is marked.
     fewest_cells: int = 50  # Of an object.
-    framed: float = 0.4  # The least share of the views that have a cell of a whole scene in frame.
+    framed: float = 0.4  # Of the most views that have any cell of a whole scene in frame: the least for one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,11 @@ def find_subject(
     """
     from scipy import ndimage
 
+    cameras = [sight.view.camera for sight in sights]
     reach = options.reach * scene_size(sights, target)
+    if whole_scene:  # A walk along a wall shows more than any one picture spans.
+        aims = [each.centre + each.rotation[2] * each.depth(target) for each in cameras]
+        reach += np.median(np.linalg.norm(aims - target, axis=1)) * 2
     grid = grid_over(target + np.array([[-reach], [reach]]), options.resolution)
     witnesses, attention, marked, unmarked = _tally(sights, grid, bounds, options)
     seen = witnesses >= max(2, options.witnesses * len(sights))
@@ -94,8 +98,8 @@ def find_subject(
         cells = seen & (totals(seen) >= options.fewest_cells)[pieces]
         if bounds is None:
             points = grid.to_world(np.argwhere(cells))
-            framed = np.mean([sight.view.camera.in_frame(points) for sight in sights], axis=0)
-            cells[cells.copy()] = framed >= options.framed
+            framed = np.sum([camera.in_frame(points) for camera in cameras], axis=0)
+            cells[cells.copy()] = framed >= options.framed * framed.max(initial=0)
     else:
         chosen = (scores == scores.max()) | (totals(marked) > options.marked * totals(marked | unmarked))
         cells = seen & (chosen & (scores > 0))[pieces]

@@ -15,7 +15,7 @@ from volseg.reconstruct.depth import DepthOptions, Sweep, choose_neighbours, sea
 from volseg.reconstruct.fusion import FusionOptions, confidences
 from volseg.reconstruct.grabcut import tones_of
 from volseg.reconstruct.patchmatch import STRIDE, MatchOptions
-from volseg.reconstruct.photos import Photos
+from volseg.reconstruct.photos import Photos, brightness
 from volseg.reconstruct.pictures import grown, stack
 from volseg.reconstruct.visibility import angles_between
 from volseg.views import View
@@ -26,10 +26,11 @@ _CONFIRMED = 0.35
 class SurveyOptions(NamedTuple):
     views: int = 40  # The most that are searched.
     pixels: int = 110_000  # In each.
-    reach: tuple[float, float] = (
-        0.35,
-        20.0,
-    )  # The depths searched, in distances to the target.
+    reach: tuple[float, float] = (0.35, 20.0)  # The depths searched, in distances to the target.
+    parallel: float = (
+        8.0  # Degrees between the cameras' axes and their mean, below which they aim at no point.
+    )
+    strides: float = 4.0  # Between such cameras: a first guess at how far off the scene is.
     # For each level, from the coarsest. Each has pictures twice as wide as the one before.
     sweeps: tuple[tuple[Sweep, ...], ...] = (
         ((4, (2,)), (4, (2, 0.5)), (3, (1, 0.3)), (2, (1, 0.3))),
@@ -110,7 +111,7 @@ def survey(
         ).undistorted()
 
     small = map_threads(shrink, views)
-    greys = [cv2.cvtColor(np.asarray(view.image, np.float32), cv2.COLOR_RGB2GRAY) for view in small]
+    greys = [brightness(np.asarray(view.image)) for view in small]
     frames = stack([np.full(grey.shape, 255, np.uint8) for grey in greys])
     levels = [Photos(stack(greys), frames, [view.camera for view in small], 1.0)]
     for _ in options.sweeps[1:]:
@@ -131,11 +132,29 @@ def trusted_share(sights: Sequence[Sight]) -> float:
 
 def matched_share(views: Sequence[View]) -> float:
     """A quick measure of how well cameras fit their photographs: the share of pixels that find a depth."""
-    views, options = [view for view in views if view.image is not None], SurveyOptions()
+    views = [view for view in views if view.image is not None]
+    return trusted_share(_glance(views, looked_at([view.camera for view in views]), SurveyOptions()))
+
+
+def scene_middle(views: Sequence[View], options: SurveyOptions) -> np.ndarray:
+    """Where the cameras' axes meet or, on a walk along a wall, the middle of what they see."""
+    from scipy.spatial import KDTree
+
     cameras = [view.camera for view in views]
-    chosen = [views[at] for at in well_spread(cameras, looked_at(cameras), options.views)]
-    quick = options._replace(pixels=options.pixels // 4, sweeps=options.sweeps[:2])
-    return trusted_share(survey(chosen, looked_at(cameras), quick))
+    target, ahead = looked_at(cameras), np.mean([camera.rotation[2] for camera in cameras], axis=0)
+    aimed = np.mean([camera.in_frame(target[None]) for camera in cameras]) > 0.5
+    if np.linalg.norm(ahead) < np.cos(np.radians(options.parallel if aimed else 3 * options.parallel)):
+        return target
+    centres = np.array([camera.centre for camera in cameras])
+    stride = np.median(KDTree(centres).query(centres, [2])[0])
+    guess = centres.mean(axis=0) + ahead * max(options.strides * stride, np.linalg.norm(centres.std(axis=0)))
+    points = np.concatenate([sight.points[sight.trusted] for sight in _glance(views, guess, options)])
+    return np.median(points, axis=0) if len(points) else target
+
+
+def _glance(views: Sequence[View], target: np.ndarray, options: SurveyOptions) -> list[Sight]:
+    chosen = [views[at] for at in well_spread([view.camera for view in views], target, options.views)]
+    return survey(chosen, target, options._replace(pixels=options.pixels // 4, sweeps=options.sweeps[:2]))
 
 
 def _spans(photos: Photos, target: np.ndarray, options: SurveyOptions, view: int) -> np.ndarray:

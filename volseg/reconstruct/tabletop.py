@@ -28,6 +28,7 @@ class TabletopOptions(NamedTuple):
     sheen: float = 0.12  # Of a closeup's side: the window in which exposure and sheen are constant.
     unlike: float = 24.0  # The difference of brightness that is more likely another thing than sheen.
     match: float = 1.35  # Deviations from its tones, on average, within which a view shows the support.
+    akin: float = 4.0  # Deviations of each tone, within which it may.
     noise: tuple[float, float, float] = (2.0, 1.5, 1.5)  # The least standard deviation of each tone.
 
 
@@ -98,11 +99,16 @@ class Tabletop:
         spread = local_mean(np.abs(errors - bias), weights, window / 2)
         return cv2.merge([mean + bias, np.maximum(spread, np.array(self.options.noise, np.float32)), trust])
 
-    def matches(self, tones: np.ndarray, behind: np.ndarray) -> np.ndarray:
-        """The pixels whose neighbourhoods have the tones of `behind`, where those are known closely."""
-        gaps = cv2.transform(np.abs(tones - behind[..., :3]) / behind[..., 3:6], np.full((1, 3), 1 / 3))
+    def matches(self, tones: np.ndarray, behind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels whose neighbourhoods have the tones of `behind`, where those are known closely.
+
+        Also returns those that could be the support in shadow, even beneath the object where it is guessed.
+        """
+        gaps = (tones - behind[..., :3]) / behind[..., 3:6]
         known = (behind[..., 6] > self.options.guessed) & (behind[..., 3] < self.options.outlier)
-        return known & (cv2.blur(gaps, (5, 5)) < self.options.match)
+        alike = cv2.blur(cv2.transform(np.abs(gaps), np.full((1, 3), 1 / 3)), (5, 5)) < self.options.match
+        reach = self.options.akin
+        return known & alike, cv2.inRange(gaps, (-np.inf, -reach, -reach), (reach,) * 3) > 0
 
 
 @kernel(fastmath=True)
