@@ -14,7 +14,7 @@ class BlockOptions:
     large: int = 200_000_000  # Voxels. A volume with more stays in its file.
     side: int = 128  # Voxels along each side of a block.
     margin: int = 6  # Voxels around a block that its cut or its surface sees too.
-    one_cut: int = 2**25  # Voxels. A threshold of more is cut in blocks, even in memory.
+    one_cut: int = 2**24  # Voxels. A threshold of more is cut in blocks, even in memory.
     whole: int = 2**27  # Voxels of an object's box, up to which it is segmented at full resolution at once.
     reduced: int = 2**25  # Voxels of the copy that stands in for more. Editors' journals are drawn on it.
     most_marks: int = 30_000_000  # Voxels that seeds may mark.

@@ -20,6 +20,7 @@ from volseg.seeds import Seeds
 from volseg.volume import LabelMap, Volume
 
 _BYTES_WHOLE = 50
+_MARGIN_OF_SMOOTHNESS, _WIDEST_MARGIN = 3, 48  # Voxels. A stiffer outline feels its neighbours farther off.
 _MOST_STRAYS = 0.01  # Share of a block. With more, a cut is quicker than a look at each.
 
 
@@ -57,7 +58,7 @@ class _Cut:
     firm_vote: float
 
     def __call__(self, box: Box) -> tuple[Any, Facts]:
-        wide = with_margin(box, self.grid.shape)
+        wide = with_margin(box, self.grid.shape, min(_MARGIN_OF_SMOOTHNESS * self.smoothness, _WIDEST_MARGIN))
         if self.within is not None and uniform(self.within, box) == 0:
             return 0, {}
         (values, barred), core = _values(self.voxels[wide]), relative(box, wide)
