@@ -25,10 +25,14 @@ from volseg.segment.mending import Mend
 
 # More structures in the scans that are tuned on. Many look like their neighbours, as few of the tasks do.
 STRUCTURES = {
-    ("ct_abdomen_3mm_totalseg", "truth"): "4 6 7 18 19 20 22 25 29 31 63 75 80 82 86 88",
+    (
+        "ct_abdomen_3mm_totalseg",
+        "truth",
+    ): "4 6 7 18 19 20 22 25 26 29 31 32 63 65 67 75 76 79 80 82 86 88 117",
     ("mr_abdomen_3mm_totalseg", "truth"): "2 3 6 7 19 46",
     ("mr_brain_structures_itksnap", "truth"): "2 3 4 5",
     ("ct_abdomen_ircad17", "truth_livertumor2"): "1",
+    ("ct_chest_coarse_slicer", "truth"): "1 2 3",
     ("mr_glioma_brats_0005", "truth"): "1",
     ("mr_prostate_oblique", "truth"): "1 2",
     ("mr_hippocampus_001", "truth"): "1 2",
@@ -131,7 +135,7 @@ def fit(found: list[dict], random: np.random.Generator) -> dict[str, np.ndarray]
     cues = np.array([list(each["cues"].values()) for each in found], np.float32).swapaxes(1, 2)
     wrong, shares = (np.array([each[key] for each in found], np.float32) for key in ("wrong", "shares"))
     shares /= np.maximum(1, (shares * wrong).sum(axis=1, keepdims=True)) ** 0.5
-    middle, spread = cues.mean(axis=(0, 1), dtype=float), cues.std(axis=(0, 1), dtype=float)
+    middle, spread = cues.mean(axis=(0, 1), dtype=float), cues.std(axis=(0, 1), dtype=float) + 1e-6
     cues = np.dstack([(cues - middle) / spread, np.ones(wrong.shape)]).astype(np.float32)
     weights = random.normal(0, 0.1, (cues.shape[2] + 1, SUMS)).astype(np.float32)
     drift, power = np.zeros((2, *weights.shape), np.float32)

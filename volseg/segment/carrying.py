@@ -66,8 +66,8 @@ def _odds(new: np.ndarray, old: np.ndarray, share: np.ndarray, spacing: np.ndarr
 
 def _terms(
     image: Volume, source: Volume, labels: np.ndarray, value: int, match: Match, box: Box
-) -> tuple | None:
-    """What `Claims.cut` takes for one of the source's `labels`, in the part of `box` that it has moved to."""
+) -> tuple[Box, np.ndarray, np.ndarray] | None:
+    """The part of `box` that one of the source's `labels` has moved to, and the image and log odds there."""
     require_memory(_BYTES_PER_VOXEL * math.prod(box_shape(box)), "Carrying a label", "Crop the image.")
     grid, spacing = image.grid.crop(box), even_spacing(image.grid)
     places = match.places(grid, source.grid)
@@ -86,7 +86,7 @@ def _terms(
     odds = _odds(channels, old, share, spacing)
     if missing is not None:
         odds[missing] = -np.inf
-    return box, Contrast.between(channels[share > 0.5], channels[share <= 0.5])(channels), odds, spacing
+    return box, Contrast.between(channels[share > 0.5], channels[share <= 0.5])(channels), odds
 
 
 def _cut(
@@ -105,7 +105,7 @@ def _cut(
         around = widened(tight, 2 * _OPTIONS.band / even_spacing(source.grid) + 2, source.grid.shape)
         box = match.reaching(tight, source.grid, image.grid, _OPTIONS.band + 1)
         if box and (terms := _terms(image, source.crop(around), labels.array[around], value, match, box)):
-            claims.cut(value, *terms, _OPTIONS.smoothness)
+            claims.cut(value, *terms, even_spacing(image.grid), _OPTIONS.smoothness)
     carried = LabelMap(claims.labels(), image.grid, labels.names, labels.colours)
     if not carried.counts:
         raise InputError(f"The labelled region is not in {name}. Check that both show the same region.")

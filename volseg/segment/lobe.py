@@ -175,7 +175,8 @@ class Cues:
         return area.reshape(first.shape), flat.reshape(first.shape)
 
     def _of_lobes(self) -> dict[str, Cue]:
-        around, cues = self.around, {}
+        around = self.around
+        cues: dict[str, Cue] = {}
         axes = max(1, sum(side > 1 for side in self.open.shape))
         for name, lobe in zip(("loose", "tight"), self._lobes(), strict=True):
             whole, volume = lobe | around.own, lobe.sum() * around.spacing.prod()

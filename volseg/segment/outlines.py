@@ -27,16 +27,16 @@ class FillOptions:
     margin: float = 12  # Voxels around the outlines, into which the object may bulge.
     band: float = 5  # Doubts on either side of the outline, within which the image is asked.
     reach: float = 0.5  # Gaps, plus two voxels, over which appearance is learnt within a slice.
-    smooth: float = 0.5  # Log odds for each doubt inside the smooth shape...
-    carried: float = 0.4  # ...and inside the carried one...
-    carried_side: float = 1.2  # ...plus this for being on its inner side at all.
-    bias: float = 0.2  # Log odds. Interpolation cuts corners.
+    smooth: float = 0.8  # Log odds for each doubt inside the smooth shape.
+    carried: float = 1.25  # Log odds for being inside the carried one.
+    votes: float = 1.15  # Log odds for all the patches' votes.
+    bias: float = 0.1  # Log odds. Interpolation cuts corners.
     appearance: float = 0.75  # Log odds for each of the local histograms'.
-    smoothness: float = 1.0  # Log odds times voxels, for each unit of area.
+    smoothness: float = 0.5  # Log odds times voxels, for each unit of area.
 
 
 _OPTIONS = FillOptions()
-_BYTES_PER_VOXEL = 48
+_BYTES_PER_VOXEL = 56
 
 
 def _odds(
@@ -49,7 +49,7 @@ def _odds(
     values = Contrast.between(image[mask], image[known & ~mask])(image)
     shape = shape_between(mask, values.mean(axis=3), drawn, spacing)
     smooth, carried = shape.smooth / shape.doubt, shape.carried / shape.doubt
-    odds = _OPTIONS.smooth * smooth + _OPTIONS.carried * carried + _OPTIONS.carried_side * np.tanh(carried)
+    odds = _OPTIONS.smooth * smooth + _OPTIONS.carried * np.tanh(carried) + _OPTIONS.votes * shape.votes
     band = ~known & ((np.minimum(np.abs(smooth), np.abs(carried)) < _OPTIONS.band) | (smooth * carried < 0))
     gap = np.median(
         [step * spacing[axis] for axis in drawn for step in np.diff(drawn[axis])] or _OPTIONS.margin

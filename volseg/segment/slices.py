@@ -1,6 +1,7 @@
 """Which slices of a label are drawn, and the shape between them."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -23,6 +24,8 @@ class ShapeOptions:
     finest_flow: int = 160**2  # Pixels. The flow of larger slices is found at half their size.
     mismatch_blur: float = 2.0  # Voxels.
     least_mismatch: float = 0.02  # Squared asinh(widths).
+    patch: float = 1.2  # Voxels, the standard deviation of a patch.
+    patch_sharpness: float = 2.0  # A vote's log weight falls by this for each best patch's mismatch.
 
 
 _OPTIONS = ShapeOptions()
@@ -80,10 +83,12 @@ class Shape:
     """Signed distances (z, y, x) to two guesses at the outline, and how far off these may be.
 
     `smooth` follows from the drawn outlines alone. `carried` has moved with the image from slice to slice.
+    `votes`, from -1 to 1, are the sides of the drawn patches that look most like a voxel's own.
     """
 
     smooth: np.ndarray
     carried: np.ndarray
+    votes: np.ndarray
     doubt: np.ndarray
 
 
@@ -94,12 +99,12 @@ class _Stack:
         self._grey, self._drawn, self._step = grey, drawn, float(spacing[0])
         self._outlines = np.stack(map_threads(lambda z: signed_distance(mask[z], spacing[1:]), drawn))
         self.shape = Shape(
-            *(np.full(mask.shape, fill, np.float32) for fill in (-1e3, -1e3, _OPTIONS.least_doubt))
+            *(np.full(mask.shape, fill, np.float32) for fill in (-1e3, -1e3, 0, _OPTIONS.least_doubt))
         )
         self.shape.smooth[drawn] = self.shape.carried[drawn] = self._outlines
 
-    def _carry(self, number: int, slices: range) -> tuple[np.ndarray, np.ndarray]:
-        """An outline moved along `slices` by optical flow, and how ill the image that moved with it fits."""
+    def _carry(self, number: int, slices: range) -> np.ndarray:
+        """An outline moved along `slices` by optical flow, and the image that moved with it."""
         import cv2
 
         height, width = self._grey.shape[1:]
@@ -119,11 +124,24 @@ class _Stack:
             sources = pixels + flow.calc(picture(z), picture(z - slices.step), None)[:height, :width]
             moving = cv2.remap(moving, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             moved.append(moving)
-        outlines, greys = np.moveaxis(np.stack(moved), 3, 0)
-        widths = 0, _OPTIONS.mismatch_blur, _OPTIONS.mismatch_blur
-        return outlines, ndimage.gaussian_filter(
-            (greys - self._grey[slices]) ** 2, widths
-        ) + _OPTIONS.least_mismatch
+        return np.moveaxis(np.stack(moved), 3, 0)
+
+    def _mismatch(self, greys: np.ndarray, slices: slice, blur: float) -> np.ndarray:
+        import cv2
+
+        blurred = [cv2.GaussianBlur(each, (0, 0), blur) for each in np.square(greys - self._grey[slices])]
+        return np.array(blurred) + np.float32(_OPTIONS.least_mismatch)
+
+    def _votes(self, z: int, carried: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """`carried` is (outline or image, from below or above, y, x). The flow may be a voxel off."""
+        (height, width), margins = carried.shape[2:], [(0, 0), (0, 0), (1, 1), (1, 1)]
+        padded = np.pad([np.tanh(carried[0]), carried[1]], margins, "edge")
+        shifts = product(range(3), repeat=2)
+        sides, greys = np.concatenate([padded[..., y : y + height, x : x + width] for y, x in shifts], axis=1)
+        mismatch = self._mismatch(greys, slice(z, z + 1), _OPTIONS.patch)
+        weights = np.exp(np.maximum(mismatch * (-_OPTIONS.patch_sharpness / mismatch.min(axis=0)), -20))
+        weights *= np.resize(shares, len(weights))[:, None, None]
+        return (weights * sides).sum(axis=0) / weights.sum(axis=0)
 
     def fill_gap(self, number: int) -> None:
         from scipy.interpolate import PchipInterpolator
@@ -133,11 +151,13 @@ class _Stack:
             return
         between, nearby = slice(first + 1, last), slice(max(0, number - 1), number + 3)
         self.shape.smooth[between] = PchipInterpolator(self._drawn[nearby], self._outlines[nearby])(slices)
-        onward, onward_misfit = self._carry(number, slices)
-        back, back_misfit = (each[::-1] for each in self._carry(number + 1, slices[::-1]))
+        both = np.stack([self._carry(number, slices), self._carry(number + 1, slices[::-1])[:, ::-1]], axis=1)
         share = ((np.array(slices, np.float32) - first) / (last - first))[:, None, None]
-        trust = share / back_misfit
-        self.shape.carried[between] = onward + (back - onward) * trust / (trust + (1 - share) / onward_misfit)
+        shares = np.array([1 - share, share])
+        trust = shares / [self._mismatch(greys, between, _OPTIONS.mismatch_blur) for greys in both[1]]
+        self.shape.carried[between] = np.average(both[0], axis=0, weights=trust)
+        for at, z in enumerate(slices):
+            self.shape.votes[z] = self._votes(z, both[:, :, at], shares[:, at])
         change = _OPTIONS.doubt_of_change * np.abs(self._outlines[number + 1] - self._outlines[number])
         self.shape.doubt[between] += (
             4 * share * (1 - share) * (_OPTIONS.doubt_of_gap * (last - first) * self._step + change)
@@ -153,6 +173,7 @@ class _Stack:
         taper = (outline.max() + 1) * (away / length) ** 2
         self.shape.smooth[slices] = outline - taper
         self.shape.carried[slices] = self._carry(number, slices)[0] - taper
+        self.shape.votes[slices] = np.tanh(self.shape.carried[slices])
         self.shape.doubt[slices] += 4 * _OPTIONS.doubt_of_gap * away * self._step
 
 
@@ -171,4 +192,4 @@ def shape_between(
     if len(shapes) == 1:
         return Shape(*shapes[0])
     fields = np.array(shapes)
-    return Shape(*np.average(fields, axis=0, weights=np.broadcast_to(fields[:, 2:] ** -4, fields.shape)))
+    return Shape(*np.average(fields, axis=0, weights=np.broadcast_to(fields[:, -1:] ** -4, fields.shape)))
