@@ -37,6 +37,18 @@ def test_mend(volseg_cli):
     assert "needs --seeds" in volseg_cli(*command[:4], "-o", "other.nii.gz").stderr
 
 
+def test_a_stroke_added_to_the_seeds_mends_the_last_result_locally(volseg_cli):
+    save("seeds.nii.gz", marks := SEEDS.array.copy())
+    command = "segment", "ct.nii.gz", "--seeds", "seeds.nii.gz", "--background", 2
+    volseg_cli(*command, "-o", "first.nii.gz")
+    marks[33, 32:36, 41] = 2
+    save("seeds.nii.gz", marks)
+    assert volseg_cli(*command, "--mend", "first.nii.gz", "-o", "second.nii.gz").status == 0
+    first, second = (vs.read_labels(f"{name}.nii.gz").array for name in ("first", "second"))
+    changed = first != second
+    assert changed[33, 33, 41] and not second[changed].any() and not changed[:, :, :27].any()
+
+
 def test_outlines(volseg_cli):
     save("outlines.nii.gz", TRUTH * (np.arange(48) % 6 == 0)[:, None, None])
     outcome = volseg_cli(

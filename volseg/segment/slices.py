@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
 
 from volseg.parallel import map_threads
 from volseg.segment.recut import signed_distance
