@@ -1,11 +1,13 @@
 """Vessels and bones from seeds, beside GrowCut and a connected threshold at its best level.
 
-`python -m benchmarks.bench_thin [PART...]`; the parts are abdomen, trees, angiogram, held_out, joints, organs
-and cost. All but trees need the medical data (see benchmarks/tasks.py), with its unlabelled/ folder.
+`python -m benchmarks.bench_thin [PART...]`; the parts are abdomen, trees, angiogram, held_out,
+single_bones, joints, organs and cost. All but trees need the medical data (see benchmarks/tasks.py), with its
+unlabelled/ folder.
 """
 
 import tempfile
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -21,13 +23,13 @@ from benchmarks.tasks import MEDICAL, Task, tasks
 from volseg import methods
 from volseg.methods.votes import otsu_level
 from volseg.metrics import dice
-from volseg.segment import plain
+from volseg.segment import bones, plain
 
 TOUCHING = np.ones((3, 3, 3))
 ABDOMEN = {"portal vein": ("portalvein", 0.8), "arteries": ("artery", 0.9), "bone": ("bone", 0.85)}
 # Noise and spacing. The constants were set on other trees.
 TREES = [(15, (1, 1, 1)), (30, (1, 1, 1)), (50, (1, 1, 1)), (25, (2, 1, 1)), (25, (1.2, 0.7, 0.7))]
-# Values in the truth of ct_abdomen_3mm_totalseg, on which no constant was set.
+# Values in the truth of ct_abdomen_3mm_totalseg.
 HELD_OUT = {
     "right hip": "78",
     "sacrum": "25+26",
@@ -40,10 +42,18 @@ HELD_OUT = {
     "left iliac artery": "65",
     "vena cava": "63",
 }
+SINGLE_BONES = {"left hip": "77", "right hip": "78"} | {
+    name: str(value) for value, name in enumerate(["L5", "L4", "L3", "L2", "L1", "T12", "T11"], 27)
+}
 
 
-def without_plain_evidence() -> AbstractContextManager:
-    return mock.patch.object(plain, "_shading", return_value=None)
+@contextmanager
+def without_plain_evidence() -> Iterator[None]:
+    with (
+        mock.patch.object(plain, "_shading", return_value=None),
+        mock.patch.object(bones.Bone, "of", return_value=None),
+    ):
+        yield
 
 
 def connected_threshold(task: Task, marks: np.ndarray) -> float:
@@ -104,14 +114,30 @@ def held_out() -> None:
     print_table("Held out, at 3 mm", [scores(task, task.marks("usual")) for task in loaded])
 
 
+def single_bones() -> None:
+    """Vertebrae are marked in their bodies alone: what is left of them without their thin parts."""
+    rows = []
+    for name, value in SINGLE_BONES.items():
+        task = Task.load(name, "ct_abdomen_3mm_totalseg", objects=value)
+        cores, _ = ndimage.label(ndimage.binary_opening(task.truth, iterations=2))
+        allowed = (cores == np.bincount(cores[cores > 0]).argmax()) | ("hip" in name)
+        rows.append({"task": name})
+        for habit, title in (("usual", "three slices"), ("one slice", "one slice")):
+            marks = task.marks(habit)
+            marks[(marks == 1) & ~allowed] = 0
+            rows[-1][title] = task.dice(task.segment(marks))
+            with without_plain_evidence():
+                rows[-1][f"{title}, without"] = task.dice(task.segment(marks))
+    print_table("Single bones at 3 mm", rows)
+
+
 def joints() -> None:
     """Each bone has centre lines on three slices, and there is no background."""
-    bones = {"left femur": "75", "left hip": "77", "right femur": "76", "right hip": "78", "sacrum": "25+26"}
-    bones |= {name: str(value) for value, name in enumerate(["L5", "L4", "L3", "L2", "L1", "T12", "T11"], 27)}
-    task = Task.load("bones", "ct_abdomen_3mm_totalseg", objects=" ".join(bones.values()))
+    values = {"left femur": "75", "right femur": "76", "sacrum": "25+26"} | SINGLE_BONES
+    task = Task.load("bones", "ct_abdomen_3mm_totalseg", objects=" ".join(values.values()))
     marks = task.marks("usual")
-    labels = methods.threshold(task.volume, "bone", seeds=marks * (marks <= len(bones))).labels.array
-    found = {name: dice(labels == value, task.truth == value) for value, name in enumerate(bones, 1)}
+    labels = methods.threshold(task.volume, "bone", seeds=marks * (marks <= len(values))).labels.array
+    found = {name: dice(labels == value, task.truth == value) for value, name in enumerate(values, 1)}
     print_table("Dice of --threshold bone with seeds", [found])
 
 
@@ -144,6 +170,7 @@ if __name__ == "__main__":
         trees=trees,
         angiogram=angiogram,
         held_out=held_out,
+        single_bones=single_bones,
         joints=joints,
         organs=organs,
         cost=cost,

@@ -102,7 +102,8 @@ class Bone:
         depths = ndimage.distance_transform_edt(inside, cells.spacing)[inside]
         core = np.median(shades[inside][depths >= np.quantile(depths, 0.9)])
         soft = shades[shell & (shades < (SURROUNDINGS + OBJECT) / 2)]
-        if core > options.bone.core or np.quantile(shades[shell], clutter) > options.plain.most_clutter:
+        low, high = options.bone.core
+        if not low < core < high or np.quantile(shades[shell], clutter) > options.plain.most_clutter:
             return None
         return cls(first, shading, float(np.quantile(soft, clutter))) if soft.size else None
 
@@ -118,22 +119,23 @@ class Bone:
         span = float(np.quantile(near, options.cortex_share)) - self.tissue
         density = np.minimum((shades - self.tissue) / span, options.densest) * ~cells.excluded
         bright, clear = density > options.faint, density > options.clear
-        enclosed = np.where(bright, 1, enclosure(clear, steps, options.marrow_reach))
-        if np.mean(enclosed[own.mask] > options.sketched_marrow) < options.explained:
+        mask = bright | (enclosure(clear, steps, options.marrow_reach) > options.marrow)
+        if mask[own.mask].mean() < options.explained:
             return None
-        mask = pieces_at((enclosed > options.marrow) & ~cells.excluded | own.mask, own.mask)
+        mask = pieces_at(mask & ~cells.excluded | own.mask, own.mask)
         kept = Joints(density, mask, steps, options, solver).bone(own.mask, others.mask)
         refused = mask & ~kept
 
         solid = kept & (clear | (first & bright)) | own.mask
-        thin = _membranes(density, solid, steps, options) & ~extreme(
-            bulk(refused, NEXT), 3 * NEXT, np.maximum
-        )
+        near_neighbours = extreme(bulk(refused, NEXT), 3 * NEXT, np.maximum)
+        thin = _membranes(density, solid, steps, options) & ~near_neighbours
         thin = ndimage.binary_dilation(thin) & ~barred  # Or it would be full of pinholes.
         is_dark = density < min(np.quantile(density[own.mask], options.dark), options.faint)
         needed = np.select([is_dark, first], [options.dark_marrow, options.sketched_marrow], options.marrow)
-        marrow = (enclosure(solid | thin, steps, options.marrow_reach) > needed) & ~barred & (kept | ~bright)
-        inside = pieces_at(solid | thin | marrow, own.mask)
+        enclosed = enclosure(solid | thin, steps, options.marrow_reach) * (~barred & (kept | ~bright))
+        inside = solid | thin | (enclosed > needed)
+        inside |= ndimage.binary_fill_holes(inside) & (enclosed > options.sketched_marrow)
+        inside = pieces_at(inside, own.mask)
         if (unmarked := _skeleton(density, inside, own, others.mask, options)) is not None:
             inside |= unmarked | pieces_at(refused & first & bright & ~barred | inside, own.mask)
 

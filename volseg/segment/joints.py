@@ -60,7 +60,7 @@ class Joints:
 
     def _through_cortex(self, kept: np.ndarray, face: np.ndarray) -> np.ndarray:
         """The parts of a cut's `face` where it found no joint."""
-        firmness = self._evenness * np.square(np.maximum(self._density, 0))
+        firmness = self._evenness * np.square(np.clip(self._density / self._options.stump_density, 0, 1))
         firmness = np.minimum(firmness, extreme(firmness * kept, NEXT, np.maximum))
         excess = face * (firmness - self._options.firm)
         return face & (ndimage.gaussian_filter(excess, self._options.patch / self._steps, truncate=2) > 0)

@@ -56,8 +56,8 @@ class BoneOptions:
     """
 
     # What is a bone.
-    cortex: float = 225  # Shade that the sketch's rim reaches, at least...
-    core: float = 175  # ...and its core has, at most. A vessel is brightest in the middle.
+    cortex: float = 225  # Shade that the sketch's rim reaches, at least.
+    core: tuple[float, float] = (0, 175)  # Shades of its core. A vessel's is brighter, a tumour's darker.
     explained: float = 0.75  # Share of the strokes that lie on bone or marrow, at least.
     # Densities.
     cortex_share: float = 0.85  # Quantile, among cells brighter than the object, whose density is 1.
@@ -84,7 +84,8 @@ class BoneOptions:
     most_cut: tuple[float, float] = (0.7, 0.25)  # Shares of its surface: in all, and through marrow.
     regrowth: float = 1.5  # Times the size, for a new try if the cut is more.
     # Where the cut finds no joint.
-    firm: float = 0.3  # Firmness of such a stump, in the mean over...
+    stump_density: float = 0.7  # Density. A stump has even bone of this density...
+    firm: float = 0.3  # ...in this share of its face, within...
     patch: float = 0.15  # ...sizes.
     gap: float = 0.5  # Sizes. Bone that is this near, but...
     way_round: float = 2.5  # ...this far along a path, is a neighbour's.
