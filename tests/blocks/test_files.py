@@ -190,6 +190,17 @@ def test_one_of_several_datasets_is_named_like_a_file_in_a_folder(tmp_path, vols
     assert np.array_equal(mask.array, VOXELS > 5) and np.allclose(mask.grid.spacing, [0.004, 0.003, 0.002])
 
 
+def test_a_zarr_is_found_in_its_container_and_a_damaged_chunk_is_refused(tmp_path, volseg_cli):
+    root = zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"bioformats2raw.layout": 3}})
+    root.create_group("OME")
+    (tmp_path / "a.zarr" / "OME" / "METADATA.ome.xml").write_text("<OME/>")
+    root.create_array("0", data=VOXELS, chunks=(8, 8, 8), shards=(32, 40, 48))
+    outcome = volseg_cli("info", tmp_path / "a.zarr", "--json")
+    assert outcome.report["size"] == [41, 37, 30]
+    (tmp_path / "a.zarr" / "0" / "c" / "0" / "0" / "0").write_bytes(bytes(5000))
+    assert "damaged or not Zarr" in volseg_cli("convert", tmp_path / "a.zarr", tmp_path / "a.tif").stderr
+
+
 def test_a_virtual_dataset_needs_its_parts(tmp_path, volseg_cli):
     write_hdf5(tmp_path / "part.h5")
     layout = h5py.VirtualLayout(VOXELS.shape, "u2")

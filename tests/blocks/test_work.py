@@ -266,6 +266,15 @@ def test_the_commands_take_a_large_volume_to_a_mesh_and_a_table(scan, tmp_path, 
     assert {each.name for each in tmp_path.iterdir()} == {"scan.zarr", *names}
 
 
+def test_info_finds_the_background_without_the_whole(scan, tmp_path, volseg_cli):
+    seeds = two_balls()[1]
+    vs.write_seeds(tmp_path / "seeds.zarr", vs.Seeds(seeds.array, GRID))
+    for image in ((), ("--image", scan)):
+        assert (
+            volseg_cli("info", tmp_path / "seeds.zarr", *image, "--json").report["background"]["label"] == 3
+        )
+
+
 def test_an_interrupted_run_resumes_unless_its_input_or_options_changed(
     scan, tmp_path, volseg_cli, monkeypatch
 ):

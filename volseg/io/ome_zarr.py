@@ -1,5 +1,6 @@
 """OME-Zarr: versions 0.4 and 0.5 and plain Zarr arrays are read, and 0.5 is written."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -40,7 +41,8 @@ def _image(path: Path) -> Any:
             return [node]
         return [found for _, member in sorted(node.members()) for found in images(member)]
 
-    found = {node.path: node for node in images(zarr.open(path, mode="r"))}
+    with warnings.catch_warnings(action="ignore"):  # Of files that are no part of Zarr, such as OME's XML.
+        found = {node.path: node for node in images(zarr.open(path, mode="r"))}
     return found[only_image(path, {name: _levels(node)[0][0].shape for name, node in found.items()})]
 
 

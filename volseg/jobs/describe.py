@@ -95,7 +95,12 @@ def _describe_labels(layers: Sequence[LabelMap], image: Volume | None = None) ->
         report["overlapping_layers"] = len(layers)
     if isinstance(labels, Seeds):
         try:
-            value, reason = labels.choose_background(image)
+            if labels.is_lazy:
+                from volseg.segment.large import background_of
+
+                value, reason = background_of(labels, image)
+            else:
+                value, reason = labels.choose_background(image)
             report |= {
                 "kind": "seeds",
                 "background": {"label": value, "name": labels.name_of(value), "reason": reason},

@@ -226,6 +226,16 @@ def moved_to(labels: Any, grid: Grid) -> Any:
     return revised(moved, array=moved.array, grid=grid)
 
 
+def background_of(seeds: Seeds, volume: Volume | None) -> tuple[int, str]:
+    """As `Seeds.choose_background`, which looks at a reduced copy unless the seeds themselves tell."""
+    if len(seeds.counts) < 2 or seeds.stated_background is not None or seeds.background is not None:
+        return seeds.choose_background()
+    factors = block_shape(seeds.grid, block_options.get().reduced)
+    return moved_to(seeds, coarser(seeds.grid, factors)).choose_background(
+        volume and shrunk_to(volume, factors)
+    )
+
+
 def _room_for(found: LabelMap, seeds: Seeds, background: int) -> Box:
     """The box of the seeds' grid that holds the objects, and the background strokes that bear on them."""
     from scipy.spatial import KDTree
@@ -264,11 +274,7 @@ def segment_in_blocks(
     mask = None if within is None else placed(LabelMap, within, grid)
     if natural_sides(volume.voxels)[0] < min(block_options.get().side, grid.shape[0]):
         volume = revised(volume, array=at_hand(volume.voxels))  # Or each box would unpack whole slices again.
-    if len(seeds.counts) < 2 or seeds.stated_background is not None or seeds.background is not None:
-        background, reason = seeds.choose_background()
-    else:
-        small = shrunk_to(volume, block_shape(grid, limit))
-        background, reason = moved_to(seeds, small.grid).choose_background(small)
+    background, reason = background_of(seeds, volume)
     seeds = revised(seeds, background=background)
     if not seeds.corrections:
         with suppress(TooLargeError):
