@@ -35,12 +35,13 @@ def _membranes(density: np.ndarray, solid: np.ndarray, steps: np.ndarray, option
     planes = np.linalg.eigh(np.transpose(hessians) / np.outer(steps, steps))[1][..., 1:]
     angles = np.linspace(0, 2 * np.pi, _RAYS, endpoint=False)
     rays = np.moveaxis(planes @ [np.cos(angles), np.sin(angles)], 1, 2) / steps
-    rim, hits = np.pad(ndimage.binary_dilation(solid), 1), np.zeros(rays.shape[:2], bool)
+    beside = ndimage.binary_dilation(solid)
+    rim, hits = np.pad(beside, 1), np.zeros(rays.shape[:2], bool)
     for length in np.arange(options.membrane_reach, 0, -2 * steps.min()):
         ends = np.rint(places[:, None] + 1 + length * rays).astype(int)
         hits |= rim.take(np.ravel_multi_index(np.moveaxis(ends, 2, 0), rim.shape, mode="clip"))
     found[found] = hits.mean(axis=1) >= options.membrane_rim
-    return pieces_at(found, ~extreme(solid, NEXT, np.maximum))
+    return pieces_at(found, ~beside)
 
 
 def _marks_several(bone: np.ndarray, own: np.ndarray, axis: int, options: BoneOptions) -> bool:

@@ -61,9 +61,10 @@ class Sketch:
         return (share > least) & (share < most) & ~self.inside & ~self.cells.excluded
 
     @cached_property
-    def colours(self) -> list[np.ndarray]:
+    def colours(self) -> tuple[np.ndarray, np.ndarray]:
         """The median colours (channel,) inside the sketch and in its shell."""
-        return [np.median(self.cells.image[:, cells], axis=1) for cells in (self.inside, self.shell)]
+        image = self.cells.image
+        return np.median(image[:, self.inside], axis=1), np.median(image[:, self.shell], axis=1)
 
 
 class SketchEnergy:
