@@ -43,7 +43,7 @@ HELD_OUT = {
     "vena cava": "63",
 }
 SINGLE_BONES = {"left hip": "77", "right hip": "78"} | {
-    name: str(value) for value, name in enumerate(["L5", "L4", "L3", "L2", "L1", "T12", "T11"], 27)
+    name: str(value) for value, name in enumerate(["L5", "L4", "L3", "L2", "L1", "T12"], 27)
 }
 
 
@@ -133,7 +133,8 @@ def single_bones() -> None:
 
 def joints() -> None:
     """Each bone has centre lines on three slices, and there is no background."""
-    values = {"left femur": "75", "right femur": "76", "sacrum": "25+26"} | SINGLE_BONES
+    values = {"left femur": "75", "left hip": "77", "right femur": "76", "right hip": "78", "sacrum": "25+26"}
+    values |= SINGLE_BONES | {"T11": "33"}
     task = Task.load("bones", "ct_abdomen_3mm_totalseg", objects=" ".join(values.values()))
     marks = task.marks("usual")
     labels = methods.threshold(task.volume, "bone", seeds=marks * (marks <= len(values))).labels.array
