@@ -48,9 +48,9 @@ class MendOptions:
     depth_costs: tuple[float, float] = (0.3, 2.0)  # Costs for each span from the label: loose, and tight.
     # The last cut on the cells.
     path_length: float = 0.5  # Geodesic distance for each size travelled.
-    least_chance: float = 0.88  # The mean chance of the cells that change, or the doubtful ones stay.
+    least_chance: float = 0.92  # The mean chance of the cells that change, or the doubtful ones stay.
     sure_odds: float = 3.0  # Log odds, beyond which a cell is left out of the cut.
-    smoothness: float = 0.06  # Log odds times sizes, for each unit of area.
+    smoothness: float = 0.1  # Log odds times sizes, for each unit of area.
     fine_smoothness: float = 0.6  # Shape priors times voxels, for each unit of area, at full resolution.
 
 
