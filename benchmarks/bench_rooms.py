@@ -7,22 +7,24 @@ and tum_bird. The others make their own scenes, on which no default was chosen.
 """
 
 import json
+import os
+import shutil
 import tarfile
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 import volseg as vs
 from benchmarks.bench_reconstruct import LEAST_COMPLETENESS, ROOMS, SETS, room_scores, scores
 from benchmarks.measure import print_table, print_target, run_parts, run_volseg
+from volseg.io.cameras.middlebury import format_middlebury
 from volseg.io.meshes import read_mesh
 from volseg.io.views import write_views
 from volseg.reconstruct.report import measure_fits
-from volseg.reconstruct.silhouettes import with_silhouettes
 from volseg.reconstruct.synthetic_room import make_room
 
 MOST_ERROR_MM = {"armadillo_wood": 0.32, "cup_pale": 0.32, "rocker_glossy": 0.85}
@@ -90,18 +92,21 @@ def made(scratch: Path) -> None:
     print_table("Made-up rooms, in which a pixel is 0.6 mm", rows)
 
 
-def growth() -> None:
-    """Photographs of 12 megapixels are read at this size. Each stands for several, to spare memory."""
+def growth(scratch: Path) -> None:
+    """Forty photographs are enlarged, and each stands for several."""
     small, rows = make_room(views=40, size=(500, 375)).views, []
-    large = [
-        vs.View(view.name, view.camera.resized(2000, 1500), view.image.repeat(4, 0).repeat(4, 1))
-        for view in small
-    ]
+    for at, view in enumerate(small):
+        cv2.imwrite(str(scratch / f"{at}.jpg"), cv2.resize(view.image, (4000, 3000)))
     for count in (40, 300):
-        start = time.process_time()
-        with_silhouettes([large[at % len(large)] for at in range(count)])
-        rows.append({"views": count, "CPU seconds": time.process_time() - start})
-    print_table("Finding the object in pictures of 2000x1500", rows)
+        (folder := scratch / f"{count} views").mkdir()
+        cameras = {f"view{at:03}.jpg": small[at % 40].camera.resized(4000, 3000) for at in range(count)}
+        (folder / "scene_par.txt").write_text(format_middlebury(cameras))
+        for at, name in enumerate(cameras):
+            shutil.copy(scratch / f"{at % 40}.jpg", folder / name)
+        start = os.times().children_user
+        row = reconstructed(folder, scratch)[1]
+        rows.append(row | {"CPU seconds": os.times().children_user - start})
+    print_table("The whole command, on photographs of 12 megapixels", rows)
     print_target("the growth in time", rows[1]["CPU seconds"] / rows[0]["CPU seconds"], at_most=300 / 40)
 
 
@@ -110,5 +115,8 @@ if __name__ == "__main__":
         vs.refine_hull(
             vs.visual_hull(make_room(views=14, size=(160, 120)).views, 32)
         )  # Compiles the kernels.
-        parts = {part.__name__: partial(part, Path(temporary)) for part in (rooms, everyday, withheld, made)}
-        run_parts(**parts, growth=growth)
+        parts = {
+            part.__name__: partial(part, Path(temporary))
+            for part in (rooms, everyday, withheld, made, growth)
+        }
+        run_parts(**parts)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import volseg as vs
-from volseg.reconstruct.checks import check_result
+from volseg.reconstruct.checks import CheckOptions, check_result
 from volseg.reconstruct.pieces import count_pieces
+from volseg.reconstruct.support import Support
 from volseg.reconstruct.synthetic import make_scene
 from volseg.surface import isosurface
 
@@ -35,6 +36,20 @@ def test_a_missing_lid_fails(ball):
     checks = check_result(carved(ball, lambda x, y, z: z > 25), ball)
     assert "silhouettes disagree" in checks.faults[0]
     assert not checks.figures["fits_silhouettes"]
+
+
+@pytest.mark.parametrize(("level", "faults"), [(-52, 0), (-90, 1)])
+def test_a_result_that_hangs_over_its_support_fails(ball, level, faults):
+    hull = replace(ball, support=Support(np.array([0, 0, 1.0]), np.array([0, 0, level])))
+    assert ["hangs in the air" in fault for fault in check_result(ball.mesh, hull).faults] == [True] * faults
+
+
+def test_less_may_be_unfilled_if_the_photographs_agree_poorly(ball):
+    hull = replace(ball, support=Support(np.array([0, 0, 1.0]), np.array([0, 0, -50])))
+    mesh, options = carved(ball, lambda x, y, z: z > 27), CheckOptions()
+    assert check_result(mesh, hull).faults == []
+    (fault,) = check_result(mesh, hull, options=options._replace(doubtful=(1, options.doubtful[1]))).faults
+    assert "silhouettes disagree" in fault
 
 
 def test_tunnels_that_nothing_explains_fail(ball):

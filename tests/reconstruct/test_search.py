@@ -13,6 +13,8 @@ from volseg.reconstruct.raster import render_depth, render_faces
 from volseg.reconstruct.search import SearchOptions, find_object
 from volseg.reconstruct.silhouettes import with_silhouettes
 from volseg.reconstruct.skin import Skin
+from volseg.reconstruct.subject import SubjectOptions, find_subject
+from volseg.reconstruct.support import Support
 from volseg.reconstruct.survey import Sight
 from volseg.reconstruct.synthetic import make_scene, mottling
 from volseg.reconstruct.synthetic_room import make_room
@@ -59,6 +61,19 @@ def test_the_result_is_the_object_alone_and_stands_on_the_table(room, hull):
     assert np.abs(extent(mesh) - extent(truth)).max() < 3
     assert hull.support.height(mesh.vertices).min() > -1e-3
     assert np.median(distance_to_mesh(mesh.vertices[::10], truth)) < 0.7
+
+
+def test_an_object_of_which_only_the_rim_is_matched_goes_on_down_to_the_table(room):
+    sights = []
+    for view in room.views:
+        depth = render_depth(room.things[0], view.camera).clip(max=1000)
+        points = (
+            view.camera.centre + view.camera.rays(np.dstack(np.mgrid[:180, :240][::-1])) * depth[..., None]
+        )
+        sights.append(Sight(view, depth, (depth < 1000) & (points[..., 2] > 65), points))
+    table = Support(np.array([0, 0, 1.0]), np.zeros(3))
+    found = find_subject(sights, np.array([0, 0, 40]), table, None, SubjectOptions()).surface.mesh
+    assert np.abs(extent(found) - extent(room.things[0]))[:, 2].max() < 5
 
 
 def test_a_dab_in_one_photograph_chooses_another_object(room):

@@ -24,6 +24,11 @@ class CheckOptions(NamedTuple):
     outline_slack: float = 0.015  # Of a silhouette's width. A gap no deeper than this counts as filled.
     most_unfilled: float = 0.025  # Of a silhouette, in the median view.
     most_unfilled_guess: float = 0.05  # Of one found with the object's support, which errs on the large side.
+    doubtful: tuple[float, float] = (
+        0.5,
+        0.015,
+    )  # An agreement below which no more than this may be unfilled.
+    afloat: float = 0.15  # Of the height of the result's top above the support: the most for its bottom.
     extra_pieces: int = 3  # Beyond the hull's.
     extra_tunnels: int = 5  # Likewise, times the square of its area over a ball's. More need support:
     support: float = 0.25  # the share of their disagreement on the hull that the result must remove.
@@ -67,6 +72,8 @@ def check_result(
         )
     misfit = len(flagged) > options.most_disagreeing * len(fits) or overlap < options.least_overlap
     most_unfilled = options.most_unfilled if hull.support is None else options.most_unfilled_guess
+    if agreement is not None and agreement < options.doubtful[0]:
+        most_unfilled = options.doubtful[1]
     misfit = mesh.is_closed and (misfit or unfilled > most_unfilled)
     if misfit:
         # Wrong silhouettes spoil all else, so they come first.
@@ -76,6 +83,13 @@ def check_result(
             f"and {len(flagged)} of {len(fits)} fit far worse than the rest. Correct them by way of "
             "--save-masks and --masks or, if they are right, check the cameras.",
         )
+    if hull.support is not None and mesh.is_closed:
+        heights = hull.support.height(mesh.vertices)
+        if heights.min() > options.afloat * heights.max():
+            faults.append(
+                "The result hangs in the air, so its lower part was probably missed. Mark the whole object "
+                "in one photograph, and give that to --masks."
+            )
     if mesh.is_closed and refined:
         faults += _shape_faults(mesh, pieces, hull, options)
     figures = {

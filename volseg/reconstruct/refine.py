@@ -11,7 +11,7 @@ from volseg.memory import require_memory
 from volseg.mesh import Mesh
 from volseg.parallel import map_threads
 from volseg.progress import note, stage
-from volseg.reconstruct.checks import CheckOptions, unexplained_tunnels
+from volseg.reconstruct.checks import unexplained_tunnels
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.depth import DepthMaps, DepthOptions, choose_neighbours, estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
@@ -114,7 +114,7 @@ def _refined_surface(hull: Hull, views: Sequence[View], offsets: np.ndarray) -> 
     maps = estimate_depths(photos, hull.field)
     mesh, glossy = _surface_from(views, photos, maps, hull, offsets)
     with stage("checks"):
-        pierced = not glossy and unexplained_tunnels(mesh, hull, CheckOptions(extra_tunnels=0))
+        pierced = not glossy and unexplained_tunnels(mesh, hull)
     # One highlight on an otherwise matt object scatters too few depths to show, but it digs tunnels.
     return _surface_from(views, photos, maps, hull, offsets, glossy=True)[0] if pierced else mesh
 

@@ -42,7 +42,7 @@ def seen_part(mesh: Mesh, cameras: Sequence[Camera], options: SeenOptions = Seen
     seen = np.sum(map_threads(shown_by, cameras), axis=0) >= options.witnesses
     least = options.small * np.count_nonzero(seen)
     seen |= _patch_sizes(mesh.faces, ~seen) < least
-    seen &= _patch_sizes(mesh.faces, seen) >= least
+    seen &= _patch_sizes(mesh.faces[seen[mesh.faces].all(axis=1)], seen) >= least
     return mesh.select(seen[mesh.faces].all(axis=1)) if seen.any() else mesh
 
 

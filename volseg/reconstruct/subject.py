@@ -24,6 +24,8 @@ class SubjectOptions(NamedTuple):
     aim: float = 0.2  # Of a picture's sides: the standard deviation of where photographers put the object.
     marked: float = 0.5  # A piece is chosen if this share of what marked photographs show of it is marked.
     fewest_cells: int = 50  # Of an object.
+    afloat: float = 0.12  # Of the height of a piece's top. If it starts higher, it goes on beneath,
+    beside: int = 6  # and takes in the pieces within so many cells.
     framed: float = 0.4  # Of the most views that have any cell of a whole scene in frame: the least for one.
 
 
@@ -105,7 +107,16 @@ def find_subject(
         cells = seen & (chosen & (scores > 0))[pieces]
     if np.count_nonzero(cells) < options.fewest_cells:
         return None
-    return Subject(Solid(grid, cells), seen & ~cells, float(attention[cells].sum() / all_attention))
+    prominence = float(attention[cells].sum() / all_attention)
+    if support is not None:
+        points = grid.to_world(np.argwhere(cells))
+        heights = support.height(points)[:, None]
+        if np.percentile(heights, 1) > options.afloat * heights.max():
+            # Of a plain body only a rim or a handle is matched. Something beneath must hold that up.
+            for share in np.linspace(0, 1, options.resolution):
+                cells.flat[_cells_of(points - share * heights * support.up, grid)[0]] = True
+            cells |= seen & (totals(ndimage.maximum_filter(cells, 2 * options.beside + 1)) > 0)[pieces]
+    return Subject(Solid(grid, cells), seen & ~cells, prominence)
 
 
 def _tally(
