@@ -26,7 +26,7 @@ from volseg.volume import LabelMap, Volume
 class CarryOptions:
     """The constants of the cut after registration. Each one's unit stands first in its comment."""
 
-    least_agreement: float = 0.4  # The correlation of the scans' edges, below which registration has failed.
+    least_agreement: float = 0.45  # The correlation of the scans' edges, below which registration has failed.
     band: float = 3.0  # Voxels, by which the registered outline may be off.
     side: float = 8.0  # Log odds between a voxel that the registered label covers, and one that it does not.
     shape: float = 1.1  # Log odds for each of the blurred label's.

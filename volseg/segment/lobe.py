@@ -49,6 +49,7 @@ class MendOptions:
     # The last cut on the cells.
     path_length: float = 0.5  # Geodesic distance for each size travelled.
     least_chance: float = 0.92  # The mean chance of the cells that change, or the doubtful ones stay.
+    surest_share: float = 0.4  # Share of the likely cells that change regardless, lest a stroke do nothing.
     sure_odds: float = 3.0  # Log odds, beyond which a cell is left out of the cut.
     smoothness: float = 0.1  # Log odds times sizes, for each unit of area.
     fine_smoothness: float = 0.6  # Shape priors times voxels, for each unit of area, at full resolution.
@@ -263,6 +264,7 @@ def _doubt(odds: np.ndarray) -> float:
     """
     ranked = np.sort(odds[odds > 0])[::-1]
     count = np.count_nonzero(np.cumsum(expit(ranked) - OPTIONS.least_chance) >= 0)
+    count = max(count, int(OPTIONS.surest_share * len(ranked)))
     return float(ranked[count]) if count < len(ranked) else 0.0
 
 
