@@ -35,6 +35,7 @@ def test_every_option_of_a_command_is_a_column(job):
     command = typer.main.get_command(app).commands[job]
     options = {each.opts[0][2:].replace("-", "_") for each in command.params if each.opts[0][0] == "-"}
     of_the_batch = {
+        "scheduler",
         "output",
         "mesh",
         "preview",
