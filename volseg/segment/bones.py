@@ -10,9 +10,10 @@ from volseg.memory import require_memory
 from volseg.segment.joints import Joints
 from volseg.segment.lattice import Cells
 from volseg.segment.options import BoneOptions
+from volseg.segment.pieces import touching
 from volseg.segment.shades import NEXT, OBJECT, SURROUNDINGS, Shading, bulk, extreme
 from volseg.segment.sketch import Outline, Sketch
-from volseg.segment.strokes import TOUCHING, Strokes, pieces_at
+from volseg.segment.strokes import TOUCHING, Strokes
 
 _BYTES_PER_CELL = 200
 _RAYS = 12
@@ -41,7 +42,7 @@ def _membranes(density: np.ndarray, solid: np.ndarray, steps: np.ndarray, option
         ends = np.rint(places[:, None] + 1 + length * rays).astype(int)
         hits |= rim.take(np.ravel_multi_index(np.moveaxis(ends, 2, 0), rim.shape, mode="clip"))
     found[found] = hits.mean(axis=1) >= options.membrane_rim
-    return pieces_at(found, ~beside)
+    return touching(found, found & ~beside)
 
 
 def _marks_several(bone: np.ndarray, own: np.ndarray, axis: int, options: BoneOptions) -> bool:
@@ -123,7 +124,7 @@ class Bone:
         mask = bright | (enclosure(clear, steps, options.marrow_reach) > options.marrow)
         if mask[own.mask].mean() < options.explained:
             return None
-        mask = pieces_at(mask & ~cells.excluded | own.mask, own.mask)
+        mask = touching(mask & ~cells.excluded | own.mask, own.mask)
         kept = Joints(density, mask, steps, options, solver).bone(own.mask, others.mask)
         refused = mask & ~kept
 
@@ -136,9 +137,9 @@ class Bone:
         enclosed = enclosure(solid | thin, steps, options.marrow_reach) * (~barred & (kept | ~bright))
         inside = solid | thin | (enclosed > needed)
         inside |= ndimage.binary_fill_holes(inside) & (enclosed > options.sketched_marrow)
-        inside = pieces_at(inside, own.mask)
+        inside = touching(inside, own.mask)
         if (unmarked := _skeleton(density, inside, own, others.mask, options)) is not None:
-            inside |= unmarked | pieces_at(refused & first & bright & ~barred | inside, own.mask)
+            inside |= unmarked | touching(refused & first & bright & ~barred | inside, own.mask)
 
         # Marrow and what lies deep keep the sketch's word. Elsewhere each voxel's own density decides.
         is_deep = ndimage.binary_erosion(inside, border_value=1) | (inside & ~bright)

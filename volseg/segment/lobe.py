@@ -14,7 +14,8 @@ from volseg.energy.boundary import FORBIDDEN, boundary_weights, contrast_weights
 from volseg.energy.neighbours import edge_areas, neighbour_offsets
 from volseg.parallel import map_threads
 from volseg.segment.geodesic import Metric
-from volseg.segment.recut import Contrast, Samples, appearance, recut, touching
+from volseg.segment.pieces import touching
+from volseg.segment.recut import Contrast, Samples, appearance, recut
 
 WEIGHTS = Path(__file__).with_suffix(".json")  # Written by benchmarks/fit_mending.py.
 
@@ -156,7 +157,7 @@ class Cues:
             terminal[~self.open] = -FORBIDDEN
             terminal[around.own | around.stroke] = FORBIDDEN
             inside = min_cut(terminal, weights, offsets).source_side
-            return touching(inside & around.give, np.argwhere(around.stroke))
+            return touching(inside & around.give, around.stroke)
 
         return map_threads(lobe, OPTIONS.depth_costs)
 
@@ -263,7 +264,7 @@ def _doubt(odds: np.ndarray) -> float:
     Cells err together: if one is the neighbour's, so are thousands. A region of even chances is a gamble.
     """
     ranked = np.sort(odds[odds > 0])[::-1]
-    count = np.count_nonzero(np.cumsum(expit(ranked) - OPTIONS.least_chance) >= 0)
+    count = int(np.count_nonzero(np.cumsum(expit(ranked) - OPTIONS.least_chance) >= 0))
     count = max(count, int(OPTIONS.surest_share * len(ranked)))
     return float(ranked[count]) if count < len(ranked) else 0.0
 
@@ -275,4 +276,4 @@ def pointed_at(around: Surroundings) -> np.ndarray:
     odds -= _doubt(odds)
     free, inside = np.abs(odds) < OPTIONS.sure_odds, around.own | around.stroke | (odds > 0)
     inside, _ = recut(cues.values, inside, free, odds[free], around.spacing, OPTIONS.smoothness * around.size)
-    return touching(inside & around.give, np.argwhere(around.stroke))
+    return touching(inside & around.give, around.stroke)

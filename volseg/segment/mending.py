@@ -21,8 +21,9 @@ from volseg.seeds.names import Role, roles_of
 from volseg.segment.lattice import Cells, Lattice
 from volseg.segment.lobe import OPTIONS, Surroundings, pointed_at
 from volseg.segment.options import SegmentOptions
+from volseg.segment.pieces import touching
 from volseg.segment.prior import SketchPrior
-from volseg.segment.recut import even_spacing, recut, touching
+from volseg.segment.recut import even_spacing, recut
 from volseg.segment.sketch import Sketch
 from volseg.segment.strokes import TOUCHING, Strokes
 from volseg.volume import LabelMap, Volume

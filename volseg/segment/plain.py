@@ -8,11 +8,11 @@ from volseg.grid import Box, bounding_box, box_shape
 from volseg.parallel import map_ranges
 from volseg.segment.branches import NO_BRANCHES, Branches, BranchFinder, Standing
 from volseg.segment.memo import round_log
+from volseg.segment.pieces import touching
 from volseg.segment.prior import SketchPrior
 from volseg.segment.scan import Scan
 from volseg.segment.shades import OBJECT, Shading
 from volseg.segment.sketch import Sketch
-from volseg.segment.strokes import pieces_at
 
 _SAMPLES = 4000
 
@@ -165,4 +165,4 @@ class PlainPrior(SketchPrior):
             marked = np.r_[marked, sketch.cells.lattice.middles(sketch.unmarked) - self._corner]
         if (len(self._branches) or sketch.outline) and (box := bounding_box(labels == value)):
             found, marked = labels[box] == value, marked[labels[*marked.T] == value]
-            labels[box][found & ~pieces_at(found, tuple((marked - [part.start for part in box]).T))] = 0
+            labels[box][found & ~touching(found, marked - [part.start for part in box])] = 0

@@ -52,30 +52,6 @@ def even_spacing(grid: Grid) -> np.ndarray:
     return np.where(long_axes, grid.spacing / shortest, 1).round(3)
 
 
-@kernel
-def _flood(states: np.ndarray, starts: np.ndarray, strides: np.ndarray, stack: np.ndarray) -> None:
-    """Turn each 1 that is joined to the `starts` into 2. The faces of `states` hold 0."""
-    count = len(starts)
-    stack[:count] = starts
-    states[starts] = 2
-    while count:
-        count -= 1
-        here = stack[count]
-        for stride in strides:
-            if states[here + stride] == 1:
-                states[here + stride], stack[count] = 2, here + stride
-                count += 1
-
-
-def touching(mask: np.ndarray, marks: np.ndarray, connectivity: int = 26) -> np.ndarray:
-    """The connected pieces of `mask` that hold any of the voxels `marks` (n, 3)."""
-    states = np.pad(np.ascontiguousarray(mask), 1).view(np.uint8)
-    strides = neighbour_offsets(connectivity) @ states.strides
-    starts = (marks[mask[tuple(marks.T)]] + 1) @ states.strides
-    _flood(states.reshape(-1), starts, np.r_[strides, -strides], np.empty(states.size + len(starts), np.intp))
-    return states[1:-1, 1:-1, 1:-1] == 2
-
-
 def signed_distance(mask: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """How deep each voxel lies in `mask`, in `spacing`'s unit; negative outside. The outline is at 0."""
     if mask.all() or not mask.any():

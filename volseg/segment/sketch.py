@@ -13,9 +13,10 @@ from volseg.segment.intensity import Window
 from volseg.segment.lattice import Cells
 from volseg.segment.necks import beyond_necks
 from volseg.segment.options import SegmentOptions
+from volseg.segment.pieces import touching
 from volseg.segment.shades import Shading
 from volseg.segment.smoothing import smooth_between_edges
-from volseg.segment.strokes import Strokes, pieces_at
+from volseg.segment.strokes import Strokes
 from volseg.segment.terms import TERMS, Cues, Features, nearness
 
 _BYTES_PER_CELL = 400
@@ -104,4 +105,4 @@ class SketchEnergy:
         costs = np.zeros((2, *own.shape), np.int32)
         costs[0], costs[1] = np.maximum(self._unit * preference, 0), np.maximum(-self._unit * preference, 0)
         costs[1][(others | self._cells.excluded) & ~own] = costs[0][own] = _HARD
-        return pieces_at(self._cut.minimise(costs), own)
+        return touching(self._cut.minimise(costs), own)

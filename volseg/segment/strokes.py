@@ -14,14 +14,6 @@ TOUCHING = np.ones((3, 3, 3), bool)
 _BLOCKS_PER_RADIUS = 2  # Enough to sample a Gaussian.
 
 
-def pieces_at(mask: np.ndarray, places: np.ndarray | tuple[np.ndarray, ...]) -> np.ndarray:
-    """The connected pieces of `mask` that hold any of `places`, a mask or an index."""
-    pieces, count = ndimage.label(mask, TOUCHING)
-    is_chosen = np.zeros(count + 1, bool)
-    is_chosen[pieces[places]], is_chosen[0] = True, False
-    return is_chosen.take(pieces)
-
-
 @dataclass(frozen=True, eq=False)
 class Strokes:
     """The cells of `mask`, whose sides are `steps` times the object's size."""
