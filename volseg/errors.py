@@ -22,6 +22,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise VolsegError(
-            f"This needs {module}, which did not load ({error}). "
-            f'In the volseg folder, run: pip install ".[{extra}]"'
+            f'This needs {module}, which did not load ({error}). Run: pip install "volseg[{extra}]"'
         ) from error

@@ -225,7 +225,7 @@ def test_untidy_files_are_refused_with_the_cause(tmp_path, volseg_cli, monkeypat
     assert not list(tmp_path.glob("*zarr*"))
     write_hdf5(tmp_path / "a.h5")
     monkeypatch.setitem(sys.modules, "h5py", None)
-    assert 'pip install ".[large]"' in volseg_cli("info", tmp_path / "a.h5").stderr
+    assert 'pip install "volseg[large]"' in volseg_cli("info", tmp_path / "a.h5").stderr
 
 
 def test_seeds_of_a_large_volume_are_sparse_and_equal_the_dense_ones(tmp_path, never_whole):
