@@ -1,9 +1,9 @@
 """Objects in ordinary places, reconstructed with no masks and no options.
 
-`python -m benchmarks.bench_rooms [rooms] [everyday] [withheld] [made] [growth]` runs some or all.
+`python -m benchmarks.bench_rooms [rooms] [everyday] [withheld] [made] [traced] [growth]` runs some or all.
 
 In `../shared/data/multiview`, `rooms` needs rooms, `everyday` needs everyday, and `withheld` needs rendered
-and tum_bird. The others make their own scenes, on which no default was chosen.
+and tum_bird. The others make their own scenes; `traced` takes some minutes for each, and keeps them in build/.
 """
 
 import json
@@ -92,6 +92,19 @@ def made(scratch: Path) -> None:
     print_table("Made-up rooms, in which a pixel is 0.6 mm", rows)
 
 
+def traced(scratch: Path) -> None:
+    from benchmarks.traced import SCENES, photograph
+
+    rows = []
+    for seed, (name, (shape, look)) in enumerate(SCENES.items()):
+        folder = Path(__file__).parents[1] / "build" / "traced" / name
+        if not (folder / "scene_par.txt").exists():
+            photograph(folder, shape(), look, seed)
+        mesh, row = reconstructed(folder, scratch)
+        rows.append(row | room_scores(mesh, folder))
+    print_table("Path-traced rooms", rows)
+
+
 def growth(scratch: Path) -> None:
     """Forty photographs are enlarged, and each stands for several."""
     small, rows = make_room(views=40, size=(500, 375)).views, []
@@ -117,6 +130,6 @@ if __name__ == "__main__":
         )  # Compiles the kernels.
         parts = {
             part.__name__: partial(part, Path(temporary))
-            for part in (rooms, everyday, withheld, made, growth)
+            for part in (rooms, everyday, withheld, made, traced, growth)
         }
         run_parts(**parts)
