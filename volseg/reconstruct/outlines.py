@@ -182,7 +182,10 @@ def testify(
             beyond = into_mark < -options.mark_slack
             evidence[beyond], against[beyond], trust[beyond] = -_CERTAIN, -_VETO, 0
     mask = cut_mask(evidence, closeup.contrast, options.smoothness, options.cut)
-    against[without_holes(mask) & ~clear & (against >= -1)] *= options.hole_vote
+    doubtful = without_holes(mask) & ~clear & (against >= -1)
+    if earlier is not None:  # A hole that the solid has too is no reflection.
+        doubtful &= ~_openings(mask, ~cover, pixel, options)
+    against[doubtful] *= options.hole_vote
     if earlier is not None:
         opening = _openings(mask, through | opened, pixel, options)
         against[opening] = np.minimum(against[opening], -options.opening_vote)
