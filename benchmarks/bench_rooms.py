@@ -3,7 +3,7 @@
 `python -m benchmarks.bench_rooms [rooms] [everyday] [withheld] [made] [traced] [growth]` runs some or all.
 
 In `../shared/data/multiview`, `rooms` needs rooms, `everyday` needs everyday, and `withheld` needs rendered
-and tum_bird. The others make their own scenes; `traced` takes some minutes for each, and keeps them in build/.
+and tum_bird. The others make their own scenes; `traced` takes minutes for each, and keeps them in build/.
 """
 
 import json

@@ -64,6 +64,20 @@ def _stool(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     return np.maximum.reduce([legs, rungs, np.minimum(58 - np.hypot(x, y), 7 - abs(z - 70))])
 
 
+def _pawn(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    outline = np.interp(z, (-80, -68, -55, 10, 18, 26, 40), (44, 44, 28, 13, 28, 12, 0))
+    return np.maximum(np.minimum(outline - np.hypot(x, y), z + 80), 28 - np.sqrt(x**2 + y**2 + (z - 50) ** 2))
+
+
+def _kettlebell(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    ball = np.minimum(56 - np.sqrt(x**2 + y**2 + (z + 30) ** 2), z + 76)
+    return np.maximum(ball, 9 - np.hypot(np.hypot(x, z - 32) - 38, y))
+
+
+def _rocker() -> vs.Mesh:
+    return vs.read_mesh(DATA / "multiview" / "rendered" / "rocker_faint" / "truth.ply")
+
+
 def _head() -> vs.Mesh:
     scan = vs.read_volume(Path(__file__).parents[1] / "data" / "ch2.nii.gz")
     skin = [ndimage.binary_fill_holes(plane) for plane in ndimage.gaussian_filter(scan.array, 1.5) > 25]
@@ -84,6 +98,9 @@ SCENES: dict[str, tuple[Callable[[], vs.Mesh], Look]] = {
     "glossy green armadillo": (_armadillo, Look((0.04, 0.16, 0.07), _WOOD, 0.3, roughness=0.1)),
     "glossy grey gear": (lambda: _solid(_gear), Look((0.1, 0.1, 0.1), _PALE, 0.3, roughness=0.15)),
     "glazed white pot": (lambda: glazed_shape("pot")[0], Look((0.7, 0.7, 0.66), _WOOD, 0.1, roughness=0.05)),
+    "varnished red pawn": (lambda: _solid(_pawn), Look((0.35, 0.05, 0.03), _WOOD, 0.4, roughness=0.2)),
+    "iron kettlebell, pale table": (lambda: _solid(_kettlebell), Look((0.08, 0.08, 0.09), _PALE, 0.5)),
+    "clay rocker, dark table": (_rocker, Look((0.5, 0.25, 0.15), _DARK, 0.3)),
 }
 
 

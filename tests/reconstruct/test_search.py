@@ -7,7 +7,11 @@ import pytest
 import volseg as vs
 from volseg.camera import Camera, pinhole
 from volseg.metrics import distance_to_mesh
+from volseg.reconstruct import outlines
+from volseg.reconstruct.bounds import grid_over
 from volseg.reconstruct.closeups import Closeup
+from volseg.reconstruct.consensus import Solid
+from volseg.reconstruct.outlines import Guess
 from volseg.reconstruct.pictures import overlap
 from volseg.reconstruct.raster import render_depth, render_faces
 from volseg.reconstruct.search import SearchOptions, find_object
@@ -20,6 +24,7 @@ from volseg.reconstruct.synthetic import make_scene, mottling
 from volseg.reconstruct.synthetic_room import make_room
 
 QUICK = SearchOptions(rounds=tuple(step._replace(resolution=64) for step in SearchOptions().rounds))
+TABLE = Support(np.array([0, 0, 1.0]), np.zeros(3))
 
 
 @pytest.fixture(scope="module")
@@ -63,17 +68,39 @@ def test_the_result_is_the_object_alone_and_stands_on_the_table(room, hull):
     assert np.median(distance_to_mesh(mesh.vertices[::10], truth)) < 0.7
 
 
-def test_an_object_of_which_only_the_rim_is_matched_goes_on_down_to_the_table(room):
-    sights = []
+def matched_above(room, height):
+    """Sights with true depths, of which only the object's above that height are trusted."""
     for view in room.views:
         depth = render_depth(room.things[0], view.camera).clip(max=1000)
-        points = (
-            view.camera.centre + view.camera.rays(np.dstack(np.mgrid[:180, :240][::-1])) * depth[..., None]
-        )
-        sights.append(Sight(view, depth, (depth < 1000) & (points[..., 2] > 65), points))
-    table = Support(np.array([0, 0, 1.0]), np.zeros(3))
-    found = find_subject(sights, np.array([0, 0, 40]), table, None, SubjectOptions()).surface.mesh
+        rays = view.camera.rays(np.dstack(np.mgrid[:180, :240][::-1]))
+        points = view.camera.centre + rays * depth[..., None]
+        yield Sight(view, depth, np.float32((depth < 1000) & (points[..., 2] > height)), points)
+
+
+def test_an_object_of_which_only_the_rim_is_matched_goes_on_down_to_the_table(room):
+    sights = list(matched_above(room, 65))
+    found = find_subject(sights, np.array([0, 0, 40]), TABLE, None, SubjectOptions()).surface.mesh
     assert np.abs(extent(found) - extent(room.things[0]))[:, 2].max() < 5
+
+
+def test_the_first_outlines_win_back_much_of_an_unmatched_foot_with_the_tables_colour(room):
+    sights = list(matched_above(room, 20))
+    grid = grid_over(np.add(extent(room.things[0]), [[-9], [9]]), 48)
+    solid = find_object(room.views, None, QUICK).solid
+    guess = Guess(
+        Solid(grid, (solid.level_on(grid) > 0) & (TABLE.heights(grid) > 20 / grid.spacing[0])), TABLE
+    )
+
+    def share_kept(step):
+        coloured, kept = guess.with_colours(sights, step.footing), []
+        for sight in sights[:10]:
+            said = outlines.testify(coloured, step, QUICK.outlines, (sight.view, sight, None))
+            foot = np.isfinite(render_depth(room.things[0], said.camera)) & (guess.shown(said.camera) < 0)
+            kept.append(said.votes[foot] > 0)
+        return np.concatenate(kept).mean()
+
+    first = QUICK.rounds[0]
+    assert share_kept(first) > 0.45 > share_kept(first._replace(footing=0))
 
 
 def test_a_dab_in_one_photograph_chooses_another_object(room):

@@ -26,6 +26,7 @@ from volseg.views import View
 _CERTAIN = 20.0  # Nats.
 _BURNT = 250  # The brightness from which a pixel is overexposed.
 _VETO = 1000.0  # Votes.
+_PLUMB_LINES = 3000  # Enough to fill the space under a solid, in a picture of the rounds.
 
 
 class Round(NamedTuple):
@@ -38,6 +39,7 @@ class Round(NamedTuple):
     margin: float  # How far the solid may grow.
     inner: float  # How far inside the last solid's outline the object's colours are learnt.
     outer: float  # Likewise outside, for the background's.
+    footing: float = 0.0  # Under parts as low as this, a plain foot may have gone unmatched.
 
 
 class OutlineOptions(NamedTuple):
@@ -46,6 +48,7 @@ class OutlineOptions(NamedTuple):
     final_pixels: int = 600  # Along the object's length in the last cut, at most.
     smoothness: float = 3.0  # For an edge between like pixels.
     clearance: float = 0.015  # Above the support, where a depth speaks for neither side.
+    elsewhere: float = 0.2  # The trust in a depth off the object, from which a pixel shows no foot.
     prior: float = 0.7  # For the side of the last solid's outline that a pixel is on, in the rounds.
     prior_width: float = 0.03  # From that outline to where the prior has its full strength.
     sure: float = 2.0  # Of background, from which a pixel has a whole vote against the solid.
@@ -105,13 +108,28 @@ class Guess:
         """A pixel's width at the object, as a share of its length."""
         return np.float32(np.abs(camera.depth(self._sample)).mean() / camera.focal_length / self.length)
 
-    def with_colours(self, sights: Sequence[Sight]) -> "Guess":
+    def beneath(self, camera: Camera, reach: float) -> np.ndarray:
+        """The pixels that show the space between the support and the parts within `reach` lengths of it."""
+        picture = np.zeros((camera.height, camera.width), np.uint8)
+        if self.support is not None and reach:
+            tops = self.solid.mesh.vertices[:: len(self.solid.mesh.vertices) // _PLUMB_LINES + 1]
+            tops = tops[self.support.height(tops) < reach * self.length]
+            feet = tops - self.support.height(tops)[:, None] * self.support.up
+            lines = np.stack([camera.project(tops), camera.project(feet)], axis=1)
+            cv2.polylines(picture, lines[np.isfinite(lines).all(axis=(1, 2))].astype(np.int32), False, 1, 2)
+        return picture > 0
+
+    def with_colours(self, sights: Sequence[Sight], footing: float = 0.0) -> "Guess":
         """The guess with the tones that the views show on the object, and the support beside it."""
         shown = map_threads(self.shown, [sight.view.camera for sight in sights])
         skin = Skin.of(self.solid.mesh, sights, shown)
         if self.support is None:
             return replace(self, skin=skin)
-        tabletop = Tabletop.of(sights, [grown(faces >= 0, 1) for faces in shown], self.support, self.box(0))
+        hidden = [
+            grown(faces >= 0, 1) | self.beneath(sight.view.camera, footing) & ~sight.trusted
+            for sight, faces in zip(sights, shown, strict=True)
+        ]
+        tabletop = Tabletop.of(sights, hidden, self.support, self.box(0))
         return replace(self, tabletop=tabletop, skin=skin)
 
     def odds(
@@ -162,10 +180,12 @@ def testify(
         closeup.taken_from(each, sight.view.camera)
         for each in (_depth_leaning(guess, sight, step.margin, options), sight.depth, sight.trust)
     )
+    beneath = guess.beneath(closeup.camera, step.footing) & ~cover & (leaning > -options.elsewhere)
+    outside &= ~beneath
     odds, clear, through = guess.odds(closeup, shown, (inside, outside), wanted, options)
     clear &= earlier is not None  # The first round has not learnt the colours of thin parts yet.
     evidence = odds + step.depth * leaning
-    evidence += options.prior * (distance / options.prior_width).clip(-1, 1)
+    evidence += options.prior * (distance / options.prior_width).clip(-1, 1) * ~beneath
     evidence[~wanted] = -_CERTAIN
     sureness = cv2.blur(evidence, (5, 5)) / options.sure
     against, favour = (

@@ -27,7 +27,16 @@ from volseg.views import View, Views
 
 class SearchOptions(NamedTuple):
     rounds: tuple[Round, ...] = (
-        Round(resolution=96, pixels=160, depth=1.5, surface=0.5, margin=0.2, inner=0.02, outer=0.03),
+        Round(
+            resolution=96,
+            pixels=160,
+            depth=1.5,
+            surface=0.5,
+            margin=0.2,
+            inner=0.02,
+            outer=0.03,
+            footing=0.35,
+        ),
         Round(resolution=128, pixels=220, depth=0.7, surface=0.35, margin=0.12, inner=0.01, outer=0.02),
         Round(resolution=176, pixels=320, depth=0.3, surface=0.15, margin=0.05, inner=0.006, outer=0.012),
     )
@@ -122,7 +131,7 @@ def _agreed(
     said: Sequence[Testimony | None] = [None] * len(views)
     with stage("object", len(options.rounds)) as advance:
         for step in options.rounds:
-            ask = partial(testify, guess.with_colours(sights), step, options.outlines)
+            ask = partial(testify, guess.with_colours(sights, step.footing), step, options.outlines)
             said = testimonies = map_threads(ask, zip(views, sights, said, strict=True))
             grid = grid_over(guess.box(step.margin, bounds), step.resolution)
             allowed = guess.solid.grown(step.margin * guess.length).level_on(grid) > 0
