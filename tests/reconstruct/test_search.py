@@ -68,10 +68,11 @@ def test_the_result_is_the_object_alone_and_stands_on_the_table(room, hull):
     assert np.median(distance_to_mesh(mesh.vertices[::10], truth)) < 0.7
 
 
-def matched_above(room, height):
+def matched_above(room, height, things=None):
     """Sights with true depths, of which only the object's above that height are trusted."""
     for view in room.views:
-        depth = render_depth(room.things[0], view.camera).clip(max=1000)
+        depths = [render_depth(thing, view.camera) for thing in things or room.things[:1]]
+        depth = np.min(depths, axis=0).clip(max=1000)
         rays = view.camera.rays(np.dstack(np.mgrid[:180, :240][::-1]))
         points = view.camera.centre + rays * depth[..., None]
         yield Sight(view, depth, np.float32((depth < 1000) & (points[..., 2] > height)), points)
@@ -81,6 +82,19 @@ def test_an_object_of_which_only_the_rim_is_matched_goes_on_down_to_the_table(ro
     sights = list(matched_above(room, 65))
     found = find_subject(sights, np.array([0, 0, 40]), TABLE, None, SubjectOptions()).surface.mesh
     assert np.abs(extent(found) - extent(room.things[0]))[:, 2].max() < 5
+
+
+@pytest.mark.parametrize(("aside", "top"), [(0, 130), (80, 80)])
+def test_a_piece_in_the_air_is_part_of_the_object_only_if_it_is_over_it(room, aside, top):
+    def ball(centre, radius):
+        grid = grid_over(np.add(centre, [[-radius - 3], [radius + 3]]), 32)
+        distances = np.linalg.norm(grid.to_world(np.argwhere(np.ones(grid.shape))) - centre, axis=1)
+        return Solid(grid, distances.reshape(grid.shape) < radius).mesh
+
+    sights = list(matched_above(room, 0, [ball((0, 0, 40), 40), ball((aside, 0, 113), 17)]))
+    found = find_subject(sights, np.array([0, 0, 40]), TABLE, None, SubjectOptions())
+    assert found.others.any() == (aside > 0)
+    assert extent(found.surface.mesh)[1, 2] == pytest.approx(top, abs=5)
 
 
 def test_the_first_outlines_win_back_much_of_an_unmatched_foot_with_the_tables_colour(room):

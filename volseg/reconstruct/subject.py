@@ -96,8 +96,9 @@ def find_subject(
         return np.bincount(pieces[seen], values[seen], count + 1)
 
     scores = totals(marked if marked.any() else attention)
+    sizeable = seen & (totals(seen) >= options.fewest_cells)[pieces]
     if whole_scene:
-        cells = seen & (totals(seen) >= options.fewest_cells)[pieces]
+        cells = sizeable.copy()
         if bounds is None:
             points = grid.to_world(np.argwhere(cells))
             framed = np.sum([camera.in_frame(points) for camera in cameras], axis=0)
@@ -107,6 +108,8 @@ def find_subject(
         cells = seen & (chosen & (scores > 0))[pieces]
     if np.count_nonzero(cells) < options.fewest_cells:
         return None
+    if support is not None:
+        cells |= _held_up(cells, pieces * sizeable, grid, support)
     prominence = float(attention[cells].sum() / all_attention)
     if support is not None:
         points = grid.to_world(np.argwhere(cells))
@@ -117,6 +120,24 @@ def find_subject(
                 cells.flat[_cells_of(points - share * heights * support.up, grid)[0]] = True
             cells |= seen & (totals(ndimage.maximum_filter(cells, 2 * options.beside + 1)) > 0)[pieces]
     return Subject(Solid(grid, cells), seen & ~cells, prominence)
+
+
+def _held_up(body: np.ndarray, pieces: np.ndarray, grid: Grid, support: Support) -> np.ndarray:
+    """The pieces in the air over the body, such as a head whose plain neck was not matched."""
+
+    def placed(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points = grid.to_world(np.argwhere(cells))
+        heights = support.height(points)
+        return heights, points - heights[:, None] * support.up
+
+    heights, footprint = placed(body)
+    middle, held = footprint.mean(axis=0), []
+    radius = np.linalg.norm(footprint - middle, axis=1).max()
+    for piece in np.unique(pieces[(pieces > 0) & ~body]):
+        above, shadow = placed(pieces == piece)
+        if above.min() > heights.max() / 2 and np.linalg.norm(shadow.mean(axis=0) - middle) < radius:
+            held.append(piece)
+    return np.isin(pieces, held)
 
 
 def _tally(
