@@ -10,7 +10,8 @@ from volseg.reconstruct import refine
 from volseg.reconstruct.checks import check_result
 from volseg.reconstruct.depth import estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
-from volseg.reconstruct.gloss import body_colour
+from volseg.reconstruct.gloss import body_colour, highlights
+from volseg.reconstruct.patchmatch import STRIDE
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.synthetic import make_scene
 
@@ -42,6 +43,18 @@ def test_highlights_dig_no_holes(ring, shiny):
     before, after = (distance_to_mesh(each.vertices, ring) for each in (shiny.mesh, mesh))
     assert after.max() < before.max()
     assert np.percentile(after, 90) < 0.5 * shiny.grid.spacing[0]
+
+
+def test_a_white_spot_is_a_highlight_but_one_of_the_body_s_colour_is_not():
+    view = make_scene("ball", views=1, size=(320, 240)).views[0]
+    rows, columns = np.mgrid[:240, :320, :1][:2]
+    white, red = (np.exp(-((rows - 120) ** 2 + (columns - middle) ** 2) / 50) for middle in (120, 200))
+    light = (0.3, 0.05, 0.03) * (1 + 2 * red) + 0.2 * white
+    views = [replace(view, image=np.uint8(255 * light ** (1 / 2.2)))]
+    grid = vs.Grid.regular((200, 200, 200), 0.55, -55)
+    photos = Photos.of(views, grid).halved()
+    found = np.nonzero(highlights(photos, body_colour(views, grid))[0])[1]
+    assert len(found) and found.max() * STRIDE < photos.cameras[0].width / 2
 
 
 def test_a_matt_object_that_comes_out_pierced_is_cut_again_as_glossy(monkeypatch):

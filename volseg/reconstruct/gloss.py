@@ -1,4 +1,4 @@
-"""The polish of a glossy or plain object, whose depth maps left much of the hull standing.
+"""The highlights and the polish of a glossy or plain object, whose depth maps left much of the hull standing.
 
 The surface has far to go, so a mesh of half the resolution goes first. Both follow brightness and body
 colour where the views agree on them, and otherwise keep as straight as the outlines allow.
@@ -15,6 +15,7 @@ from volseg.mesh import Mesh
 from volseg.reconstruct.alignment import AlignmentOptions
 from volseg.reconstruct.fairing import RulingOptions
 from volseg.reconstruct.lighting import LightingOptions, fit_lights
+from volseg.reconstruct.patchmatch import SIDE, STRIDE
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.polish import Level, PolishOptions, clear_depths, polish
 from volseg.reconstruct.rims import RimOptions
@@ -57,6 +58,8 @@ class GlossOptions(NamedTuple):
     )
     least_saturation: float = 0.03  # The body colour's share of the light, below which the object is grey.
     least_colour: float = 0.05  # Of the typical body colour. It is added to steady what has none.
+    highlight: float = 0.08  # The log of the factor by which one outshines its surroundings, at least.
+    highlight_scales: tuple[float, float] = (1.5, 8)  # Pixels of the depth maps: its sigma, and theirs.
     least_misfit: float = 0.012  # If the light explains brightness better, the usual polish can use shading.
     carriers: int = 4  # Coarse vertices whose moves a fine one follows.
     reach: float = 1.4  # Voxels: the sigma of their weights.
@@ -78,6 +81,24 @@ def body_colour(views: Sequence[View], grid: Grid, options: GlossOptions = Gloss
         return 100 * np.sqrt((cv2.transform(_LINEAR[image], weights) + options.least_colour).clip(0))
 
     return [Photos.of(views, grid, shade)]
+
+
+def highlights(
+    photos: Photos, colour: Sequence[Photos], options: GlossOptions = GlossOptions()
+) -> np.ndarray:
+    """The planes whose windows hold a spot that is brighter than its surroundings, and whiter too.
+
+    On a round part, all views agree on a highlight's depth: that of the lamp's image, well inside.
+    """
+
+    def peaks(channel: Photos) -> np.ndarray:
+        spot, around = (channel.blurred(sigma).grey + 1 for sigma in options.highlight_scales)
+        return np.log(spot / around)
+
+    excess = peaks(photos) - sum(peaks(channel.halved()).clip(0) for channel in colour)
+    spots = (excess > options.highlight) & (photos.silhouettes > 127)
+    window = np.ones((SIDE + 1, SIDE + 1), np.uint8)
+    return np.array([cv2.dilate(each, window)[::STRIDE, ::STRIDE] for each in spots.view(np.uint8)], bool)
 
 
 def polish_glossy(

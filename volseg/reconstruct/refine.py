@@ -15,7 +15,7 @@ from volseg.reconstruct.checks import unexplained_tunnels
 from volseg.reconstruct.colour import colour_mesh
 from volseg.reconstruct.depth import DepthMaps, DepthOptions, choose_neighbours, estimate_depths
 from volseg.reconstruct.fusion import trusted_planes
-from volseg.reconstruct.gloss import GlossOptions, body_colour, polish_glossy
+from volseg.reconstruct.gloss import GlossOptions, body_colour, highlights, polish_glossy
 from volseg.reconstruct.hull import Hull
 from volseg.reconstruct.photos import Photos
 from volseg.reconstruct.pieces import without_specks
@@ -130,12 +130,15 @@ def _surface_from(
     """The cut and polished surface, and whether the object was taken for `glossy`."""
     with stage("cut"):
         trust, glossy = trusted_planes(maps, (np.array(hull.grid.shape) - 1) / 2, glossy=glossy)
+        if glossy:
+            colour = body_colour(views, hull.grid)
+            trust[highlights(maps.photos, colour)] = 0
         level = cut_solid(
             hull.field, maps, trust, offsets, GlossOptions().solid if glossy else SolidOptions()
         )
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
     if glossy:
-        mesh = polish_glossy(mesh, level, [photos, *body_colour(views, hull.grid)], hull.field)
+        mesh = polish_glossy(mesh, level, [photos, *colour], hull.field)
     else:
         mesh = polish(mesh, [photos], hull.field)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
