@@ -86,7 +86,10 @@ def compare_graphs(graphs: dict[str, Callable[[], Graph]]) -> None:
     for name, make in graphs.items():
         graph = make()
         vs.min_cut_graph(*graph)  # Loads the kernels.
-        (cut, seconds), (flow, peer) = (timed(partial(f, *graph)) for f in (vs.min_cut_graph, pymaxflow_flow))
+        repeats = 5 if len(graph[0]) < 1e6 else 1  # Hundredths of a second are noisy.
+        (cut, seconds), (flow, peer) = (
+            timed(partial(solve, *graph), repeats) for solve in (vs.min_cut_graph, pymaxflow_flow)
+        )
         if cut.flow != flow:
             sys.exit(f"The flows of {name} differ.")
         sizes = {"Nodes (M)": len(graph[0]) / 1e6, "Edges (M)": len(graph[1]) / 1e6}
