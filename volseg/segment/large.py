@@ -292,8 +292,9 @@ def segment_in_blocks(
         finer, again = segment(room)
         if not _reaches_side(again.labels, room, grid.shape):
             box, small, result = room, finer, again
+    reduction = (small.grid.spacing / grid.spacing).max()
     note(
-        f"The objects are found at {small.grid.spacing.min() / grid.spacing.min():.0f} times the voxel size, "
+        f"The objects are found at up to {reduction:.0f} times the voxel size, "
         "and outlined at full resolution. For finer parts, crop the volume."
     )
     allowed = None if mask is None else Part(at_hand(mask.voxels), box)
