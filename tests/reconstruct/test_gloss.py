@@ -53,7 +53,7 @@ def test_a_white_spot_is_a_highlight_but_one_of_the_body_s_colour_is_not():
     views = [replace(view, image=np.uint8(255 * light ** (1 / 2.2)))]
     grid = vs.Grid.regular((200, 200, 200), 0.55, -55)
     photos = Photos.of(views, grid).halved()
-    found = np.nonzero(highlights(photos, body_colour(views, grid))[0])[1]
+    found = np.nonzero(highlights([photos, body_colour(views, grid)[0].halved()])[0])[1]
     assert len(found) and found.max() * STRIDE < photos.cameras[0].width / 2
 
 

@@ -83,19 +83,19 @@ def body_colour(views: Sequence[View], grid: Grid, options: GlossOptions = Gloss
     return [Photos.of(views, grid, shade)]
 
 
-def highlights(
-    photos: Photos, colour: Sequence[Photos], options: GlossOptions = GlossOptions()
-) -> np.ndarray:
+def highlights(channels: Sequence[Photos], options: GlossOptions = GlossOptions()) -> np.ndarray:
     """The planes whose windows hold a spot that is brighter than its surroundings, and whiter too.
 
     On a round part, all views agree on a highlight's depth: that of the lamp's image, well inside.
+    The `channels` are the brightness and any body colour, at the size of the depth maps.
     """
 
     def peaks(channel: Photos) -> np.ndarray:
         spot, around = (channel.blurred(sigma).grey + 1 for sigma in options.highlight_scales)
         return np.log(spot / around)
 
-    excess = peaks(photos) - sum(peaks(channel.halved()).clip(0) for channel in colour)
+    photos, *colour = channels
+    excess = peaks(photos) - sum(peaks(channel).clip(0) for channel in colour)
     spots = (excess > options.highlight) & (photos.silhouettes > 127)
     window = np.ones((SIDE + 1, SIDE + 1), np.uint8)
     return np.array([cv2.dilate(each, window)[::STRIDE, ::STRIDE] for each in spots.view(np.uint8)], bool)
@@ -105,15 +105,15 @@ def polish_glossy(
     mesh: Mesh,
     level: np.ndarray,
     channels: Sequence[Photos],
+    small: Sequence[Photos],
     field: np.ndarray,
     options: GlossOptions = GlossOptions(),
 ) -> Mesh:
-    """Like `polish`, for the `mesh` of the cut's `level`."""
+    """Like `polish`, for the `mesh` of the cut's `level`. `small` is the `channels`, halved."""
     from scipy.spatial import KDTree
 
     halved = level[::2, ::2, ::2]
     coarse = isosurface(halved, Grid(halved.shape, np.diag([2.0, 2, 2, 1])))
-    small = [channel.halved() for channel in channels]
     if not len(coarse.faces) or _misfit(coarse, small[0]) < options.least_misfit:
         return polish(mesh, channels[:1], field)
     moves = polish(coarse, small, field, options.coarse).vertices - coarse.vertices

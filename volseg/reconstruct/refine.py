@@ -132,13 +132,14 @@ def _surface_from(
         trust, glossy = trusted_planes(maps, (np.array(hull.grid.shape) - 1) / 2, glossy=glossy)
         if glossy:
             colour = body_colour(views, hull.grid)
-            trust[highlights(maps.photos, colour)] = 0
+            small = [maps.photos, *(channel.halved() for channel in colour)]
+            trust[highlights(small)] = 0
         level = cut_solid(
             hull.field, maps, trust, offsets, GlossOptions().solid if glossy else SolidOptions()
         )
         mesh = without_specks(isosurface(level, Grid(level.shape, np.eye(4))))
     if glossy:
-        mesh = polish_glossy(mesh, level, [photos, *colour], hull.field)
+        mesh = polish_glossy(mesh, level, [photos, *colour], small, hull.field)
     else:
         mesh = polish(mesh, [photos], hull.field)
     mirrored = np.linalg.det(hull.grid.world_from_index) < 0
